@@ -1,0 +1,142 @@
+mod class;
+
+use std::collections::BTreeMap;
+
+use podloom_sdk::Labels;
+use podloom_sdk::prelude::*;
+
+use class::Class;
+
+const BY_NAME: &str = "podloom.dev/machine-class";
+const BY_PROPERTIES: &str = "podloom.dev/machine";
+const BOUND: &str = "podloom.dev/bound-machine-class";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct MachineClass {
+    /// The machines on offer, by name.
+    classes: BTreeMap<String, Class>,
+    /// The class for a pod that claims none, and the first choice when several fit.
+    default: Option<String>,
+    /// Also bind DaemonSets that make no claim of their own.
+    #[serde(default)]
+    daemon_sets: bool,
+    /// Replace a selector or runtime class of the pod's that contradicts the class.
+    #[serde(default)]
+    r#override: bool,
+}
+
+fn properties(claim: &str) -> Result<Vec<(&str, &str)>, String> {
+    let mut wanted: Vec<(&str, &str)> = Vec::new();
+    for part in claim.split(',') {
+        let (key, value) =
+            part.split_once('=').ok_or(format!("`{}` is not key=value", part.trim()))?;
+        let (key, value) = (key.trim(), value.trim());
+        names::label(key, value)?;
+        if wanted.iter().any(|(earlier, _)| *earlier == key) {
+            return Err(format!("`{key}` is given twice"));
+        }
+        wanted.push((key, value));
+    }
+    Ok(wanted)
+}
+
+impl MachineClass {
+    fn offer(&self) -> String {
+        let all: Vec<_> =
+            self.classes.iter().map(|(name, class)| format!("{name} ({class})")).collect();
+        format!("the classes are {}", all.join(", "))
+    }
+
+    /// The classes that meet the claim in these annotations, best first, if there is a claim.
+    fn claimed(&self, annotations: &Labels, whose: &str) -> Result<Option<Vec<&str>>, Refusal> {
+        let deny = |key: &str, cause: String| {
+            Refusal::Denied(format!("{whose} annotation {key}: {cause}"))
+        };
+        let (name, claim) = (annotations.get(BY_NAME), annotations.get(BY_PROPERTIES));
+        if name.is_none() && claim.is_none() {
+            return Ok(None);
+        }
+        if let Some(name) = name.filter(|name| !self.classes.contains_key(*name)) {
+            return Err(deny(BY_NAME, format!("there is no class `{name}`; {}", self.offer())));
+        }
+        let wanted = claim.map_or(Ok(Vec::new()), |claim| properties(claim));
+        let wanted = wanted.map_err(|cause| deny(BY_PROPERTIES, cause))?;
+        let mut fitting = Vec::new();
+        for (own, class) in &self.classes {
+            if name.is_none_or(|name| name == own) && class.has(&wanted) {
+                let place = if Some(own) == self.default.as_ref() { 0 } else { fitting.len() };
+                fitting.insert(place, own.as_str());
+            }
+        }
+        if fitting.is_empty() {
+            let named = name.map_or("no class has".into(), |name| format!("class `{name}` lacks"));
+            let claim = claim.map_or("", String::as_str);
+            return Err(deny(BY_PROPERTIES, format!("{named} `{claim}`; {}", self.offer())));
+        }
+        Ok(Some(fitting))
+    }
+
+    fn defaults(&self, pod: &Pod) -> Result<Vec<&str>, Refusal> {
+        if pod.workload().kind == "DaemonSet" && !self.daemon_sets {
+            return Ok(Vec::new());
+        }
+        let inherited = self.claimed(&pod.namespace().annotations, "the namespace's")?;
+        Ok(inherited.unwrap_or_else(|| self.default.as_deref().into_iter().collect()))
+    }
+}
+
+impl Mutator for MachineClass {
+    const GRANTS: &[&str] = &[
+        "node-selector",
+        "tolerations",
+        "runtime-class",
+        "annotations:podloom.dev/bound-machine-class",
+    ];
+
+    fn validate(&self) -> Result<(), InvalidSetting> {
+        if self.classes.is_empty() {
+            return Err(InvalidSetting::new("classes", "at least one class is needed"));
+        }
+        for (name, class) in &self.classes {
+            names::dns_subdomain(name)
+                .and_then(|()| class.check())
+                .at_key(format_args!("classes.{name}"))?;
+        }
+        match self.default.as_ref().filter(|name| !self.classes.contains_key(*name)) {
+            Some(name) => {
+                Err(format!("there is no class `{name}`; {}", self.offer())).at_key("default")
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn mutate(&self, pod: &mut Pod) -> Verdict {
+        let annotations = pod.annotations();
+        let claim = self.claimed(&annotations, "the")?;
+        let (candidates, how) = match &claim {
+            Some(fitting) => (fitting.clone(), "claimed"),
+            None => (self.defaults(pod)?, "default"),
+        };
+        let conflict = |name: &&str| self.classes[*name].conflict(pod).filter(|_| !self.r#override);
+        let chosen = candidates.iter().find(|name| conflict(name).is_none()).copied();
+        if let (None, Some(best)) = (chosen, candidates.first()) {
+            let cause =
+                format!("the {how} class `{best}` needs {}", conflict(best).unwrap_or_default());
+            if claim.is_some() {
+                let key = if annotations.contains_key(BY_NAME) { BY_NAME } else { BY_PROPERTIES };
+                return Err(Refusal::Denied(format!("the annotation {key}: {cause}")));
+            }
+            pod.note(&format!("not bound: {cause}"));
+        }
+        let reason =
+            chosen.map_or("no class is bound".into(), |name| format!("the {how} class `{name}`"));
+        if let Some(name) = chosen {
+            self.classes[name].bind(pod, &reason);
+        }
+        pod.set_annotation(BOUND, chosen, IfSet::Replace, &reason);
+        Ok(())
+    }
+}
+
+podloom_sdk::export!(MachineClass);

@@ -1,0 +1,156 @@
+use podloom_sdk::prelude::*;
+use podloom_sdk::{Labels, Node, Taint};
+
+/// What must hold on a node before its gate opens. All parts must.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Prerequisites {
+    /// DaemonSets, as NAMESPACE/NAME, that must have a ready pod on the node.
+    daemon_sets: Vec<String>,
+    /// Node conditions, as Type or Type=Status. The default status is True.
+    conditions: Vec<String>,
+    /// Labels that the node must have.
+    labels: Labels,
+    /// Annotations that the node must have.
+    annotations: Labels,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub waits: Vec<String>,
+    /// A mark for each prerequisite that changes when it is reported afresh.
+    pub seen: Labels,
+}
+
+fn condition(text: &str) -> (&str, &str) {
+    text.split_once('=').unwrap_or((text, "True"))
+}
+
+fn heartbeat_key(kind: &str) -> String {
+    format!("{kind}@heartbeat")
+}
+
+impl Prerequisites {
+    pub fn identity(&self) -> String {
+        let keys = self.labels.keys().chain(self.annotations.keys());
+        let all: Vec<&str> =
+            self.daemon_sets.iter().chain(&self.conditions).chain(keys).map(|s| &**s).collect();
+        all.join(",")
+    }
+
+    pub fn check(&self) -> Result<(), InvalidSetting> {
+        if self.identity().is_empty() {
+            return Err(InvalidSetting::new("prerequisites", "a gate needs something to wait for"));
+        }
+        for (index, text) in self.daemon_sets.iter().enumerate() {
+            let parts = text.split_once('/').ok_or(format!("`{text}` is not NAMESPACE/NAME"));
+            parts
+                .and_then(|(namespace, name)| {
+                    names::dns_subdomain(namespace).and(names::dns_subdomain(name))
+                })
+                .at_key(format_args!("prerequisites.daemonSets[{index}]"))?;
+        }
+        for (index, text) in self.conditions.iter().enumerate() {
+            let checked = match condition(text) {
+                (kind, "True" | "False" | "Unknown") => names::qualified_name(kind),
+                (_, status) => {
+                    Err(format!("`{status}` is not a status: use True, False or Unknown"))
+                }
+            };
+            checked.at_key(format_args!("prerequisites.conditions[{index}]"))?;
+        }
+        for (key, value) in &self.labels {
+            names::label(key, value).at_key(format_args!("prerequisites.labels.{key}"))?;
+        }
+        for key in self.annotations.keys() {
+            names::qualified_name(key).at_key(format_args!("prerequisites.annotations.{key}"))?;
+        }
+        Ok(())
+    }
+
+    /// The reports that predate a reboot: what was last seen, and each condition's heartbeat now.
+    pub fn left_over(&self, node: &Node, seen: &Labels) -> Labels {
+        let mut stale = seen.clone();
+        for own in node.conditions().into_iter().filter(|own| seen.contains_key(&own.kind)) {
+            stale.insert(heartbeat_key(&own.kind), own.last_heartbeat);
+        }
+        stale
+    }
+
+    pub fn survey(&self, node: &Node, stale: &Labels) -> Survey {
+        let mut survey = Survey::default();
+        let pods = if self.daemon_sets.is_empty() { Vec::new() } else { node.pods() };
+        for text in &self.daemon_sets {
+            let (namespace, name) = text.split_once('/').unwrap_or_default();
+            let mut own = pods
+                .iter()
+                .filter(|p| p.namespace == namespace && p.daemon_set.as_deref() == Some(name));
+            match own.clone().find(|pod| pod.ready) {
+                Some(pod) => {
+                    if stale.get(text) == Some(&pod.incarnation) {
+                        survey
+                            .waits
+                            .push(format!("DaemonSet {text} to be ready again after the reboot"));
+                    }
+                    survey.seen.insert(text.clone(), pod.incarnation.clone());
+                }
+                None if own.next().is_some() => {
+                    survey.waits.push(format!("DaemonSet {text} to be ready"))
+                }
+                None => survey.waits.push(format!("DaemonSet {text} to have a pod here")),
+            }
+        }
+        let conditions = node.conditions();
+        for (kind, status) in self.conditions.iter().map(|text| condition(text)) {
+            let Some(own) = conditions.iter().find(|own| own.kind == kind && own.status == status)
+            else {
+                survey.waits.push(format!("condition {kind} to be {status}"));
+                continue;
+            };
+            // The kubelet reports Ready together with the boot id, so that one is never left over.
+            if kind != "Ready" {
+                if stale.get(kind) == Some(&own.last_transition)
+                    && stale.get(&heartbeat_key(kind)) == Some(&own.last_heartbeat)
+                {
+                    survey
+                        .waits
+                        .push(format!("condition {kind} to be reported again after the reboot"));
+                }
+                survey.seen.insert(kind.to_owned(), own.last_transition.clone());
+            }
+        }
+        for (what, wanted, own) in [
+            ("label", &self.labels, node.labels()),
+            ("annotation", &self.annotations, node.annotations()),
+        ] {
+            let missing = wanted.iter().filter(|(key, value)| own.get(*key) != Some(value));
+            survey.waits.extend(missing.map(|(key, value)| format!("{what} {key}={value}")));
+        }
+        survey
+    }
+
+    /// A prerequisite that the gate itself keeps off the node would hold it shut for ever.
+    pub fn warn_of_deadlock(&self, node: &mut Node, taints: &[Taint]) {
+        let own = node.taints();
+        let in_use = taints
+            .iter()
+            .enumerate()
+            .filter(|(i, t)| *i == 0 || own.iter().any(|o| o.same_slot(t)));
+        for text in &self.daemon_sets {
+            let (namespace, name) = text.split_once('/').unwrap_or_default();
+            let Some(tolerations) = node.daemon_set_tolerations(namespace, name) else {
+                node.warn(&format!("the prerequisite DaemonSet {text} was not found"));
+                continue;
+            };
+            for (_, taint) in in_use.clone().filter(|(_, taint)| taint.effect != "PreferNoSchedule")
+            {
+                if !tolerations.iter().any(|toleration| toleration.tolerates(taint)) {
+                    node.warn(&format!(
+                        "the prerequisite DaemonSet {text} does not tolerate {taint}, \
+                         so a gated node would never open"
+                    ));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The handles that a plugin gets. In a component each method calls the host; in a native test it
+//! calls the same rules directly.
+
+#[cfg(not(target_arch = "wasm32"))]
+use crate::model::{journal::Fault, node::NodeDraft, pod::PodDraft};
+use crate::*;
+#[cfg(target_arch = "wasm32")]
+use crate::{guest, model::wire::Wire};
+
+/// A pod template, or a Pod.
+///
+/// Reads include the edits made so far. The host merges and validates each edit; one that lacks its
+/// grant, or that the API server would refuse, fails the plugin and drops all its edits. `reason` is a
+/// short phrase that `podloom explain` shows beside the field.
+pub struct Pod<'a>(
+    #[cfg(target_arch = "wasm32")] pub(crate) &'a guest::pods::Pod,
+    #[cfg(not(target_arch = "wasm32"))] pub(crate) Native<'a, PodDraft>,
+);
+
+/// A Node. Edits follow the same rules as those of a [`Pod`].
+pub struct Node<'a>(
+    #[cfg(target_arch = "wasm32")] pub(crate) &'a guest::nodes::Node,
+    #[cfg(not(target_arch = "wasm32"))] pub(crate) Native<'a, NodeDraft>,
+);
+
+/// A draft, and the first fault: where the sandbox would have trapped.
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) struct Native<'a, Draft> {
+    pub draft: &'a mut Draft,
+    pub fault: &'a std::cell::OnceCell<Fault>,
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+fn or_note<T: Default>(first: &std::cell::OnceCell<Fault>, result: Result<T, Fault>) -> T {
+    result.unwrap_or_else(|fault| {
+        first.get_or_init(|| fault);
+        T::default()
+    })
+}
+
+/// `name: Type => expression` gives an argument's form for the generated bindings.
+macro_rules! methods {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident(self: $self:ty $(, $arg:ident: $type:ty $(=> $lowered:expr)?)*) $(-> $result:ty)?;
+    )*) => {$(
+        $(#[$doc])*
+        #[allow(clippy::needless_arbitrary_self_type, reason = "one rule serves reads and edits")]
+        pub fn $name(self: $self $(, $arg: $type)*) $(-> $result)? {
+            #[cfg(target_arch = "wasm32")]
+            {
+                $($(let $arg = $lowered;)?)*
+                Wire::lift(self.0.$name($($arg),*))
+            }
+            #[cfg(not(target_arch = "wasm32"))]
+            or_note(self.0.fault, self.0.draft.$name($($arg),*))
+        }
+    )*};
+}
+
+impl Pod<'_> {
+    methods! {
+        /// The object that holds the template.
+        fn workload(self: &Self) -> Workload;
+        /// The workload's namespace, with its labels and annotations where the host knows them.
+        fn namespace(self: &Self) -> Namespace;
+        /// The object's top-level controller.
+        fn owner(self: &Self) -> Option<Owner>;
+        /// Selects this workload's pods: its own selector, or the labels that all its pods share.
+        fn selector(self: &Self) -> Option<LabelSelector>;
+        /// The pod's labels.
+        fn labels(self: &Self) -> Labels;
+        /// The pod's annotations, without those that hold a copy of the whole object.
+        fn annotations(self: &Self) -> Labels;
+        /// `spec.os.name`.
+        fn os(self: &Self) -> Option<String>;
+        /// `spec.nodeName`.
+        fn node_name(self: &Self) -> Option<String>;
+        /// Whether the node is already decided, so that selector, affinity, spread and gate edits do nothing.
+        fn placement_is_fixed(self: &Self) -> bool;
+        /// `spec.runtimeClassName`.
+        fn runtime_class(self: &Self) -> Option<String>;
+        /// `spec.priorityClassName`.
+        fn priority_class(self: &Self) -> Option<String>;
+        /// `spec.priority`, which the API server derives from the class.
+        fn priority(self: &Self) -> Option<i32>;
+        /// `spec.preemptionPolicy`.
+        fn preemption_policy(self: &Self) -> Option<String>;
+        /// `spec.schedulerName`.
+        fn scheduler_name(self: &Self) -> Option<String>;
+        /// The names in `spec.schedulingGates`.
+        fn scheduling_gates(self: &Self) -> Vec<String>;
+        /// `spec.tolerations`.
+        fn tolerations(self: &Self) -> Vec<Toleration>;
+        /// `spec.nodeSelector`.
+        fn node_selector(self: &Self) -> Labels;
+        /// The required node affinity: a node must match one of these terms, if there are any.
+        fn required_node_terms(self: &Self) -> Vec<NodeTerm>;
+        /// The preferred node affinity.
+        fn node_preferences(self: &Self) -> Vec<NodePreference>;
+        /// The required pod affinity or anti-affinity.
+        fn required_pod_terms(self: &Self, attraction: Attraction => attraction.lower()) -> Vec<PodTerm>;
+        /// The preferred pod affinity or anti-affinity.
+        fn pod_preferences(self: &Self, attraction: Attraction => attraction.lower()) -> Vec<PodPreference>;
+        /// `spec.topologySpreadConstraints`.
+        fn spread_constraints(self: &Self) -> Vec<SpreadConstraint>;
+        /// Init containers and sidecars in their order, then app containers.
+        fn containers(self: &Self) -> Vec<Container>;
+        /// The pod-level `spec.resources`, as written.
+        fn pod_resources(self: &Self) -> Resources;
+        /// False when the cluster is known to drop pod-level resources.
+        fn pod_resources_supported(self: &Self) -> bool;
+        /// What the containers need together, counted as the scheduler does.
+        fn aggregate_resources(self: &Self) -> Resources;
+        /// For each resource, the greater of the aggregate and the pod-level value.
+        fn effective_resources(self: &Self) -> Resources;
+        /// `spec.overhead`.
+        fn overhead(self: &Self) -> Amounts;
+        /// `Guaranteed`, `Burstable` or `BestEffort`.
+        fn qos_class(self: &Self) -> String;
+
+        /// Sets or removes the runtime class, and drops what derived from the old one. Grant `runtime-class`.
+        fn set_runtime_class(self: &mut Self, name: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
+        /// Sets or removes the priority class, and drops what derived from the old one. Grant `priority-class`.
+        fn set_priority_class(self: &mut Self, name: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
+        /// Sets or removes the scheduler; `default-scheduler` counts as unset. Grant `scheduler-name`.
+        fn set_scheduler_name(self: &mut Self, name: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
+        /// Adds a gate. Grant `scheduling-gates`.
+        fn add_scheduling_gate(self: &mut Self, name: &str, reason: &str);
+        /// Removes a gate. Grant `scheduling-gates`.
+        fn remove_scheduling_gate(self: &mut Self, name: &str, reason: &str);
+        /// Adds a toleration unless one of the pod's covers it. Grant `tolerations`.
+        fn add_toleration(self: &mut Self, toleration: &Toleration => &toleration.clone().lower(), reason: &str);
+        /// Removes every equal toleration. Grant `remove-tolerations`.
+        fn remove_toleration(self: &mut Self, toleration: &Toleration => &toleration.clone().lower(), reason: &str);
+        /// Sets or removes one key of the node selector. Grant `node-selector`.
+        fn set_node_selector(
+            self: &mut Self, key: &str, value: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// ANDs a rule into every required node term, of which there may be 128. Grant `node-affinity`.
+        fn require_node(self: &mut Self, requirement: &Requirement => &requirement.clone().lower(), reason: &str);
+        /// Adds a node preference; `if_set` decides the weight of one that is there. Grant `node-affinity`.
+        fn prefer_node(
+            self: &mut Self, preference: &NodePreference => &preference.clone().lower(),
+            if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Adds a required pod term. Grant `pod-affinity`.
+        fn require_pods(
+            self: &mut Self, attraction: Attraction => attraction.lower(),
+            term: &PodTerm => &term.clone().lower(), reason: &str
+        );
+        /// Adds a preferred pod term; `if_set` decides the weight of one that is there. Grant `pod-affinity`.
+        fn prefer_pods(
+            self: &mut Self, attraction: Attraction => attraction.lower(),
+            preference: &PodPreference => &preference.clone().lower(), if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Adds a constraint; `if_set` decides between two with the same topology key and
+        /// `whenUnsatisfiable`. Grant `topology-spread`.
+        fn add_spread_constraint(
+            self: &mut Self, constraint: &SpreadConstraint => &constraint.clone().lower(),
+            if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Sets or removes one pod-level amount, such as `500m`. Grant `pod-resources`.
+        fn set_pod_resource(
+            self: &mut Self, bound: Bound => bound.lower(), name: &str, amount: Option<&str>,
+            if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Removes the pod-level block. Grant `pod-resources`.
+        fn clear_pod_resources(self: &mut Self, reason: &str);
+        /// Sets or removes one amount of a container. Grant `container-resources`.
+        fn set_container_resource(
+            self: &mut Self, container: &str, bound: Bound => bound.lower(), name: &str, amount: Option<&str>,
+            if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Sets or removes a label that the workload does not select by. Grant `labels:PREFIX`.
+        fn set_label(self: &mut Self, key: &str, value: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
+        /// Sets or removes an annotation. Grant `annotations:PREFIX`.
+        fn set_annotation(
+            self: &mut Self, key: &str, value: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// A remark that `podloom explain` shows.
+        fn note(self: &mut Self, text: &str);
+        /// A remark that the user always sees.
+        fn warn(self: &mut Self, text: &str);
+    }
+}
+
+impl Node<'_> {
+    methods! {
+        /// The node's name.
+        fn name(self: &Self) -> String;
+        /// The NodePolicy that runs this plugin.
+        fn policy(self: &Self) -> String;
+        /// Whether the node is joining, rather than already serving.
+        fn is_new(self: &Self) -> bool;
+        /// The node's labels.
+        fn labels(self: &Self) -> Labels;
+        /// The node's annotations.
+        fn annotations(self: &Self) -> Labels;
+        /// `spec.taints`.
+        fn taints(self: &Self) -> Vec<Taint>;
+        /// `status.conditions`.
+        fn conditions(self: &Self) -> Vec<Condition>;
+        /// Changes with each reboot. Empty until the kubelet reports one.
+        fn boot_id(self: &Self) -> String;
+        /// The pods bound to the node.
+        fn pods(self: &Self) -> Vec<Resident>;
+        /// The tolerations of a DaemonSet's pods, if the host knows that DaemonSet.
+        fn daemon_set_tolerations(self: &Self, namespace: &str, name: &str) -> Option<Vec<Toleration>>;
+
+        /// Adds a taint unless the node has one with its key and effect. Grant `taints`.
+        fn add_taint(self: &mut Self, taint: &Taint => &taint.clone().lower(), reason: &str);
+        /// Removes a taint after all plugins have run, unless one waits or fails. Grant `remove-taints`.
+        fn release_taint(self: &mut Self, taint: &Taint => &taint.clone().lower(), reason: &str);
+        /// Keeps every taint from being released. A node with one of `taints` is listed as gated.
+        fn wait_for(self: &mut Self, what: &str, taints: &[Taint] => &taints.to_vec().lower());
+        /// Sets or removes a label. Grant `labels:PREFIX`.
+        fn set_label(self: &mut Self, key: &str, value: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
+        /// Sets or removes an annotation. Grant `annotations:PREFIX`.
+        fn set_annotation(
+            self: &mut Self, key: &str, value: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// A remark that `podloom explain` shows.
+        fn note(self: &mut Self, text: &str);
+        /// A remark for stderr, or for the policy's status.
+        fn warn(self: &mut Self, text: &str);
+    }
+}

@@ -1,0 +1,170 @@
+//! What a pod asks of a node, counted as the API server and the scheduler count it.
+
+use serde_json::Value;
+
+use super::journal::Fault;
+use super::quantity::Quantity;
+use super::types::{Amounts, Container, Resources};
+use super::{names, read};
+
+const COMPUTE: [&str; 2] = ["cpu", "memory"];
+
+pub struct Footprint {
+    containers: Vec<Container>,
+    pod_level: Option<Resources>,
+    windows: bool,
+}
+
+pub fn add(sum: &mut Amounts, more: &Amounts) {
+    combine(sum, more, |a, b| a + b);
+}
+
+fn combine(into: &mut Amounts, other: &Amounts, merge: fn(Quantity, Quantity) -> Quantity) {
+    for (name, amount) in other {
+        let slot = into.entry(name.clone()).or_default();
+        *slot = merge(*slot, *amount);
+    }
+}
+
+/// A limit with no request is its own request.
+fn implied_requests(resources: &Resources) -> Amounts {
+    resources.limits.clone().into_iter().chain(resources.requests.clone()).collect()
+}
+
+impl Footprint {
+    pub fn of(template: &Value) -> Result<Self, Fault> {
+        Ok(Self {
+            containers: read::containers(template)?,
+            pod_level: read::at(template, &["spec", "resources"])?,
+            windows: template["spec"]["os"]["name"] == "windows",
+        })
+    }
+
+    pub fn without_pod_level(self) -> Self {
+        Self { pod_level: None, ..self }
+    }
+
+    fn total(&self, side: fn(&Resources) -> Amounts) -> Amounts {
+        let (mut running, mut peak) = (Amounts::new(), Amounts::new());
+        for container in &self.containers {
+            let mut own = side(&container.resources);
+            if container.role == "init" {
+                // Only the sidecars started before it run beside an init container.
+                add(&mut own, &running);
+                combine(&mut peak, &own, Quantity::max);
+            } else {
+                add(&mut running, &own);
+            }
+        }
+        combine(&mut running, &peak, Quantity::max);
+        running
+    }
+
+    pub fn aggregate(&self) -> Resources {
+        Resources {
+            requests: self.total(implied_requests),
+            limits: self.total(|resources| resources.limits.clone()),
+        }
+    }
+
+    /// The pod-level block after the API server has defaulted its requests.
+    fn defaulted(&self, aggregate: &Resources) -> Resources {
+        let mut block = self.pod_level.clone().unwrap_or_default();
+        if !block.limits.is_empty() {
+            let compute = aggregate.requests.iter().filter(|(n, _)| COMPUTE.contains(&n.as_str()));
+            for (name, amount) in compute.chain(&block.limits) {
+                block.requests.entry(name.clone()).or_insert(*amount);
+            }
+        }
+        block
+    }
+
+    pub fn effective(&self) -> Resources {
+        let mut effective = self.aggregate();
+        let block = self.defaulted(&effective);
+        combine(&mut effective.requests, &block.requests, Quantity::max);
+        combine(&mut effective.limits, &block.limits, Quantity::max);
+        effective
+    }
+
+    pub fn qos_class(&self) -> &'static str {
+        let blocks: Vec<Resources> = match self.pod_level {
+            Some(_) => vec![self.defaulted(&self.aggregate())],
+            None => self.containers.iter().map(|c| c.resources.clone()).collect(),
+        };
+        let (mut any, mut all_pinned) = (false, true);
+        for block in &blocks {
+            let requests = implied_requests(block);
+            for name in COMPUTE {
+                let positive = |side: &Amounts| side.get(name).copied().filter(|q| !q.is_zero());
+                let (request, limit) = (positive(&requests), positive(&block.limits));
+                any |= request.or(limit).is_some();
+                all_pinned &= limit.is_some() && request == limit;
+            }
+        }
+        match (any, all_pinned) {
+            (false, _) => "BestEffort",
+            (true, true) => "Guaranteed",
+            (true, false) => "Burstable",
+        }
+    }
+
+    /// Why the API server would refuse a Pod with these resources. It accepts some of these in a
+    /// template, whose Pods then never appear.
+    pub fn objections(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for container in &self.containers {
+            let owner = format!("container `{}`", container.name);
+            block_objections(&owner, &container.resources, &mut found);
+        }
+        if self.pod_level.is_none() {
+            return found;
+        }
+        if self.windows {
+            found.push("a Windows pod cannot have pod-level resources".to_owned());
+        }
+        let aggregate = self.aggregate();
+        let block = self.defaulted(&aggregate);
+        block_objections("the pod", &block, &mut found);
+        for (name, own) in &block.requests {
+            if let Some(sum) = aggregate.requests.get(name).filter(|sum| *sum > own) {
+                found
+                    .push(format!("the pod's {name} request {own} is below its containers' {sum}"));
+            }
+        }
+        for app in self.containers.iter().filter(|container| container.role == "app") {
+            for (name, own) in &app.resources.limits {
+                if let Some(cap) = block.limits.get(name).filter(|cap| own > *cap) {
+                    let app = &app.name;
+                    found.push(format!(
+                        "the {name} limit {own} of container `{app}` is above the pod's {cap}"
+                    ));
+                }
+            }
+        }
+        found
+    }
+}
+
+fn block_objections(owner: &str, block: &Resources, found: &mut Vec<String>) {
+    for (name, request) in implied_requests(block) {
+        let limit = block.limits.get(&name);
+        if let Some(limit) = limit.filter(|limit| request > **limit) {
+            found.push(format!(
+                "the {name} request {request} of {owner} is above its limit {limit}"
+            ));
+        }
+        let page = names::page_size(&name);
+        let extended = name.contains('/') && !name.contains("kubernetes.io/");
+        if (extended || page.is_some()) && limit != Some(&request) {
+            found.push(format!("{owner} needs a {name} limit equal to its request {request}"));
+        }
+        let unit = page.map(Quantity::millis).or(extended.then_some(1000));
+        if unit.is_some_and(|unit| !request.millis().is_multiple_of(unit)) {
+            found.push(format!("{request} in {owner} is not a whole number of {name}"));
+        }
+        if page.is_some() && !COMPUTE.iter().any(|name| block.mentions(name)) {
+            found.push(format!("{owner} needs cpu or memory beside {name}"));
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! A document under edit: it holds each plugin to its grants and caps, logs what changes, and can
+//! drop all that a failed plugin did.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::edit::{Change, Edit, Path};
+use super::types::IfSet;
+use super::{grant, names};
+
+/// Where the operator records its edits. No grant reaches it.
+pub const RECORD_ANNOTATION: &str = "podloom.dev/record";
+
+/// The API server's limit on all of an object's annotations.
+pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+
+/// How much one call may pass to the host.
+#[derive(Clone, Copy, Debug)]
+pub struct Caps {
+    pub edits: usize,
+    pub notes: usize,
+    pub string_bytes: usize,
+    pub list_items: usize,
+}
+
+impl Default for Caps {
+    fn default() -> Self {
+        Self { edits: 1024, notes: 64, string_bytes: 4096, list_items: 256 }
+    }
+}
+
+/// Why a read or an edit could not be made.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    NoGrant(String),
+    OverCap(String),
+    /// The API server would refuse the result.
+    Invalid(String),
+    /// The object was wrong before any plugin touched it.
+    Malformed {
+        path: Path,
+        cause: String,
+    },
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoGrant(grant) => write!(f, "made an edit that needs the grant `{grant}`"),
+            Self::OverCap(what) => write!(f, "went past the cap of {what}"),
+            Self::Invalid(cause) => write!(f, "made an edit that is not valid: {cause}"),
+            Self::Malformed { path, cause } => write!(f, "{path}: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::Invalid(cause)
+    }
+}
+
+/// A value that a plugin wanted and yielded to the one in place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Yielded {
+    pub path: Path,
+    pub kept: Value,
+    pub wanted: Option<Value>,
+}
+
+/// What one plugin did.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entries {
+    pub edits: Vec<Edit>,
+    pub yielded: Vec<Yielded>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    document: Value,
+    /// The document before this plugin's first edit is `start` with `settled` applied. Rebuilding it
+    /// on the rare failure is cheaper than copying it for every plugin.
+    start: Arc<Value>,
+    settled: Vec<(Path, Change)>,
+    entries: Entries,
+    grants: Arc<[String]>,
+    caps: Caps,
+    calls: usize,
+}
+
+pub fn json(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).unwrap_or_default()
+}
+
+impl Journal {
+    pub fn new(start: Arc<Value>) -> Self {
+        Self { document: Value::clone(&start), start, ..Self::default() }
+    }
+
+    pub fn document(&self) -> &Value {
+        &self.document
+    }
+
+    pub fn into_document(self) -> Value {
+        self.document
+    }
+
+    pub fn pending(&self) -> &[Edit] {
+        &self.entries.edits
+    }
+
+    pub fn begin(&mut self, grants: Arc<[String]>, caps: Caps) {
+        (self.grants, self.caps, self.calls) = (grants, caps, 0);
+    }
+
+    pub fn commit(&mut self) -> Entries {
+        let edits = self.entries.edits.iter();
+        self.settled.extend(edits.map(|edit| (edit.path.clone(), edit.change.clone())));
+        std::mem::take(&mut self.entries)
+    }
+
+    /// Makes a change that no plugin is asking for now, and says whether the document could take it.
+    pub fn replay(&mut self, path: &Path, change: &Change) -> bool {
+        let applied = change.apply(path, &mut self.document).is_some();
+        self.settled.push((path.clone(), change.clone()));
+        applied
+    }
+
+    pub fn roll_back(&mut self) {
+        if !std::mem::take(&mut self.entries).edits.is_empty() {
+            self.document = self.before_pending();
+        }
+    }
+
+    pub fn before_pending(&self) -> Value {
+        let mut document = Value::clone(&self.start);
+        for (path, change) in &self.settled {
+            change.apply(path, &mut document);
+        }
+        document
+    }
+
+    /// Opens an edit call. Calls that change nothing count too, so that a flood of them stops early.
+    pub fn authorize(&mut self, grant: &str, reason: &str) -> Result<(), Fault> {
+        if !grant::covers(&self.grants, grant) {
+            return Err(Fault::NoGrant(grant.to_owned()));
+        }
+        self.count_call(reason)
+    }
+
+    pub fn count_call(&mut self, text: &str) -> Result<(), Fault> {
+        self.calls += 1;
+        if self.calls.max(self.entries.edits.len()) > self.caps.edits {
+            return Err(Fault::OverCap(format!("{} edits in one call", self.caps.edits)));
+        }
+        self.measure_text(text)
+    }
+
+    pub fn record(&mut self, path: Path, change: Change, reason: &str) -> Result<(), Fault> {
+        change.written().map_or(Ok(()), |value| self.measure(value))?;
+        if change.apply(&path, &mut self.document).is_none() {
+            let cause = "this field, or one that holds it, has the wrong type".to_owned();
+            return Err(Fault::Malformed { path, cause });
+        }
+        self.entries.edits.push(Edit { path, change, reason: reason.to_owned() });
+        Ok(())
+    }
+
+    /// Sets or removes a field, and says whether that changed it.
+    pub fn set(
+        &mut self,
+        path: Path,
+        new: Option<Value>,
+        if_set: IfSet,
+        reason: &str,
+    ) -> Result<bool, Fault> {
+        let old = path.get(&self.document);
+        if path.same(old, new.as_ref()) {
+            return Ok(false);
+        }
+        match (old.cloned(), if_set) {
+            (Some(kept), IfSet::Keep) => self.give_way(path, kept, new).map(|()| false),
+            (old, _) => self.record(path, Change::Set { old, new }, reason).map(|()| true),
+        }
+    }
+
+    pub fn give_way(
+        &mut self,
+        path: Path,
+        kept: Value,
+        wanted: Option<Value>,
+    ) -> Result<(), Fault> {
+        wanted.as_ref().map_or(Ok(()), |value| self.measure(value))?;
+        self.entries.yielded.push(Yielded { path, kept, wanted });
+        Ok(())
+    }
+
+    /// Removes the entries of a list that `doomed` picks.
+    pub fn remove_entries(
+        &mut self,
+        path: &Path,
+        doomed: impl Fn(&Value) -> bool,
+        reason: &str,
+    ) -> Result<(), Fault> {
+        let list = path.get(&self.document).and_then(Value::as_array).into_iter().flatten();
+        let found: Vec<_> = list.cloned().enumerate().filter(|(_, entry)| doomed(entry)).collect();
+        found.into_iter().rev().try_for_each(|(index, entry)| {
+            self.record(path.clone(), Change::Remove { index, entry }, reason)
+        })
+    }
+
+    pub fn set_label(
+        &mut self,
+        key: &str,
+        value: Option<&str>,
+        if_set: IfSet,
+        reason: &str,
+    ) -> Result<bool, Fault> {
+        self.measure_text(key)?;
+        self.authorize(&format!("labels:{key}"), reason)?;
+        value.map_or(Ok(()), |value| names::label(key, value))?;
+        let path = Path::of(&["metadata", "labels"]).key(key.to_owned());
+        self.set(path, value.map(Value::from), if_set, reason)
+    }
+
+    pub fn set_annotation(
+        &mut self,
+        key: &str,
+        value: Option<&str>,
+        if_set: IfSet,
+        reason: &str,
+    ) -> Result<(), Fault> {
+        self.measure_text(key)?;
+        self.authorize(&format!("annotations:{key}"), reason)?;
+        names::qualified_name(&key.to_ascii_lowercase())?;
+        if is_reserved_annotation(key) {
+            return Err(format!("the annotation `{key}` is not open to plugins").into());
+        }
+        let path = Path::of(&["metadata", "annotations"]).key(key.to_owned());
+        if self.set(path, value.map(Value::from), if_set, reason)? && value.is_some() {
+            let all = self.document["metadata"]["annotations"].as_object().into_iter().flatten();
+            let bytes: usize = all.map(|(k, v)| k.len() + v.as_str().map_or(0, str::len)).sum();
+            if bytes > MAX_ANNOTATION_BYTES {
+                return Err(format!("annotations would total {bytes} bytes, above 256 KiB").into());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note(&mut self, text: &str) -> Result<(), Fault> {
+        self.admit_remark(text).map(|()| self.entries.notes.push(text.to_owned()))
+    }
+
+    pub fn warn(&mut self, text: &str) -> Result<(), Fault> {
+        self.admit_remark(text).map(|()| self.entries.warnings.push(text.to_owned()))
+    }
+
+    fn admit_remark(&self, text: &str) -> Result<(), Fault> {
+        if self.entries.notes.len() + self.entries.warnings.len() >= self.caps.notes {
+            return Err(Fault::OverCap(format!("{} notes and warnings", self.caps.notes)));
+        }
+        self.measure_text(text)
+    }
+
+    fn measure_text(&self, text: &str) -> Result<(), Fault> {
+        if text.len() > self.caps.string_bytes {
+            return Err(Fault::OverCap(format!("{} bytes in one string", self.caps.string_bytes)));
+        }
+        Ok(())
+    }
+
+    pub fn measure_list(&self, items: usize) -> Result<(), Fault> {
+        if items > self.caps.list_items {
+            return Err(Fault::OverCap(format!("{} items in one list", self.caps.list_items)));
+        }
+        Ok(())
+    }
+
+    fn measure(&self, value: &Value) -> Result<(), Fault> {
+        match value {
+            Value::String(text) => self.measure_text(text),
+            Value::Array(items) => {
+                self.measure_list(items.len())?;
+                items.iter().try_for_each(|item| self.measure(item))
+            }
+            Value::Object(map) => {
+                self.measure_list(map.len())?;
+                map.values().try_for_each(|item| self.measure(item))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Annotations that plugins neither see nor set. Tools keep a copy of the whole object in the first
+/// two, env and commands included.
+pub fn is_reserved_annotation(key: &str) -> bool {
+    matches!(
+        key,
+        "kubectl.kubernetes.io/last-applied-configuration"
+            | "kapp.k14s.io/original"
+            | RECORD_ANNOTATION
+    )
+}

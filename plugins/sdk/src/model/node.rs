@@ -1,0 +1,147 @@
+//! A Node under edit: the `node` resource in `wit/`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::edit::{Change, Path};
+use super::journal::{self, Fault, Journal};
+use super::read::{self, Read};
+use super::types::*;
+
+/// The tolerations of each DaemonSet's pods, by namespace and name.
+pub type DaemonSets = BTreeMap<(String, String), Vec<Toleration>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub what: String,
+    /// Whether the node has one of the taints that the plugin gates with.
+    pub gated: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct NodeDraft {
+    pub journal: Journal,
+    pub policy: String,
+    pub is_new: bool,
+    pub pods: Vec<Resident>,
+    pub daemon_sets: Arc<DaemonSets>,
+    /// What the running plugin waits for, and the taints that it would release, with reasons.
+    pub waits: Vec<Wait>,
+    pub releases: Vec<(Taint, String)>,
+}
+
+impl NodeDraft {
+    fn at<T: Read>(&self, keys: &[&'static str]) -> Result<T, Fault> {
+        read::at(self.journal.document(), keys)
+    }
+
+    pub fn name(&self) -> Result<String, Fault> {
+        self.at(&["metadata", "name"])
+    }
+
+    pub fn policy(&self) -> Result<String, Fault> {
+        Ok(self.policy.clone())
+    }
+
+    pub fn is_new(&self) -> Result<bool, Fault> {
+        Ok(self.is_new)
+    }
+
+    pub fn labels(&self) -> Result<Labels, Fault> {
+        self.at(&["metadata", "labels"])
+    }
+
+    pub fn annotations(&self) -> Result<Labels, Fault> {
+        read::annotations(self.journal.document())
+    }
+
+    pub fn taints(&self) -> Result<Vec<Taint>, Fault> {
+        self.at(&["spec", "taints"])
+    }
+
+    pub fn conditions(&self) -> Result<Vec<Condition>, Fault> {
+        self.at(&["status", "conditions"])
+    }
+
+    pub fn boot_id(&self) -> Result<String, Fault> {
+        self.at(&["status", "nodeInfo", "bootID"])
+    }
+
+    pub fn pods(&self) -> Result<Vec<Resident>, Fault> {
+        Ok(self.pods.clone())
+    }
+
+    pub fn daemon_set_tolerations(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Vec<Toleration>>, Fault> {
+        Ok(self.daemon_sets.get(&(namespace.to_owned(), name.to_owned())).cloned())
+    }
+
+    pub fn add_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), Fault> {
+        self.journal.authorize("taints", reason)?;
+        taint.check()?;
+        if self.taints()?.iter().any(|own| own.same_slot(taint)) {
+            return Ok(());
+        }
+        self.journal.record(
+            Path::of(&["spec", "taints"]),
+            Change::Add(journal::json(taint)),
+            reason,
+        )
+    }
+
+    pub fn release_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), Fault> {
+        self.journal.authorize("remove-taints", reason)?;
+        taint.check()?;
+        self.releases.push((taint.clone(), reason.to_owned()));
+        Ok(())
+    }
+
+    pub fn wait_for(&mut self, what: &str, taints: &[Taint]) -> Result<(), Fault> {
+        self.journal.count_call(what)?;
+        self.journal.measure_list(taints.len())?;
+        let gated = self.taints()?.iter().any(|own| taints.iter().any(|t| t.same_slot(own)));
+        self.waits.push(Wait { what: what.to_owned(), gated });
+        Ok(())
+    }
+
+    pub fn set_label(
+        &mut self,
+        key: &str,
+        value: Option<&str>,
+        if_set: IfSet,
+        reason: &str,
+    ) -> Result<(), Fault> {
+        self.journal.set_label(key, value, if_set, reason).map(drop)
+    }
+
+    pub fn set_annotation(
+        &mut self,
+        key: &str,
+        value: Option<&str>,
+        if_set: IfSet,
+        reason: &str,
+    ) -> Result<(), Fault> {
+        self.journal.set_annotation(key, value, if_set, reason)
+    }
+
+    pub fn note(&mut self, text: &str) -> Result<(), Fault> {
+        self.journal.note(text)
+    }
+
+    pub fn warn(&mut self, text: &str) -> Result<(), Fault> {
+        self.journal.warn(text)
+    }
+
+    /// Carries out releases, once it is known that no plugin waits.
+    pub fn remove_taints(&mut self, releases: &[(Taint, String)]) -> Result<(), Fault> {
+        releases.iter().try_for_each(|(taint, reason)| {
+            let doomed = |entry: &Value| Taint::read(entry).is_ok_and(|own| own.same_slot(taint));
+            self.journal.remove_entries(&Path::of(&["spec", "taints"]), doomed, reason)
+        })
+    }
+}

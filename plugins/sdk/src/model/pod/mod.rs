@@ -1,0 +1,240 @@
+//! A pod template under edit: the reads of the `pod` resource in `wit/`. The edits are in
+//! `placement` and `fields`.
+
+mod fields;
+mod placement;
+pub mod view;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::footprint::Footprint;
+use super::journal::{Fault, Journal};
+use super::read::{self, Gate, Read};
+use super::types::*;
+
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const NODE_TERMS: [&str; 5] = ["spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+
+/// Labels that controllers add, which differ between pods or revisions of one workload.
+const PER_POD_LABELS: [&str; 12] = [
+    "pod-template-hash",
+    "pod-template-generation",
+    "controller-revision-hash",
+    "rollouts-pod-template-hash",
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+    "batch.kubernetes.io/job-completion-index",
+    "batch.kubernetes.io/job-index-failure-count",
+];
+
+/// What a RuntimeClass merges into the Pods that name it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RuntimeClass {
+    pub node_selector: Labels,
+    pub tolerations: Vec<Toleration>,
+    pub overhead: Amounts,
+}
+
+impl Read for RuntimeClass {
+    fn read(object: &Value) -> Result<Self, Fault> {
+        Ok(Self {
+            node_selector: read::at(object, &["scheduling", "nodeSelector"])?,
+            tolerations: read::at(object, &["scheduling", "tolerations"])?,
+            overhead: read::at(object, &["overhead", "podFixed"])?,
+        })
+    }
+}
+
+/// What is known of the cluster. Offline that may be nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterFacts {
+    pub runtime_classes: BTreeMap<String, RuntimeClass>,
+    /// Each class, and whether it is a global default.
+    pub priority_classes: BTreeMap<String, bool>,
+    pub drops_pod_resources: bool,
+}
+
+/// All that a plugin may know beyond the template.
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
+    pub workload: Workload,
+    pub namespace: Arc<Namespace>,
+    pub owner: Option<Owner>,
+    pub selector: Option<LabelSelector>,
+    pub cluster: Arc<ClusterFacts>,
+}
+
+#[derive(Debug, Default)]
+pub struct PodDraft {
+    pub journal: Journal,
+    pub around: Arc<Surroundings>,
+}
+
+fn branch(attraction: Attraction) -> &'static str {
+    match attraction {
+        Attraction::Affinity => "podAffinity",
+        Attraction::AntiAffinity => "podAntiAffinity",
+    }
+}
+
+pub fn required_node_terms(template: &Value) -> Result<Vec<NodeTerm>, Fault> {
+    read::at(template, &NODE_TERMS)
+}
+
+impl PodDraft {
+    /// `view` comes from [`view::project`].
+    pub fn new(view: Arc<Value>, around: Arc<Surroundings>) -> Self {
+        Self { journal: Journal::new(view), around }
+    }
+
+    fn at<T: Read>(&self, keys: &[&'static str]) -> Result<T, Fault> {
+        read::at(self.journal.document(), keys)
+    }
+
+    fn spec_name(&self, field: &'static str) -> Result<Option<String>, Fault> {
+        read::spec_name(self.journal.document(), field)
+    }
+
+    fn footprint(&self) -> Result<Footprint, Fault> {
+        Footprint::of(self.journal.document())
+    }
+
+    pub fn workload(&self) -> Result<Workload, Fault> {
+        Ok(self.around.workload.clone())
+    }
+
+    pub fn namespace(&self) -> Result<Namespace, Fault> {
+        Ok(Namespace::clone(&self.around.namespace))
+    }
+
+    pub fn owner(&self) -> Result<Option<Owner>, Fault> {
+        Ok(self.around.owner.clone())
+    }
+
+    pub fn selector(&self) -> Result<Option<LabelSelector>, Fault> {
+        if self.around.selector.is_some() {
+            return Ok(self.around.selector.clone());
+        }
+        let mut match_labels = self.labels()?;
+        match_labels.retain(|key, _| !PER_POD_LABELS.contains(&key.as_str()));
+        Ok((!match_labels.is_empty()).then(|| LabelSelector { match_labels, ..Default::default() }))
+    }
+
+    pub fn labels(&self) -> Result<Labels, Fault> {
+        self.at(&["metadata", "labels"])
+    }
+
+    pub fn annotations(&self) -> Result<Labels, Fault> {
+        read::annotations(self.journal.document())
+    }
+
+    pub fn os(&self) -> Result<Option<String>, Fault> {
+        self.at(&["spec", "os", "name"])
+    }
+
+    pub fn node_name(&self) -> Result<Option<String>, Fault> {
+        self.spec_name("nodeName")
+    }
+
+    pub fn placement_is_fixed(&self) -> Result<bool, Fault> {
+        let workload = &self.around.workload;
+        Ok((workload.is_pod && workload.kind == "DaemonSet") || self.node_name()?.is_some())
+    }
+
+    pub fn runtime_class(&self) -> Result<Option<String>, Fault> {
+        self.spec_name("runtimeClassName")
+    }
+
+    pub fn priority_class(&self) -> Result<Option<String>, Fault> {
+        self.spec_name("priorityClassName")
+    }
+
+    pub fn priority(&self) -> Result<Option<i32>, Fault> {
+        self.at(&["spec", "priority"])
+    }
+
+    pub fn preemption_policy(&self) -> Result<Option<String>, Fault> {
+        self.spec_name("preemptionPolicy")
+    }
+
+    pub fn scheduler_name(&self) -> Result<Option<String>, Fault> {
+        self.spec_name("schedulerName")
+    }
+
+    pub fn scheduling_gates(&self) -> Result<Vec<String>, Fault> {
+        let gates: Vec<Gate> = self.at(&["spec", "schedulingGates"])?;
+        Ok(gates.into_iter().map(|gate| gate.name).collect())
+    }
+
+    pub fn tolerations(&self) -> Result<Vec<Toleration>, Fault> {
+        self.at(&["spec", "tolerations"])
+    }
+
+    pub fn node_selector(&self) -> Result<Labels, Fault> {
+        self.at(&["spec", "nodeSelector"])
+    }
+
+    pub fn required_node_terms(&self) -> Result<Vec<NodeTerm>, Fault> {
+        required_node_terms(self.journal.document())
+    }
+
+    pub fn node_preferences(&self) -> Result<Vec<NodePreference>, Fault> {
+        self.at(&["spec", "affinity", "nodeAffinity", PREFERRED])
+    }
+
+    pub fn required_pod_terms(&self, attraction: Attraction) -> Result<Vec<PodTerm>, Fault> {
+        self.at(&["spec", "affinity", branch(attraction), REQUIRED])
+    }
+
+    pub fn pod_preferences(&self, attraction: Attraction) -> Result<Vec<PodPreference>, Fault> {
+        self.at(&["spec", "affinity", branch(attraction), PREFERRED])
+    }
+
+    pub fn spread_constraints(&self) -> Result<Vec<SpreadConstraint>, Fault> {
+        self.at(&["spec", "topologySpreadConstraints"])
+    }
+
+    pub fn containers(&self) -> Result<Vec<Container>, Fault> {
+        read::containers(self.journal.document())
+    }
+
+    pub fn pod_resources(&self) -> Result<Resources, Fault> {
+        self.at(&["spec", "resources"])
+    }
+
+    pub fn pod_resources_supported(&self) -> Result<bool, Fault> {
+        Ok(!self.around.cluster.drops_pod_resources)
+    }
+
+    pub fn aggregate_resources(&self) -> Result<Resources, Fault> {
+        Ok(self.footprint()?.aggregate())
+    }
+
+    pub fn effective_resources(&self) -> Result<Resources, Fault> {
+        Ok(self.footprint()?.effective())
+    }
+
+    pub fn overhead(&self) -> Result<Amounts, Fault> {
+        self.at(&["spec", "overhead"])
+    }
+
+    pub fn qos_class(&self) -> Result<String, Fault> {
+        Ok(self.footprint()?.qos_class().to_owned())
+    }
+
+    pub fn note(&mut self, text: &str) -> Result<(), Fault> {
+        self.journal.note(text)
+    }
+
+    pub fn warn(&mut self, text: &str) -> Result<(), Fault> {
+        self.journal.warn(text)
+    }
+}

@@ -1,0 +1,188 @@
+//! Typed values out of raw JSON. Nulls count as absent and unknown fields are passed over, so that
+//! objects from newer clusters still read.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::edit::{Path, Step};
+use super::journal::{Fault, is_reserved_annotation};
+use super::quantity::Quantity;
+use super::types::*;
+
+pub trait Read: Sized {
+    fn read(value: &Value) -> Result<Self, Fault>;
+}
+
+/// Reads the value under `keys`; an error carries the whole path.
+pub fn at<T: Read>(value: &Value, keys: &[&'static str]) -> Result<T, Fault> {
+    let Some((key, rest)) = keys.split_first() else { return T::read(value) };
+    match value {
+        Value::Null | Value::Object(_) => {
+            at(&value[key], rest).map_err(|fault| within(Step::Key((*key).into()), fault))
+        }
+        other => Err(expected("a mapping", other)),
+    }
+}
+
+/// An object's annotations, without those that plugins must not see.
+pub fn annotations(object: &Value) -> Result<Labels, Fault> {
+    let mut annotations: Labels = at(object, &["metadata", "annotations"])?;
+    annotations.retain(|key, _| !is_reserved_annotation(key));
+    Ok(annotations)
+}
+
+fn within(step: Step, mut fault: Fault) -> Fault {
+    if let Fault::Malformed { path, .. } = &mut fault {
+        path.0.insert(0, step);
+    }
+    fault
+}
+
+fn expected(what: &str, found: &Value) -> Fault {
+    let found = match found {
+        Value::Array(_) => "a list".to_owned(),
+        Value::Object(_) => "a mapping".to_owned(),
+        scalar => scalar.to_string(),
+    };
+    Fault::Malformed { path: Path::default(), cause: format!("expected {what}, found {found}") }
+}
+
+impl Read for String {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        match value {
+            Value::Null => Ok(String::new()),
+            Value::String(text) => Ok(text.clone()),
+            Value::Bool(_) | Value::Number(_) => {
+                Err(expected("a string (put it in quotes)", value))
+            }
+            _ => Err(expected("a string", value)),
+        }
+    }
+}
+
+impl Read for i64 {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        let number = if value.is_null() { Some(0) } else { value.as_i64() };
+        number.ok_or_else(|| expected("a whole number", value))
+    }
+}
+
+impl Read for i32 {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        i64::read(value)?.try_into().map_err(|_| expected("a 32-bit number", value))
+    }
+}
+
+impl Read for Quantity {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        Option::deserialize(value)
+            .map(Option::unwrap_or_default)
+            .map_err(|error| Fault::Malformed { path: Path::default(), cause: error.to_string() })
+    }
+}
+
+impl<T: Read> Read for Option<T> {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        if value.is_null() { Ok(None) } else { T::read(value).map(Some) }
+    }
+}
+
+impl<T: Read> Read for Vec<T> {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        let item = |(index, item)| T::read(item).map_err(|f| within(Step::Index(index), f));
+        match value {
+            Value::Null => Ok(Vec::new()),
+            Value::Array(items) => items.iter().enumerate().map(item).collect(),
+            _ => Err(expected("a list", value)),
+        }
+    }
+}
+
+impl<T: Read> Read for BTreeMap<String, T> {
+    fn read(value: &Value) -> Result<Self, Fault> {
+        let entry = |(key, item): (&String, &Value)| match T::read(item) {
+            Ok(item) => Ok((key.clone(), item)),
+            Err(fault) => Err(within(Step::Key(key.clone().into()), fault)),
+        };
+        match value {
+            Value::Null => Ok(Self::new()),
+            Value::Object(map) => map.iter().map(entry).collect(),
+            _ => Err(expected("a mapping", value)),
+        }
+    }
+}
+
+macro_rules! readable {
+    ($($name:ident { $($field:ident: $key:literal),* })*) => {$(
+        impl Read for $name {
+            fn read(value: &Value) -> Result<Self, Fault> {
+                Ok(Self { $($field: at(value, &[$key])?),* })
+            }
+        }
+    )*};
+}
+
+/// An entry of `schedulingGates`.
+pub struct Gate {
+    pub name: String,
+}
+
+readable! {
+    Gate { name: "name" }
+    Owner { api_version: "apiVersion", kind: "kind", name: "name" }
+    Toleration {
+        key: "key", operator: "operator", value: "value", effect: "effect",
+        toleration_seconds: "tolerationSeconds"
+    }
+    Taint { key: "key", value: "value", effect: "effect" }
+    Requirement { key: "key", operator: "operator", values: "values" }
+    LabelSelector { match_labels: "matchLabels", match_expressions: "matchExpressions" }
+    NodeTerm { match_expressions: "matchExpressions", match_fields: "matchFields" }
+    NodePreference { weight: "weight", preference: "preference" }
+    PodTerm {
+        topology_key: "topologyKey", label_selector: "labelSelector", namespaces: "namespaces",
+        namespace_selector: "namespaceSelector", match_label_keys: "matchLabelKeys",
+        mismatch_label_keys: "mismatchLabelKeys"
+    }
+    PodPreference { weight: "weight", pod_affinity_term: "podAffinityTerm" }
+    SpreadConstraint {
+        topology_key: "topologyKey", max_skew: "maxSkew", when_unsatisfiable: "whenUnsatisfiable",
+        label_selector: "labelSelector", min_domains: "minDomains",
+        node_affinity_policy: "nodeAffinityPolicy", node_taints_policy: "nodeTaintsPolicy",
+        match_label_keys: "matchLabelKeys"
+    }
+    Resources { requests: "requests", limits: "limits" }
+    Container { name: "name", image: "image", role: "restartPolicy", resources: "resources" }
+    Condition {
+        kind: "type", status: "status", last_transition: "lastTransitionTime",
+        last_heartbeat: "lastHeartbeatTime"
+    }
+}
+
+/// A template's init containers and sidecars in order, then its app containers.
+pub fn containers(template: &Value) -> Result<Vec<Container>, Fault> {
+    let mut all: Vec<Container> = at(template, &["spec", "initContainers"])?;
+    for container in &mut all {
+        container.role = if container.role == "Always" { "sidecar" } else { "init" }.to_owned();
+    }
+    let apps: Vec<Container> = at(template, &["spec", "containers"])?;
+    all.extend(apps.into_iter().map(|app| Container { role: "app".to_owned(), ..app }));
+    Ok(all)
+}
+
+/// A name in the pod spec. The API server reads an empty one as absent.
+pub fn spec_name(template: &Value, field: &'static str) -> Result<Option<String>, Fault> {
+    Ok(Some(at::<String>(template, &["spec", field])?).filter(|name| !name.is_empty()))
+}
+
+impl Read for Namespace {
+    fn read(object: &Value) -> Result<Self, Fault> {
+        let name: String = at(object, &["metadata", "name"])?;
+        let mut labels: Labels = at(object, &["metadata", "labels"])?;
+        // The API server sets this one, so selectors may rely on it offline too.
+        labels.insert("kubernetes.io/metadata.name".to_owned(), name.clone());
+        Ok(Self { name, known: true, labels, annotations: annotations(object)? })
+    }
+}

@@ -1,0 +1,218 @@
+//! Runs a plugin in `cargo test`, with no sandbox but under the host's own merge rules, grants and
+//! caps. `podloom plugin test` runs the built component instead.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+pub use serde_json::{Value, json};
+
+use crate::handle::Native;
+use crate::model::journal::{Caps, Fault, Journal};
+use crate::model::node::NodeDraft;
+use crate::model::pod::{ClusterFacts, PodDraft, Surroundings, view};
+use crate::model::read::{self, Read};
+use crate::plugin::settings;
+use crate::*;
+
+/// A pod to run a [`Mutator`] on.
+#[derive(Clone, Debug)]
+pub struct Fixture {
+    template: Value,
+    around: Surroundings,
+}
+
+/// A node to run a [`NodeMutator`] on.
+#[derive(Clone, Debug, Default)]
+pub struct NodeFixture {
+    node: Value,
+    is_new: bool,
+    pods: Vec<Resident>,
+    daemon_sets: crate::model::node::DaemonSets,
+}
+
+/// What a plugin made of a fixture.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The pod's or node's metadata afterwards.
+    pub metadata: Value,
+    /// Its spec afterwards.
+    pub spec: Value,
+    /// Whether there was any edit.
+    pub changed: bool,
+    /// What the plugin passed to `note`.
+    pub notes: Vec<String>,
+    /// What the plugin passed to `warn`.
+    pub warnings: Vec<String>,
+    /// What a node plugin waits for.
+    pub waits: Vec<String>,
+}
+
+/// Why there is no [`Outcome`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The policy would not load.
+    Settings(String),
+    /// The plugin denied the workload.
+    Denied(String),
+    /// The plugin failed, or made an edit that the host refuses.
+    Failed(String),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault.to_string())
+    }
+}
+
+impl From<InvalidSetting> for Error {
+    fn from(invalid: InvalidSetting) -> Self {
+        Self::Settings(invalid.to_string())
+    }
+}
+
+impl Fixture {
+    /// A workload of this kind named `web`, whose pods have this spec and the label `app: web`. With
+    /// no containers in the spec it has one, named `app`.
+    ///
+    /// # Panics
+    ///
+    /// If `spec` is not a JSON object.
+    pub fn workload(kind: &str, mut spec: Value) -> Self {
+        if spec.get("containers").is_none() {
+            spec["containers"] = json!([{"name": "app", "image": "app:1"}]);
+        }
+        let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": spec});
+        let match_labels = Labels::from([("app".into(), "web".into())]);
+        let around = Surroundings {
+            workload: Workload { kind: kind.into(), name: "web".into(), is_pod: kind == "Pod" },
+            namespace: Arc::new(Namespace { name: "default".into(), ..Default::default() }),
+            selector: (kind != "Pod").then(|| LabelSelector { match_labels, ..Default::default() }),
+            ..Default::default()
+        };
+        Self { template, around }
+    }
+
+    /// A Deployment; see [`Fixture::workload`].
+    pub fn deployment(spec: Value) -> Self {
+        Self::workload("Deployment", spec)
+    }
+
+    /// Replaces the pod's labels and annotations.
+    pub fn with_metadata(mut self, metadata: Value) -> Self {
+        self.template["metadata"] = metadata;
+        self
+    }
+
+    /// Puts the workload in a Namespace that has this metadata.
+    ///
+    /// # Panics
+    ///
+    /// If its labels or annotations are not strings.
+    pub fn in_namespace(mut self, metadata: Value) -> Self {
+        let namespace = Namespace::read(&json!({"metadata": metadata}));
+        self.around.namespace = Arc::new(namespace.expect("well-formed namespace metadata"));
+        self
+    }
+
+    /// Stands for a cluster that drops pod-level resources.
+    pub fn without_pod_resources_support(mut self) -> Self {
+        self.around.cluster =
+            Arc::new(ClusterFacts { drops_pod_resources: true, ..Default::default() });
+        self
+    }
+
+    /// Validates `config` and runs the plugin once.
+    pub fn run<M: Mutator>(&self, config: Value) -> Result<Outcome, Error> {
+        let plugin: M = settings(&config.to_string())?;
+        plugin.validate()?;
+        let before = Arc::new(view::project(&self.template));
+        let mut draft = PodDraft::new(before.clone(), Arc::new(self.around.clone()));
+        let fault = begin(&mut draft.journal, M::GRANTS);
+        let verdict = plugin.mutate(&mut Pod(Native { draft: &mut draft, fault: &fault }));
+        judge(fault, verdict)?;
+        draft.check_result()?;
+        let mut template = self.template.clone();
+        view::write_back(&mut template, &before, draft.journal.document());
+        Ok(outcome(template, &mut draft.journal))
+    }
+}
+
+impl NodeFixture {
+    /// A Node object that is already serving.
+    pub fn new(node: Value) -> Self {
+        Self { node, ..Self::default() }
+    }
+
+    /// Makes it a node that is registering.
+    pub fn joining(self) -> Self {
+        Self { is_new: true, ..self }
+    }
+
+    /// Binds a pod to it.
+    pub fn with_pod(mut self, pod: Resident) -> Self {
+        self.pods.push(pod);
+        self
+    }
+
+    /// Makes a DaemonSet known, whose pods have these tolerations.
+    ///
+    /// # Panics
+    ///
+    /// If `tolerations` is not a list of tolerations.
+    pub fn with_daemon_set(mut self, namespace: &str, name: &str, tolerations: Value) -> Self {
+        let tolerations = read::at(&tolerations, &[]).expect("a list of tolerations");
+        self.daemon_sets.insert((namespace.into(), name.into()), tolerations);
+        self
+    }
+
+    /// Validates `config` and runs the plugin once, as the only mutator of a policy named `test`.
+    pub fn run<M: NodeMutator>(&self, config: Value) -> Result<Outcome, Error> {
+        let plugin: M = settings(&config.to_string())?;
+        plugin.validate()?;
+        let mut draft = NodeDraft {
+            journal: Journal::new(Arc::new(self.node.clone())),
+            policy: "test".into(),
+            is_new: self.is_new,
+            pods: self.pods.clone(),
+            daemon_sets: Arc::new(self.daemon_sets.clone()),
+            ..Default::default()
+        };
+        let fault = begin(&mut draft.journal, M::GRANTS);
+        let verdict = plugin.mutate(&mut Node(Native { draft: &mut draft, fault: &fault }));
+        judge(fault, verdict)?;
+        if draft.waits.is_empty() {
+            let releases = std::mem::take(&mut draft.releases);
+            draft.remove_taints(&releases)?;
+        }
+        let waits = draft.waits.into_iter().map(|wait| wait.what).collect();
+        Ok(Outcome { waits, ..outcome(draft.journal.document().clone(), &mut draft.journal) })
+    }
+}
+
+fn begin(journal: &mut Journal, grants: &[&str]) -> OnceCell<Fault> {
+    journal.begin(grants.iter().map(|grant| (*grant).to_owned()).collect(), Caps::default());
+    OnceCell::new()
+}
+
+fn judge(fault: OnceCell<Fault>, verdict: Verdict) -> Result<(), Error> {
+    match (fault.into_inner(), verdict) {
+        (Some(fault), _) => Err(fault.into()),
+        (None, Err(Refusal::Denied(message))) => Err(Error::Denied(message)),
+        (None, Err(Refusal::Failed(message))) => Err(Error::Failed(message)),
+        (None, Ok(())) => Ok(()),
+    }
+}
+
+fn outcome(object: Value, journal: &mut Journal) -> Outcome {
+    let entries = journal.commit();
+    Outcome {
+        metadata: object["metadata"].clone(),
+        spec: object["spec"].clone(),
+        changed: !entries.edits.is_empty(),
+        notes: entries.notes,
+        warnings: entries.warnings,
+        waits: Vec::new(),
+    }
+}

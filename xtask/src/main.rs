@@ -1,0 +1,56 @@
+//! Developer commands: `cargo xtask test | plugins | bench`.
+
+mod bundle;
+#[path = "../../host/src/authoring/toolchain.rs"]
+mod toolchain;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+const USAGE: &str = "usage: cargo xtask COMMAND
+
+  test [ARGS]    fetch the test tools, then run every test; ARGS go to `cargo test`
+  plugins        rebuild the bundled components in host/bundled
+  bench [PART]   measure podloom beside its peers; see docs/performance.md";
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
+    let status = Command::new(program).args(args).args(extra).current_dir(root()).status();
+    match status.map_err(|error| format!("cannot run {program}: {error}"))? {
+        status if status.success() => Ok(()),
+        status => Err(format!("{program} {} ended with {status}", args.join(" "))),
+    }
+}
+
+fn test(extra: &[String]) -> Result<(), String> {
+    // Each test fetches what it needs; doing it first reports a missing installer before a long build.
+    for group in ["cluster", "helm3", "helm4", "kustomize", "oci", "registry", "python"] {
+        run("bash", &["xtask/tools", group], &[])?;
+    }
+    run("cargo", &["test", "--workspace", "--locked", "--no-fail-fast"], extra)
+}
+
+fn bench(extra: &[String]) -> Result<(), String> {
+    run("cargo", &["build", "--release", "--locked", "--package", "podloom"], &[])?;
+    run("python3", &["xtask/bench/main.py"], extra)
+}
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let result = match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
+        Some(("test", rest)) => test(rest),
+        Some(("plugins", [])) => bundle::rebuild(),
+        Some(("bench", rest)) => bench(rest),
+        _ => Err(USAGE.to_owned()),
+    };
+    result.map_or_else(
+        |message| {
+            eprintln!("{message}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
