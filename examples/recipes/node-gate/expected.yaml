@@ -1,0 +1,28 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: driver, namespace: kube-system}
+spec:
+  selector:
+    matchLabels: {app: driver}
+  template:
+    metadata:
+      labels: {app: driver}
+    spec:
+      containers:
+        - {name: driver, image: "registry.example.com/driver:1"}
+      tolerations:
+        - key: example.com/driver-pending
+          operator: Exists
+          effect: NoSchedule
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: gpu-1
+  labels: {pool: gpu}
+  annotations:
+    gate.podloom.dev/gpu-driver-417832d7: "{}"
+spec:
+  taints:
+    - key: example.com/driver-pending
+      effect: NoSchedule

@@ -1,0 +1,186 @@
+//! The command line. Doc comments here are the `--help` text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::engine::EngineArgs;
+use crate::authoring::scaffold::Language;
+use crate::cluster::Connection;
+use crate::manifest::Format;
+use crate::operator::ServeArgs;
+
+/// Decides where Kubernetes pods run, with sandboxed WebAssembly mutators
+#[derive(Parser)]
+#[command(
+    name = "podloom",
+    version,
+    after_help = "With no command and a ResourceList on stdin, podloom is a KRM function.\n\n\
+                  Exit status: 0 done; 1 denied, a plugin failed, or --check or plan found something; \
+                  2 bad usage, policy or input."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Log what happens; twice for the libraries' logs too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    /// Also append diagnostics to this file, for callers that discard stderr
+    #[arg(long, global = true, env = "PODLOOM_LOG_FILE", value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run policies over manifests and print the result
+    Mutate(MutateArgs),
+    /// Show what policies would change, as a unified diff
+    Diff(Input),
+    /// Show why each field gets its value
+    Explain {
+        #[command(flatten)]
+        input: Input,
+        #[arg(short, long, value_enum, default_value = "text")]
+        output: Report,
+    },
+    /// Mutate manifests and send them to a cluster by server-side apply
+    Apply(ApplyArgs),
+    /// Show what a policy would change, restart or strand in a cluster, changing nothing
+    Plan(PlanArgs),
+    /// Run the admission webhook and the controller
+    Serve(Box<ServeArgs>),
+    /// Print the CustomResourceDefinitions
+    Crd,
+    /// Print a JSON Schema of policies and their plugins' settings, for editors
+    Schema,
+    /// Print shell completions
+    Completions { shell: clap_complete::Shell },
+    /// Find, write, test and publish plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Report {
+    #[value(alias = "table")]
+    Text,
+    Json,
+}
+
+#[derive(Args, Default)]
+pub struct Input {
+    /// A policy file, or a folder of them. May be repeated
+    #[arg(short, long = "policy", value_name = "POLICY")]
+    pub policies: Vec<PathBuf>,
+    /// Manifest files, folders, or - for stdin, which is the default
+    #[arg(value_name = "FILE|DIR|-")]
+    pub files: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// Fail, instead of assuming `default`, when a policy matches by a namespace that is not given
+    #[arg(long)]
+    pub require_namespace: bool,
+    /// Namespaces, classes and other objects to consult but not print. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub context: Vec<PathBuf>,
+}
+
+#[derive(Args, Default)]
+pub struct MutateArgs {
+    #[command(flatten)]
+    pub input: Input,
+    /// Rewrite the files instead of printing them
+    #[arg(short, long, conflicts_with_all = ["check", "output"])]
+    pub in_place: bool,
+    /// Change nothing, and exit 1 if anything would change
+    #[arg(long)]
+    pub check: bool,
+    /// Convert to this format. Default: the input's own
+    #[arg(short, long, value_enum)]
+    pub output: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    pub input: Input,
+    /// Have the API server check everything and store nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Take over fields that another field manager owns
+    #[arg(long)]
+    pub force_conflicts: bool,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// A policy file, or a folder of them. It replaces an installed policy of the same name
+    #[arg(short, long = "policy", value_name = "POLICY", required = true)]
+    pub policies: Vec<PathBuf>,
+    /// Objects that stand for the cluster. With --live, objects to add to it, such as pools at zero nodes
+    #[arg(long, value_name = "FILE")]
+    pub context: Vec<PathBuf>,
+    /// Read the cluster as well as --context. Implied by --kubeconfig, and when --context has no workload
+    #[arg(long)]
+    pub live: bool,
+    /// Leave out a namespace, as the operator does. May be repeated
+    #[arg(long, value_name = "NAME", default_values = ["kube-system", "kube-node-lease"])]
+    pub exclude_namespace: Vec<String>,
+    #[arg(short, long, value_enum, default_value = "text")]
+    pub output: Report,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// List the bundled plugins and those in the plugin folders
+    List {
+        #[arg(short, long, value_enum, default_value = "text")]
+        output: Report,
+    },
+    /// Show a plugin's grants and settings
+    Inspect {
+        /// A name, a .wasm file, or oci://…
+        plugin: String,
+        #[arg(short, long, value_enum, default_value = "text")]
+        output: Report,
+    },
+    /// Make a plugin project in a new folder
+    New {
+        name: String,
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Language,
+    },
+    /// Build the project in a folder into NAME.wasm
+    Build {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Run a project's cases against its component, in the sandbox
+    Test {
+        /// The cases file, or the project's folder
+        #[arg(default_value = ".")]
+        cases: PathBuf,
+        /// The plugin to test. Default: the project's NAME.wasm
+        #[arg(long)]
+        plugin: Option<String>,
+        /// Write the actual results into the cases file
+        #[arg(long)]
+        update: bool,
+    },
+    /// Upload a plugin to an OCI registry, and print its reference by digest
+    Push { file: PathBuf, reference: String },
+    /// Download a plugin from an OCI registry, and print its reference by digest
+    Pull {
+        reference: String,
+        /// Where to write it. Default: NAME.wasm, after the repository
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+}

@@ -1,0 +1,148 @@
+//! The flags that set up the sandbox and the plugin catalogue.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::catalog::Catalog;
+use crate::catalog::oci::{PublicKey, Registry};
+use crate::model::journal::Caps;
+use crate::model::quantity::Quantity;
+use crate::problem::{Doing, Problem, Result};
+use crate::sandbox::{Limits, Sandbox};
+use crate::text::duration;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Plugins")]
+pub struct EngineArgs {
+    /// A folder of NAME.wasm plugins. May be repeated
+    #[arg(long, global = true, env = "PODLOOM_PLUGIN_DIR", value_name = "DIR")]
+    plugin_dir: Vec<PathBuf>,
+    /// Where compiled and pulled plugins are kept. Default: ~/.cache/podloom
+    #[arg(long, global = true, env = "PODLOOM_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The memory that one call may use
+    #[arg(long, global = true, env = "PODLOOM_PLUGIN_MEMORY", value_name = "SIZE", default_value = "64Mi", value_parser = memory)]
+    plugin_memory: usize,
+    /// The time that one call may take
+    #[arg(long, global = true, env = "PODLOOM_PLUGIN_TIMEOUT", value_name = "TIME", default_value = "250ms", value_parser = duration)]
+    plugin_timeout: Duration,
+    /// The edits that one call may make
+    #[arg(long, global = true, env = "PODLOOM_MAX_EDITS", value_name = "N", hide_short_help = true, default_value_t = Caps::default().edits)]
+    max_edits: usize,
+    /// The notes and warnings that one call may give
+    #[arg(long, global = true, env = "PODLOOM_MAX_NOTES", value_name = "N", hide_short_help = true, default_value_t = Caps::default().notes)]
+    max_notes: usize,
+    /// The longest string that a plugin may pass
+    #[arg(long, global = true, env = "PODLOOM_MAX_STRING_BYTES", value_name = "SIZE", hide_short_help = true, value_parser = size, default_value_t = Caps::default().string_bytes)]
+    max_string_bytes: usize,
+    /// The longest list that a plugin may pass
+    #[arg(long, global = true, env = "PODLOOM_MAX_LIST_ITEMS", value_name = "N", hide_short_help = true, default_value_t = Caps::default().list_items)]
+    max_list_items: usize,
+    /// The largest plugin file
+    #[arg(long, global = true, env = "PODLOOM_MAX_PLUGIN_SIZE", value_name = "SIZE", hide_short_help = true, default_value = "64Mi", value_parser = size)]
+    max_plugin_size: usize,
+    /// Refuse OCI plugins that this cosign public key has not signed
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_COSIGN_KEY",
+        value_name = "FILE",
+        hide_short_help = true
+    )]
+    cosign_key: Option<PathBuf>,
+    /// PEM certificates to trust for registries, beside the system's
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_REGISTRY_CA",
+        value_name = "FILE",
+        hide_short_help = true
+    )]
+    registry_ca: Option<PathBuf>,
+    /// A registry, as HOST[:PORT], to reach without TLS. May be repeated
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_PLAIN_HTTP",
+        value_name = "HOST",
+        value_delimiter = ',',
+        hide_short_help = true
+    )]
+    plain_http: Vec<String>,
+    /// The time that one transfer to or from a registry may take
+    #[arg(long, global = true, env = "PODLOOM_REGISTRY_TIMEOUT", value_name = "TIME", hide_short_help = true, default_value = "30s", value_parser = duration)]
+    registry_timeout: Duration,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    match text.parse::<Quantity>()?.millis() / 1000 {
+        bytes @ 1..=0xffff_ffff => Ok(bytes as usize),
+        _ => Err("a size is from 1 byte to just under 4Gi".to_owned()),
+    }
+}
+
+fn memory(text: &str) -> Result<usize, String> {
+    Some(size(text)?)
+        .filter(|bytes| *bytes >= 1 << 20)
+        .ok_or_else(|| "give at least 1Mi, such as 64Mi".to_owned())
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    crate::disk::read_file(path, 4 << 20).cannot(format_args!("read {}", path.display()))
+}
+
+impl EngineArgs {
+    fn cache_folder(&self) -> Option<PathBuf> {
+        let base = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        self.cache_dir.clone().or_else(|| {
+            Some(base.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("podloom"))
+        })
+    }
+
+    fn registry(&self) -> Result<Registry> {
+        let key = |path: &PathBuf| {
+            PublicKey::from_pem(&read(path)?).map_err(|problem| problem.at(path.display()))
+        };
+        let authorities = |path: &PathBuf| {
+            let pem = Some(read(path)?).filter(|pem| CertificateDer::from_pem_slice(pem).is_ok());
+            pem.ok_or_else(|| {
+                Problem::input("there is no PEM certificate in this file").at(path.display())
+            })
+        };
+        Ok(Registry {
+            plain_http: self.plain_http.clone(),
+            authorities: self
+                .registry_ca
+                .as_ref()
+                .map(authorities)
+                .transpose()?
+                .unwrap_or_default(),
+            key: self.cosign_key.as_ref().map(key).transpose()?,
+            timeout: self.registry_timeout,
+            max_bytes: self.max_plugin_size as u64,
+            cache_folder: self.cache_folder(),
+        })
+    }
+
+    pub fn catalog(&self) -> Result<Catalog> {
+        let caps = Caps {
+            edits: self.max_edits,
+            notes: self.max_notes,
+            string_bytes: self.max_string_bytes,
+            list_items: self.max_list_items,
+        };
+        let limits =
+            Limits { memory_bytes: self.plugin_memory, deadline: self.plugin_timeout, caps };
+        let sandbox = Sandbox::new(limits, self.cache_folder())?;
+        Catalog::new(
+            sandbox,
+            self.plugin_dir.clone(),
+            self.max_plugin_size as u64,
+            self.registry()?,
+        )
+    }
+}

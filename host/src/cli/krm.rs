@@ -1,0 +1,140 @@
+//! podloom as a KRM function: a ResourceList in, the same with edits and results out.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::args::Input;
+use super::batch::Batch;
+use super::console::{self, Problems};
+use super::mutate::assemble;
+use crate::catalog::Catalog;
+use crate::inventory::Inventory;
+use crate::manifest::{Document, Located, Piece, Source};
+use crate::model::edit::Path;
+use crate::policy::{self, PolicySet};
+use crate::problem::{Problem, Result};
+
+/// The source's one document, if that is a ResourceList.
+pub fn resource_list(source: &Source) -> Option<Piece> {
+    let pieces = source.text.contains("ResourceList").then(|| source.pieces())?.ok()?;
+    let is_list = |piece: &Piece| {
+        Document::parse(source, piece).is_ok_and(|own| {
+            own.value()["kind"] == "ResourceList"
+                && own.value()["apiVersion"]
+                    .as_str()
+                    .is_some_and(|version| version.starts_with("config.kubernetes.io/"))
+        })
+    };
+    pieces.into_iter().take(2).find(is_list)
+}
+
+pub fn run_bare(catalog: &Catalog) -> Result<(), Problems> {
+    let source = Source::open("-".as_ref())?;
+    source.each_document(|_| Ok(()))?;
+    let piece = resource_list(&source).ok_or_else(super::usage)?;
+    run(&Input::default(), None, &source, &piece, catalog)
+}
+
+/// `given` are the policies from the command line, which stand in place of the functionConfig.
+pub fn run(
+    input: &Input,
+    given: Option<PolicySet>,
+    source: &Source,
+    piece: &Piece,
+    catalog: &Catalog,
+) -> Result<(), Problems> {
+    let document = Document::parse(source, piece)?;
+    let (mut edited, mut results) = (document.value().clone(), Vec::new());
+    let policies =
+        given.map_or_else(|| function_config(&document, catalog), Ok).map_err(Problems::from);
+    let batch = policies
+        .and_then(|own| Batch::new(input, own, Inventory::default(), std::slice::from_ref(source)));
+    let problems = match batch {
+        Ok(batch) => edit_items(&batch, &document, &mut edited, &mut results)?,
+        Err(Problems(problems)) => {
+            results.extend(
+                problems
+                    .iter()
+                    .map(|problem| json!({"message": problem.to_string(), "severity": "error"})),
+            );
+            problems
+        }
+    };
+    let mut output = if problems.is_empty() { edited } else { document.value().clone() };
+    if !results.is_empty() {
+        let earlier = output["results"].as_array().cloned().unwrap_or_default();
+        output["results"] = earlier.into_iter().chain(results).collect();
+    }
+    // The protocol wants the list back even on failure. kustomize hides its results, so the errors go
+    // to stderr as well.
+    console::data(assemble(source, &[(piece.clone(), Some(document.rewrite(&output)?))]))?;
+    if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
+}
+
+fn function_config(document: &Document, catalog: &Catalog) -> Result<PolicySet> {
+    let path = Path::of(&["functionConfig"]);
+    let Some(object) =
+        path.get(document.value()).filter(|own| own.as_object().is_some_and(|map| !map.is_empty()))
+    else {
+        return Err(Problem::input("the ResourceList has no functionConfig")
+            .hint("give a SchedulingPolicy as the function's config"));
+    };
+    let located = Located { path, object, api_version: "", kind: "" };
+    let policy =
+        policy::load_object(document, &located, &mut |own| Some(catalog.load(&own.plugin)))?;
+    Ok(PolicySet::new([Arc::new(policy)]))
+}
+
+fn edit_items(
+    batch: &Batch,
+    document: &Document,
+    edited: &mut Value,
+    results: &mut Vec<Value>,
+) -> Result<Vec<Problem>> {
+    let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+    for located in document.objects()? {
+        let annotations = &located.object["metadata"]["annotations"];
+        if annotations["config.kubernetes.io/local-config"] == "true" {
+            continue;
+        }
+        let workload = located.workload();
+        let mut report = |severity: &str, message: String| {
+            let mut reference = json!({"apiVersion": located.api_version, "kind": located.kind, "name": workload.name()});
+            workload
+                .namespace()
+                .into_iter()
+                .for_each(|namespace| reference["namespace"] = namespace.into());
+            let mut result =
+                json!({"message": message, "severity": severity, "resourceRef": reference});
+            if let Some(path) = annotations["internal.config.kubernetes.io/path"].as_str() {
+                result["file"] = json!({"path": path});
+            }
+            results.push(result);
+        };
+        match batch.examine(document, &located) {
+            Err(problem) => {
+                report("error", problem.to_string());
+                problems.push(problem);
+            }
+            Ok(examined) => {
+                let steps = examined.parts.iter().flat_map(|part| part.outcome.enforced());
+                for step in steps.filter(|step| !step.entries.edits.is_empty()) {
+                    report(
+                        "info",
+                        format!(
+                            "{} made {}",
+                            step.author(),
+                            crate::text::count(step.entries.edits.len(), "edit")
+                        ),
+                    );
+                }
+                examined.warnings.iter().for_each(|text| report("warning", text.clone()));
+                located.path.make(edited).into_iter().for_each(|object| examined.apply(object));
+                warnings.extend(examined.warnings);
+            }
+        }
+    }
+    console::warnings(&warnings);
+    Ok(problems)
+}

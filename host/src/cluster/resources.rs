@@ -1,0 +1,51 @@
+//! The API resources that podloom uses.
+
+use k8s_openapi::api::{admissionregistration, coordination, core, node, scheduling};
+use kube::api::ApiResource;
+
+use crate::policy::{self, kinds};
+use crate::sandbox::World;
+
+pub fn of(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource {
+        group: group.into(),
+        version: version.into(),
+        api_version: api_version.into(),
+        kind: kind.into(),
+        plural: plural.into(),
+    }
+}
+
+macro_rules! typed {
+    ($($name:ident: $type:ty,)*) => {$(
+        pub fn $name() -> ApiResource {
+            ApiResource::erase::<$type>(&())
+        }
+    )*};
+}
+
+typed! {
+    namespaces: core::v1::Namespace,
+    nodes: core::v1::Node,
+    pods: core::v1::Pod,
+    secrets: core::v1::Secret,
+    leases: coordination::v1::Lease,
+    runtime_classes: node::v1::RuntimeClass,
+    priority_classes: scheduling::v1::PriorityClass,
+    mutating_webhooks: admissionregistration::v1::MutatingWebhookConfiguration,
+    validating_webhooks: admissionregistration::v1::ValidatingWebhookConfiguration,
+}
+
+pub fn policies(world: World) -> ApiResource {
+    of(policy::API_VERSION, world.policy_kind(), world.policy_plural())
+}
+
+pub fn workload(own: &kinds::Kind) -> ApiResource {
+    of(format!("{}/v1", own.group).trim_start_matches('/'), own.kind, own.plural)
+}
+
+/// The built-in kinds whose template can be changed after they are created.
+pub fn updatable_workloads() -> impl Iterator<Item = ApiResource> {
+    kinds::BUILT_IN.iter().filter(|own| !matches!(own.kind, "Pod" | "Job")).map(workload)
+}

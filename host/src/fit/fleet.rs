@@ -1,0 +1,248 @@
+//! Nodes, indexed so that one check costs a few set operations however many there are.
+
+use std::collections::{BTreeMap, HashMap};
+
+use fixedbitset::FixedBitSet;
+use serde_json::Value;
+
+use super::Fit;
+use super::needs::Needs;
+use crate::model::journal::Fault;
+use crate::model::quantity::Quantity;
+use crate::model::read::{self, Read};
+use crate::model::types::{Amounts, Labels, NodeTerm, Requirement, Taint};
+use crate::text::near_match;
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+const MAX_OBSTACLES: usize = 6;
+/// Beyond this many, a label's values are host names or the like, and not worth a spelling check.
+const MAX_NEAR_CANDIDATES: usize = 256;
+
+/// What decides whether a pod fits a node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeFacts {
+    pub name: String,
+    labels: Labels,
+    taints: Vec<Taint>,
+    /// Absent for a declared pool that does not say; any request then fits.
+    allocatable: Option<Amounts>,
+}
+
+impl Read for NodeFacts {
+    fn read(node: &Value) -> Result<Self, Fault> {
+        let mut taints: Vec<Taint> = read::at(node, &["spec", "taints"])?;
+        if node["spec"]["unschedulable"] == true {
+            taints.push(Taint {
+                key: CORDON.into(),
+                value: String::new(),
+                effect: "NoSchedule".into(),
+            });
+        }
+        taints.retain(|taint| taint.effect != "PreferNoSchedule");
+        let allocatable: Option<Amounts> = read::at(node, &["status", "allocatable"])?;
+        let is_real = !node["metadata"]["uid"].is_null();
+        Ok(Self {
+            name: read::at(node, &["metadata", "name"])?,
+            labels: read::at(node, &["metadata", "labels"])?,
+            taints,
+            allocatable: allocatable
+                .or(read::at(node, &["status", "capacity"])?)
+                .or(is_real.then(Amounts::new)),
+        })
+    }
+}
+
+/// Lists of node positions, rather than sets: most label values belong to a single node.
+type Holders = Vec<u32>;
+
+#[derive(Default)]
+pub struct Fleet {
+    names: HashMap<String, u32>,
+    labels: HashMap<String, HashMap<String, Holders>>,
+    taints: Vec<(Taint, Holders)>,
+    /// For each resource, the nodes that offer some, by amount.
+    offers: HashMap<String, BTreeMap<Quantity, Holders>>,
+    boundless: Holders,
+    full: Holders,
+    len: usize,
+}
+
+impl Fleet {
+    pub fn new<'a>(nodes: impl IntoIterator<Item = &'a NodeFacts>) -> Self {
+        let (mut fleet, mut taints) = (Self::default(), HashMap::<&Taint, Holders>::new());
+        for (node, position) in nodes.into_iter().zip(0..) {
+            fleet.len += 1;
+            fleet.names.insert(node.name.clone(), position);
+            for (key, value) in &node.labels {
+                fleet
+                    .labels
+                    .entry(key.clone())
+                    .or_default()
+                    .entry(value.clone())
+                    .or_default()
+                    .push(position);
+            }
+            node.taints.iter().for_each(|taint| taints.entry(taint).or_default().push(position));
+            let Some(allocatable) = &node.allocatable else {
+                fleet.boundless.push(position);
+                continue;
+            };
+            if allocatable.is_empty() || allocatable.get("pods").is_some_and(|pods| pods.is_zero())
+            {
+                fleet.full.push(position);
+            }
+            for (name, amount) in allocatable {
+                fleet
+                    .offers
+                    .entry(name.clone())
+                    .or_default()
+                    .entry(*amount)
+                    .or_default()
+                    .push(position);
+            }
+        }
+        fleet.taints =
+            taints.into_iter().map(|(taint, holders)| (taint.clone(), holders)).collect();
+        fleet.taints.sort_by_cached_key(|(taint, holders)| {
+            (std::cmp::Reverse(holders.len()), taint.to_string())
+        });
+        fleet
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    fn set<'a>(&self, positions: impl IntoIterator<Item = &'a u32>) -> FixedBitSet {
+        let mut set = FixedBitSet::with_capacity(self.len);
+        positions.into_iter().for_each(|position| set.insert(*position as usize));
+        set
+    }
+
+    fn others(&self, mut set: FixedBitSet) -> FixedBitSet {
+        set.toggle_range(..);
+        set
+    }
+
+    fn labelled(&self, key: &str, values: &[String]) -> FixedBitSet {
+        self.set(values.iter().filter_map(|value| self.labels.get(key)?.get(value)).flatten())
+    }
+
+    fn meeting(&self, rule: &Requirement) -> FixedBitSet {
+        let with_key = self.labels.get(&rule.key).into_iter().flatten();
+        match rule.operator.as_str() {
+            "In" => self.labelled(&rule.key, &rule.values),
+            "NotIn" => self.others(self.labelled(&rule.key, &rule.values)),
+            "DoesNotExist" => self.others(self.set(with_key.flat_map(|(_, holders)| holders))),
+            _ => self.set(
+                with_key
+                    .filter(|(value, _)| rule.accepts(Some(value)))
+                    .flat_map(|(_, holders)| holders),
+            ),
+        }
+    }
+
+    fn meeting_term(&self, term: &NodeTerm) -> FixedBitSet {
+        let by_name = term.match_fields.iter().map(|rule| {
+            let named = self.set(rule.values.iter().filter_map(|name| self.names.get(name)));
+            if rule.operator == "NotIn" { self.others(named) } else { named }
+        });
+        let all = term.match_expressions.iter().map(|rule| self.meeting(rule)).chain(by_name);
+        all.reduce(|a, b| &a & &b).unwrap_or_else(|| self.set([]))
+    }
+
+    /// For a label that no node has, the one that may have been meant.
+    fn near_label(&self, key: &str, value: &str) -> String {
+        let near = match self.labels.get(key) {
+            Some(values) if values.contains_key(value) || values.len() > MAX_NEAR_CANDIDATES => {
+                None
+            }
+            Some(values) => {
+                near_match(value, values.keys().map(String::as_str)).map(|best| (key, best))
+            }
+            None => {
+                near_match(key, self.labels.keys().map(String::as_str)).map(|best| (best, value))
+            }
+        };
+        near.map(|(key, value)| format!(" (did you mean {key}={value}?)")).unwrap_or_default()
+    }
+
+    fn describe_terms(&self, terms: &[NodeTerm]) -> String {
+        let rule = |rule: &Requirement| {
+            let sought = rule
+                .values
+                .first()
+                .filter(|_| rule.operator == "In" && self.meeting(rule).is_clear());
+            format!(
+                "{rule}{}",
+                sought.map(|value| self.near_label(&rule.key, value)).unwrap_or_default()
+            )
+        };
+        let term = |own: &NodeTerm| {
+            own.match_expressions
+                .iter()
+                .chain(&own.match_fields)
+                .map(rule)
+                .collect::<Vec<_>>()
+                .join(" and ")
+        };
+        crate::text::clip(&terms.iter().map(term).collect::<Vec<_>>().join(", or "), 300)
+            .into_owned()
+    }
+
+    pub(super) fn filter(&self, needs: &Needs) -> Fit {
+        let (mut left, mut obstacles) = (self.others(self.set([])), Vec::new());
+        // `verbs` are for one node and for several.
+        let mut keep = |passing: FixedBitSet, verbs: [&str; 2], what: &dyn Fn() -> String| {
+            let failing = left.difference_count(&passing);
+            if failing > 0 && obstacles.len() < MAX_OBSTACLES {
+                obstacles.push(format!("{failing} {} {}", verbs[usize::from(failing > 1)], what()));
+            }
+            left.intersect_with(&passing);
+        };
+        if let Some(name) = &needs.node_name {
+            keep(self.set(self.names.get(name)), ["is", "are"], &|| {
+                format!("not the nodeName {name}")
+            });
+        }
+        for (key, value) in &needs.selector {
+            let passing = self.labelled(key, std::slice::from_ref(value));
+            keep(passing, ["lacks", "lack"], &|| {
+                format!("{key}={value}{}", self.near_label(key, value))
+            });
+        }
+        if let Some(passing) =
+            needs.terms.iter().map(|term| self.meeting_term(term)).reduce(|a, b| &a | &b)
+        {
+            keep(passing, ["fails", "fail"], &|| {
+                format!("the node affinity {}", self.describe_terms(&needs.terms))
+            });
+        }
+        for (taint, holders) in &self.taints {
+            // A pod that names its node never meets the scheduler, but the kubelet still evicts it.
+            let applies = needs.node_name.is_none() || taint.effect == "NoExecute";
+            if applies && !needs.tolerations.iter().any(|own| own.tolerates(taint)) {
+                let passing = self.others(self.set(holders));
+                match taint.key.as_str() {
+                    CORDON => keep(passing, ["is", "are"], &|| "cordoned".to_owned()),
+                    _ => {
+                        keep(passing, ["has", "have"], &|| format!("the untolerated taint {taint}"))
+                    }
+                }
+            }
+        }
+        for (name, amount) in needs.requests.iter().filter(|(_, amount)| !amount.is_zero()) {
+            let amount = if name == "cpu" { *amount } else { amount.ceil() };
+            let enough =
+                self.offers.get(name).into_iter().flat_map(|offers| offers.range(amount..));
+            let passing = self.set(enough.flat_map(|(_, holders)| holders).chain(&self.boundless));
+            keep(passing, ["has", "have"], &|| format!("less than {amount} {name} allocatable"));
+        }
+        keep(self.others(self.set(&self.full)), ["takes", "take"], &|| "no pods".to_owned());
+        Fit { eligible: left.count_ones(..), total: self.len, obstacles }
+    }
+}

@@ -1,0 +1,123 @@
+//! Which nodes a pod could run on, were they empty.
+//!
+//! This covers the node selector, required node affinity, taints, cordons, the RuntimeClass's own
+//! scheduling and overhead, and the effective request against allocatable. It leaves out free capacity,
+//! rules between pods, host ports and volumes.
+
+mod fleet;
+mod needs;
+
+use std::fmt;
+
+pub use fleet::{Fleet, NodeFacts};
+
+use crate::chain::{Outcome, Template};
+use needs::Needs;
+
+pub const LEAVES_OUT: &str =
+    "free capacity, rules between pods (affinity and spread), host ports and volumes";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fit {
+    pub eligible: usize,
+    pub total: usize,
+    /// What rules out the others, each node counted under the first thing that does.
+    obstacles: Vec<String>,
+}
+
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.eligible, crate::text::count(self.total, "node"))?;
+        if self.obstacles.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ": {}", self.obstacles.join(", "))
+        }
+    }
+}
+
+/// How an edit changes where a workload can run.
+pub struct Comparison {
+    pub before: Fit,
+    pub after: Fit,
+    /// The DaemonSet keeps its nodes, but its Pods cannot start on this many of them.
+    pub stuck_daemons: usize,
+    is_daemon_set: bool,
+}
+
+impl Fleet {
+    pub fn fit(&self, template: &Template) -> Fit {
+        self.fit_needs(Needs::of(template))
+    }
+
+    fn fit_needs(&self, needs: Result<Needs, String>) -> Fit {
+        match needs {
+            Ok(needs) => self.filter(&needs),
+            Err(refusal) => Fit { eligible: 0, total: self.len(), obstacles: vec![refusal] },
+        }
+    }
+
+    pub fn compare(&self, before: &Template, after: &Template) -> Comparison {
+        let is_daemon_set = after.around.workload.kind == "DaemonSet";
+        let fits = (self.fit(before), self.fit(after));
+        // The DaemonSet controller picks nodes by the template alone; the class's selector and the
+        // requests only come in once the Pod exists.
+        let stuck = |template: &Template, fit: &Fit| {
+            self.fit_needs(Needs::of_daemon_controller(template))
+                .eligible
+                .saturating_sub(fit.eligible)
+        };
+        let stuck_daemons = match is_daemon_set {
+            true => stuck(after, &fits.1).saturating_sub(stuck(before, &fits.0)),
+            false => 0,
+        };
+        Comparison { before: fits.0, after: fits.1, stuck_daemons, is_daemon_set }
+    }
+
+    /// The step after which a template fitted fewer than `enough` nodes for good. `None` when it did so
+    /// from the start, so that the cause is an edit that was taken back.
+    pub fn blame<'a>(
+        &self,
+        base: &Template,
+        outcomes: impl IntoIterator<Item = &'a Outcome<'a>>,
+        enough: usize,
+    ) -> Option<String> {
+        let mut view = serde_json::Value::clone(&base.view);
+        let (mut fitted, mut culprit) = (self.fit(base).eligible >= enough, None);
+        for step in outcomes
+            .into_iter()
+            .flat_map(Outcome::enforced)
+            .filter(|step| !step.entries.edits.is_empty())
+        {
+            for edit in &step.entries.edits {
+                edit.change.apply(&edit.path, &mut view);
+            }
+            let fits = self.fit(&base.with_view(view.clone())).eligible >= enough;
+            if fitted && !fits {
+                culprit = Some(step.author());
+            }
+            fitted = fits;
+        }
+        culprit
+    }
+}
+
+impl Comparison {
+    /// Whether pods that could run before will stay Pending.
+    pub fn strands(&self) -> bool {
+        (self.before.eligible > 0 && self.after.eligible == 0) || self.stuck_daemons > 0
+    }
+
+    pub fn daemon_set_loses_nodes(&self) -> bool {
+        self.is_daemon_set && self.after.eligible < self.before.eligible
+    }
+
+    pub fn verdict(&self) -> String {
+        match (self.after.eligible, self.stuck_daemons) {
+            (1.., stuck @ 1..) => {
+                format!("{stuck} of its Pods would stay Pending; it fits {}", self.after)
+            }
+            _ => format!("it would fit {}", self.after),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! podloom chains sandboxed WebAssembly mutators over Kubernetes pod templates. The library has no
+//! API beyond the command line; `docs/architecture.md` maps the modules.
+
+mod authoring;
+mod catalog;
+mod chain;
+mod cli;
+mod cluster;
+mod disk;
+mod fit;
+mod inventory;
+mod manifest;
+mod model;
+mod operator;
+mod policy;
+mod problem;
+mod progress;
+mod record;
+mod sandbox;
+mod text;
+
+pub use cli::run;

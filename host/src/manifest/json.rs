@@ -1,0 +1,94 @@
+//! The layout of one JSON value. YAML parsers refuse some JSON, such as surrogate pairs, so it has a
+//! reader of its own, which relies on serde_json having checked the syntax.
+
+use std::collections::HashMap;
+
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use super::layout::{self, Entry, MAX_DEPTH, MAX_NODES, Misread, Node, Parsed, Role, Shape};
+
+const HINT: &str = "correct the JSON here";
+
+struct Reader<'a> {
+    text: &'a str,
+    at: usize,
+    nodes: usize,
+    ambiguities: Vec<Misread>,
+}
+
+pub fn parse(text: &str) -> Result<Parsed, Misread> {
+    serde_json::from_str::<IgnoredAny>(text)
+        .map_err(|error| Misread::new(0, error.to_string(), HINT))?;
+    let mut reader = Reader { text, at: 0, nodes: 0, ambiguities: Vec::new() };
+    let (value, root) = reader.node(0)?;
+    Ok(Parsed { value, root, anchors: HashMap::new(), ambiguities: reader.ambiguities })
+}
+
+impl Reader<'_> {
+    /// The next byte that is neither blank nor a separator.
+    fn peek(&mut self) -> Option<u8> {
+        let rest = &self.text.as_bytes()[self.at..];
+        self.at += rest.iter().take_while(|byte| b" \t\r\n,:".contains(byte)).count();
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    fn closes(&mut self) -> bool {
+        let closes = matches!(self.peek(), Some(b'}' | b']'));
+        self.at += usize::from(closes);
+        closes
+    }
+
+    fn node(&mut self, depth: usize) -> Result<(Value, Node), Misread> {
+        let first = self.peek();
+        let start = self.at;
+        self.nodes += 1;
+        if depth > MAX_DEPTH {
+            return Err(Misread::too_deep(start));
+        } else if self.nodes > MAX_NODES {
+            return Err(Misread::too_many(start));
+        }
+        let (value, shape) = match first {
+            Some(b'{') => self.map(depth)?,
+            Some(b'[') => {
+                self.at += 1;
+                let mut both = Vec::new();
+                while !self.closes() {
+                    both.push(self.node(depth + 1)?);
+                }
+                let (values, items): (Vec<_>, Vec<_>) = both.into_iter().unzip();
+                (values.into(), Shape::List { flow: true, items })
+            }
+            _ => {
+                let mut values =
+                    serde_json::Deserializer::from_str(&self.text[start..]).into_iter::<Value>();
+                let value = values.next().and_then(Result::ok);
+                self.at += values.byte_offset();
+                let cause = "a number out of range, or a broken \\u escape";
+                (value.ok_or_else(|| Misread::new(start, cause, HINT))?, Shape::Scalar)
+            }
+        };
+        Ok((value, Node { lead: start, start, end: self.at, anchor: 0, shape }))
+    }
+
+    fn map(&mut self, depth: usize) -> Result<(Value, Shape), Misread> {
+        self.at += 1;
+        let (mut map, mut entries) = (Map::new(), Vec::new());
+        while !self.closes() {
+            let (name, key) = self.node(depth)?;
+            let (value, node) = self.node(depth + 1)?;
+            let name = if let Value::String(name) = name { name } else { String::new() };
+            let (position, repeated) = layout::insert(&mut map, name, value);
+            self.ambiguities.extend(repeated.map(|name| Misread::duplicate(key.start, &name)));
+            if self.ambiguities.len() > 10_000 {
+                return Err(Misread::new(
+                    key.start,
+                    "too many repeated keys",
+                    "write each key once",
+                ));
+            }
+            entries.push(Entry { key, value: node, role: Role::Own(position) });
+        }
+        Ok((map.into(), Shape::Map { flow: true, entries }))
+    }
+}

@@ -1,0 +1,179 @@
+//! Where each part of a document is written. All positions are byte offsets into its text.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Piece, Source};
+use crate::model::edit::Step;
+use crate::problem::Problem;
+
+pub const MAX_DEPTH: usize = 100;
+pub const MAX_NODES: usize = 4_000_000;
+
+pub struct Parsed {
+    pub value: Value,
+    pub root: Node,
+    /// The value of each anchored node.
+    pub anchors: HashMap<usize, Value>,
+    /// Keys whose value depends on the tool that reads them.
+    pub ambiguities: Vec<Misread>,
+}
+
+#[derive(Default)]
+pub struct Node {
+    /// Just after the `:` or `-` that introduces it, if one does.
+    pub lead: usize,
+    pub start: usize,
+    pub end: usize,
+    /// Zero for none.
+    pub anchor: usize,
+    pub shape: Shape,
+}
+
+#[derive(Default)]
+pub enum Shape {
+    #[default]
+    Scalar,
+    Alias(usize),
+    Map {
+        flow: bool,
+        entries: Vec<Entry>,
+    },
+    List {
+        flow: bool,
+        items: Vec<Node>,
+    },
+}
+
+pub struct Entry {
+    pub key: Node,
+    pub value: Node,
+    pub role: Role,
+}
+
+pub enum Role {
+    /// It gives the key at this position in the parsed mapping.
+    Own(usize),
+    /// A `<<` key, with the entries that it offers.
+    Merge(Box<serde_json::Map<String, Value>>),
+}
+
+/// Something wrong at a place in a piece.
+#[derive(Clone, Debug)]
+pub struct Misread {
+    pub offset: usize,
+    cause: String,
+    hint: &'static str,
+}
+
+impl Misread {
+    pub fn new(offset: usize, cause: impl Into<String>, hint: &'static str) -> Self {
+        Self { offset, cause: cause.into(), hint }
+    }
+
+    pub fn duplicate(offset: usize, key: &str) -> Self {
+        let cause =
+            format!("the key `{key}` is written twice: kubectl takes the last, kustomize refuses");
+        Self::new(offset, cause, "keep one of them")
+    }
+
+    pub fn late_merge(offset: usize, key: &str) -> Self {
+        let cause = format!(
+            "this `<<` comes after the key `{key}`: kubectl lets it win, kustomize does not"
+        );
+        Self::new(offset, cause, "move `<<` to the top of its mapping")
+    }
+
+    pub fn too_deep(offset: usize) -> Self {
+        Self::new(
+            offset,
+            format!("nested deeper than the limit of {MAX_DEPTH} levels"),
+            "flatten the document",
+        )
+    }
+
+    pub fn too_many(offset: usize) -> Self {
+        Self::new(
+            offset,
+            format!("more than the limit of {MAX_NODES} values in one document"),
+            "split it",
+        )
+    }
+
+    pub fn explain(self, source: &Source, piece: &Piece) -> Problem {
+        let line = source.line_in(piece, self.offset);
+        Problem::input(self.cause).at(format_args!("{}:{line}", source.name)).hint(self.hint)
+    }
+}
+
+impl Node {
+    /// The offset of the deepest part of `path` that is written. `value` is this node's.
+    pub fn locate(&self, path: &[Step], value: &Value) -> usize {
+        self.find(path, value).unwrap_or(self.start)
+    }
+
+    fn find(&self, path: &[Step], value: &Value) -> Option<usize> {
+        let (step, rest) = path.split_first()?;
+        match (&self.shape, step) {
+            (Shape::Map { entries, .. }, Step::Key(key)) => {
+                let position = value.as_object()?.keys().position(|own| own == key)?;
+                let entry = entries
+                    .iter()
+                    .rfind(|e| matches!(e.role, Role::Own(own) if own == position))?;
+                Some(entry.value.find(rest, &value[key.as_ref()]).unwrap_or(entry.key.start))
+            }
+            (Shape::List { items, .. }, step) => {
+                let position = step.position(value)?;
+                Some(items.get(position)?.locate(rest, &value[position]))
+            }
+            _ => None,
+        }
+    }
+
+    /// Visits this node and all below it, keys included.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Node)) {
+        visit(self);
+        match &self.shape {
+            Shape::Map { entries, .. } => entries.iter().for_each(|entry| {
+                entry.key.walk(visit);
+                entry.value.walk(visit);
+            }),
+            Shape::List { items, .. } => items.iter().for_each(|item| item.walk(visit)),
+            Shape::Scalar | Shape::Alias(_) => {}
+        }
+    }
+}
+
+/// Adds an entry to a mapping being read, and returns its position and whether the key was there.
+pub fn insert(
+    map: &mut serde_json::Map<String, Value>,
+    key: String,
+    value: Value,
+) -> (usize, Option<String>) {
+    let next = map.len();
+    match map.entry(key) {
+        serde_json::map::Entry::Vacant(slot) => {
+            slot.insert(value);
+            (next, None)
+        }
+        serde_json::map::Entry::Occupied(mut slot) => {
+            slot.insert(value);
+            let key = slot.key().clone();
+            (map.keys().position(|own| *own == key).unwrap_or(next), Some(key))
+        }
+    }
+}
+
+pub fn line_start(text: &str, offset: usize) -> usize {
+    text[..offset].rfind('\n').map_or(0, |at| at + 1)
+}
+
+/// The start of the line after the one that holds `offset`.
+pub fn next_line(text: &str, offset: usize) -> usize {
+    text[offset..].find('\n').map_or(text.len(), |at| offset + at + 1)
+}
+
+pub fn column(text: &str, offset: usize) -> usize {
+    offset - line_start(text, offset)
+}

@@ -1,0 +1,167 @@
+//! Cuts a source into pieces that parse on their own.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Format, Source, list_item_kind, text};
+use crate::problem::{Problem, Result};
+
+/// A smaller list is parsed whole.
+const LARGE_LIST_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub range: Range<usize>,
+    pub(super) first_line: usize,
+    /// For one item of a list, the `apiVersion` and `kind` that it inherits.
+    pub(super) item_of: Option<(String, String)>,
+}
+
+impl Piece {
+    /// An item may fail to parse only because it was cut from its list, by using another's anchor.
+    pub fn is_list_item(&self) -> bool {
+        self.item_of.is_some()
+    }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.split_inclusive('\n').map(|line| (offset(text, line), line))
+}
+
+fn offset(whole: &str, part: &str) -> usize {
+    part.as_ptr() as usize - whole.as_ptr() as usize
+}
+
+fn is_blank(text: &str) -> bool {
+    matches!(text.trim_start().bytes().next(), None | Some(b'#'))
+}
+
+pub fn documents(source: &Source) -> Result<Vec<Piece>> {
+    match source.format {
+        Format::Yaml => yaml_documents(source),
+        Format::Json => {
+            let values = serde_json::Deserializer::from_str(&source.text).into_iter::<&RawValue>();
+            let values = values.collect::<Result<Vec<_>, _>>().map_err(|error| {
+                Problem::input(format!("not valid JSON: {error}"))
+                    .at(format_args!("{}:{}", source.name, error.line()))
+                    .hint("look for a missing or extra comma, quote or bracket")
+            })?;
+            Ok(json_pieces(source, 0, 1, &values, None))
+        }
+    }
+}
+
+fn json_pieces(
+    source: &Source,
+    mut counted: usize,
+    mut first_line: usize,
+    values: &[&RawValue],
+    item_of: Option<(String, String)>,
+) -> Vec<Piece> {
+    let piece = |value: &&RawValue| {
+        let start = offset(&source.text, value.get());
+        first_line += source.text[counted..start].bytes().filter(|byte| *byte == b'\n').count();
+        counted = start;
+        Piece { range: start..start + value.get().len(), first_line, item_of: item_of.clone() }
+    };
+    values.iter().map(piece).collect()
+}
+
+/// kubectl cuts at every line that opens with `---`, before any YAML is parsed.
+fn yaml_documents(source: &Source) -> Result<Vec<Piece>> {
+    let mut pieces = Vec::new();
+    let (mut start, mut first_line, mut ended) = (0, 1, false);
+    for (index, (at, line)) in lines(&source.text).enumerate() {
+        let refuse = |cause: &str, hint: &str| {
+            Err(Problem::input(cause).at(format_args!("{}:{}", source.name, index + 1)).hint(hint))
+        };
+        if let Some(rest) = line.strip_prefix("---") {
+            if !is_blank(rest) {
+                return refuse(
+                    "text after `---`, which kubectl refuses",
+                    "move it to the next line",
+                );
+            }
+            pieces.push(Piece { range: start..at, first_line, item_of: None });
+            (start, first_line, ended) = (at + line.len(), index + 2, false);
+        } else if line.starts_with("%YAML") || line.starts_with("%TAG") {
+            return refuse("a YAML directive, which kubectl refuses", "delete this line");
+        } else if line.strip_prefix("...").is_some_and(is_blank) {
+            ended = true;
+        } else if ended && !is_blank(line) {
+            return refuse(
+                "kubectl silently drops a document that follows `...`",
+                "put `---` before it",
+            );
+        }
+    }
+    pieces.push(Piece { range: start..source.text.len(), first_line, item_of: None });
+    pieces.retain(|piece| !piece.range.is_empty());
+    Ok(pieces)
+}
+
+/// The items of a large list, which then costs no more time or memory than as many documents.
+pub fn items(source: &Source, document: &Piece) -> Option<Vec<Piece>> {
+    let own = &source.text[document.range.clone()];
+    if own.len() < LARGE_LIST_BYTES {
+        return None;
+    }
+    match source.format {
+        Format::Yaml => yaml_items(own, document),
+        Format::Json => {
+            #[derive(Deserialize)]
+            #[serde(rename_all = "camelCase")]
+            struct List<'a> {
+                api_version: String,
+                kind: String,
+                #[serde(borrow)]
+                items: Vec<&'a RawValue>,
+            }
+            let list: List = serde_json::from_str(own).ok()?;
+            let kind =
+                list_item_kind(&serde_json::json!({"kind": list.kind, "items": []}))?.to_owned();
+            let item_of = Some((list.api_version, kind));
+            Some(json_pieces(
+                source,
+                document.range.start,
+                document.first_line,
+                &list.items,
+                item_of,
+            ))
+        }
+    }
+}
+
+fn yaml_items(own: &str, document: &Piece) -> Option<Vec<Piece>> {
+    let mut rest = lines(own).enumerate().filter(|(_, (_, line))| !is_blank(line));
+    rest.find(|(_, (_, line))| line.strip_prefix("items:").is_some_and(is_blank))?;
+    let (mut starts, mut end, mut dash_column) = (Vec::new(), own.len(), None);
+    for (index, (at, line)) in rest {
+        let content = line.trim_start_matches(' ');
+        let column = line.len() - content.len();
+        let is_dash = content.strip_prefix('-').is_some_and(|r| r.starts_with(char::is_whitespace));
+        if column == *dash_column.get_or_insert(column) && is_dash {
+            starts.push((at, index));
+        } else if Some(column) <= dash_column {
+            end = at;
+            break;
+        }
+    }
+    let frame = super::yaml::parse(&[&own[..starts.first()?.0], &own[end..]].concat()).ok()?;
+    // An anchor in the frame or an alias in it would tie it to the items.
+    if !frame.value["items"].is_null() || !frame.anchors.is_empty() || !frame.ambiguities.is_empty()
+    {
+        return None;
+    }
+    let item_of =
+        (text(&frame.value, "apiVersion").to_owned(), list_item_kind(&frame.value)?.to_owned());
+    let ends = starts.iter().skip(1).map(|(at, _)| *at).chain([end]);
+    let piece = |(&(start, line), end): (&(usize, usize), usize)| Piece {
+        range: document.range.start + start..document.range.start + end,
+        first_line: document.first_line + line,
+        item_of: Some(item_of.clone()),
+    };
+    Some(starts.iter().zip(ends).map(piece).collect())
+}

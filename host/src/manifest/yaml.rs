@@ -1,0 +1,358 @@
+//! One YAML document, from the parser's events to a value and its layout.
+
+use std::collections::HashMap;
+
+use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag};
+use serde_json::{Map, Value};
+
+use super::layout::{self, Entry, MAX_DEPTH, MAX_NODES, Misread, Node, Parsed, Role, Shape};
+use super::scalar;
+
+/// How much anchors and aliases may copy, beyond ten times the document's own size.
+const EXPANSION_BYTES: usize = 4 << 20;
+/// What a value counts for in that, beside its text.
+const NODE_BYTES: usize = 8;
+/// Finding a repeated key's first position is linear, so their number is bounded.
+const MAX_REPEATED_KEYS: usize = 10_000;
+
+/// The size and height of an anchored value.
+#[derive(Clone, Copy)]
+struct Bulk {
+    bytes: usize,
+    height: usize,
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    events: Parser<'a, StrInput<'a>>,
+    /// The end of the last token that was read.
+    cursor: usize,
+    anchors: HashMap<usize, Value>,
+    bulks: HashMap<usize, Bulk>,
+    ambiguities: Vec<Misread>,
+    nodes: usize,
+    copied: usize,
+    repeats: usize,
+}
+
+type Item<'a> = (Event<'a>, Span);
+
+pub fn parse(text: &str) -> Result<Parsed, Misread> {
+    let mut reader = Reader {
+        text,
+        events: Parser::new_from_str(text),
+        cursor: 0,
+        anchors: HashMap::new(),
+        bulks: HashMap::new(),
+        ambiguities: Vec::new(),
+        nodes: 0,
+        copied: 0,
+        repeats: 0,
+    };
+    let mut top = None;
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd { .. }, _) => break,
+            (
+                Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. },
+                _,
+            ) => {}
+            (_, span) if top.is_some() => {
+                let cause = "a second document starts here, where kubectl does not look for one";
+                return Err(Misread::new(range(&span).0, cause, "end each line with LF or CRLF"));
+            }
+            item => top = Some(reader.node(item, None, 0)?),
+        }
+    }
+    let (value, root) = top.unwrap_or_default();
+    Ok(Parsed { value, root, anchors: reader.anchors, ambiguities: reader.ambiguities })
+}
+
+fn range(span: &Span) -> (usize, usize) {
+    span.byte_range().map_or((0, 0), |range| (range.start, range.end))
+}
+
+fn bulk(value: &Value) -> Bulk {
+    let over = |children: &mut dyn Iterator<Item = (usize, &Value)>| {
+        children.fold(Bulk { bytes: NODE_BYTES, height: 1 }, |sum, (key_bytes, child)| {
+            let child = bulk(child);
+            Bulk {
+                bytes: sum.bytes + key_bytes + child.bytes,
+                height: sum.height.max(child.height + 1),
+            }
+        })
+    };
+    match value {
+        Value::Array(items) => over(&mut items.iter().map(|item| (0, item))),
+        Value::Object(map) => over(&mut map.iter().map(|(key, item)| (key.len(), item))),
+        scalar => Bulk { bytes: NODE_BYTES + scalar.as_str().map_or(0, str::len), height: 0 },
+    }
+}
+
+fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
+    match tag {
+        None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(text),
+        Some(tag) if matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")) => {
+            scalar::resolve(text)
+        }
+        _ => None,
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<Item<'a>, Misread> {
+        const HINT: &str = "check the indentation and quotes here and on the lines above";
+        match self.events.next() {
+            Some(Ok(item)) => Ok(item),
+            Some(Err(error)) => {
+                let offset = error.marker().byte_offset().unwrap_or(self.cursor);
+                let templated = self.line_at(offset).contains("{{");
+                let hint = if templated {
+                    "render the template first, as with `helm template`"
+                } else {
+                    HINT
+                };
+                Err(Misread::new(offset, format!("not valid YAML: {}", error.info()), hint))
+            }
+            None => Err(Misread::new(self.cursor, "the document ends early", HINT)),
+        }
+    }
+
+    fn line_at(&self, offset: usize) -> &str {
+        let offset = self.text.floor_char_boundary(offset);
+        &self.text[layout::line_start(self.text, offset)..layout::next_line(self.text, offset)]
+    }
+
+    /// The position after the next `indicator`, passing over blanks, comments, anchors and tags.
+    fn after(&self, indicator: u8) -> Option<usize> {
+        let (bytes, mut at) = (self.text.as_bytes(), self.cursor);
+        loop {
+            match *bytes.get(at)? {
+                byte if byte == indicator => return Some(at + 1),
+                b' ' | b'\t' | b'\r' | b'\n' => at += 1,
+                b'#' => at = layout::next_line(self.text, at),
+                b'&' | b'!' => at += self.text[at..].find([' ', '\t', '\r', '\n'])?,
+                _ => return None,
+            }
+        }
+    }
+
+    /// Where a value with no text ends: after the anchors and tags on its line.
+    fn end_of_nothing(&self, lead: usize) -> usize {
+        let mut end = lead;
+        loop {
+            let rest = self.text[end..].trim_start_matches([' ', '\t']);
+            if !rest.starts_with(['&', '!']) {
+                return end;
+            }
+            let length = rest.find([' ', '\t', '\r', '\n', ',', ']', '}']).unwrap_or(rest.len());
+            end = self.text.len() - rest.len() + length;
+        }
+    }
+
+    /// A block scalar's span runs on over blank lines. Only those that are part of its value are its.
+    fn end_of_block_scalar(&self, lead: usize, end: usize, value: &str) -> usize {
+        let written =
+            lead + self.text[lead..end.max(lead)].trim_end_matches([' ', '\t', '\r', '\n']).len();
+        let content = value.trim_end_matches([' ', '\t', '\n']);
+        let tail = &value[content.len()..];
+        let blank_lines = tail.strip_suffix('\n').unwrap_or(tail).matches('\n').count()
+            + usize::from(content.is_empty() && !tail.is_empty());
+        (0..blank_lines).fold(written, |at, _| layout::next_line(self.text, at))
+    }
+
+    fn copy(&mut self, bulk: Bulk, offset: usize) -> Result<(), Misread> {
+        self.copied += bulk.bytes;
+        if self.copied > EXPANSION_BYTES + 10 * self.text.len() {
+            let cause = "aliases expand past the limit of 4 MiB plus ten times the document's size";
+            return Err(Misread::new(offset, cause, "use fewer nested aliases"));
+        }
+        Ok(())
+    }
+
+    fn node(
+        &mut self,
+        item: Item<'a>,
+        indicator: Option<u8>,
+        depth: usize,
+    ) -> Result<(Value, Node), Misread> {
+        let (event, span) = item;
+        let (mut start, mut end) = range(&span);
+        self.nodes += 1;
+        if depth > MAX_DEPTH {
+            return Err(Misread::too_deep(start));
+        } else if self.nodes > MAX_NODES {
+            return Err(Misread::too_many(start));
+        }
+        let lead = indicator.and_then(|indicator| self.after(indicator)).unwrap_or(self.cursor);
+        self.cursor = lead;
+        let (value, anchor, shape) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                if matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }) {
+                    (start, end) = (lead, self.end_of_block_scalar(lead, end, &value));
+                } else if matches!(style, ScalarStyle::Plain { implicit, .. } if implicit || value.is_empty())
+                {
+                    end = self.end_of_nothing(lead);
+                    start = end;
+                }
+                let typed = typed(&value, style, tag.as_deref());
+                (typed.unwrap_or_else(|| value.into_owned().into()), anchor_id, Shape::Scalar)
+            }
+            Event::Alias { anchor_id, .. } => {
+                (self.expand(anchor_id, start, depth)?, 0, Shape::Alias(anchor_id))
+            }
+            Event::SequenceStart { style, anchor_id, .. } => {
+                let flow = style == StructureStyle::Flow;
+                if flow {
+                    self.cursor = end;
+                }
+                let (values, items) = self.list(flow, depth)?;
+                start = items
+                    .first()
+                    .filter(|_| !flow)
+                    .map_or(start, |first| first.lead.saturating_sub(1));
+                end = self.cursor;
+                (values.into(), anchor_id, Shape::List { flow, items })
+            }
+            Event::MappingStart { style, anchor_id, .. } => {
+                let flow = style == StructureStyle::Flow;
+                let braced = flow && end > start && self.text[start..].starts_with('{');
+                if braced {
+                    self.cursor = end;
+                }
+                let (map, entries) = self.map(braced, depth)?;
+                end = self.cursor;
+                (map.into(), anchor_id, Shape::Map { flow, entries })
+            }
+            _ => {
+                return Err(Misread::new(
+                    start,
+                    "YAML that kubectl does not read",
+                    "simplify this value",
+                ));
+            }
+        };
+        if anchor != 0 {
+            let bulk = bulk(&value);
+            self.copy(bulk, start)?;
+            self.bulks.insert(anchor, bulk);
+            self.anchors.insert(anchor, value.clone());
+        }
+        self.cursor = end;
+        Ok((value, Node { lead, start, end, anchor, shape }))
+    }
+
+    fn expand(&mut self, anchor: usize, offset: usize, depth: usize) -> Result<Value, Misread> {
+        let cycle =
+            || Misread::new(offset, "an alias inside the value that it names", "remove the alias");
+        let bulk = *self.bulks.get(&anchor).ok_or_else(cycle)?;
+        if depth + bulk.height > MAX_DEPTH {
+            return Err(Misread::too_deep(offset));
+        }
+        self.copy(bulk, offset)?;
+        self.anchors.get(&anchor).cloned().ok_or_else(cycle)
+    }
+
+    fn list(&mut self, flow: bool, depth: usize) -> Result<(Vec<Value>, Vec<Node>), Misread> {
+        let (mut values, mut items) = (Vec::new(), Vec::new());
+        loop {
+            let item = self.next()?;
+            if let (Event::SequenceEnd { .. }, _) = &item {
+                self.close(flow.then_some(b']'));
+                return Ok((values, items));
+            }
+            let (value, node) = self.node(item, Some(if flow { b',' } else { b'-' }), depth + 1)?;
+            values.push(value);
+            items.push(node);
+        }
+    }
+
+    fn close(&mut self, bracket: Option<u8>) {
+        if let Some(bracket) = bracket {
+            self.cursor = self.after(b',').unwrap_or(self.cursor);
+            self.cursor = self.after(bracket).unwrap_or(self.cursor);
+        }
+    }
+
+    fn map(
+        &mut self,
+        braced: bool,
+        depth: usize,
+    ) -> Result<(Map<String, Value>, Vec<Entry>), Misread> {
+        let (mut map, mut entries) = (Map::new(), Vec::<Entry>::new());
+        loop {
+            let item = self.next()?;
+            if let (Event::MappingEnd { .. }, _) = &item {
+                self.close(braced.then_some(b'}'));
+                return Ok((map, entries));
+            }
+            let (name, key) = self.node(item, None, depth + 1)?;
+            let item = self.next()?;
+            let (value, node) = self.node(item, Some(b':'), depth + 1)?;
+            let name = match name {
+                Value::String(name) => name,
+                Value::Array(_) | Value::Object(_) => {
+                    let hint = "if this is a template, render it first, as with `helm template`";
+                    return Err(Misread::new(
+                        key.start,
+                        "a key that is itself a mapping or a list",
+                        hint,
+                    ));
+                }
+                scalar => scalar.to_string(),
+            };
+            let role = if self.text.get(key.start..key.end) == Some("<<") {
+                let offered = merged(value, key.start)?;
+                for (name, value) in offered.clone() {
+                    if let (_, Some(name)) = self.insert(&mut map, name, value, key.start)? {
+                        self.ambiguities.push(Misread::late_merge(key.start, &name));
+                    }
+                }
+                Role::Merge(Box::new(offered))
+            } else {
+                let (position, repeated) = self.insert(&mut map, name, value, key.start)?;
+                let written =
+                    |entry: &Entry| matches!(entry.role, Role::Own(own) if own == position);
+                if let Some(name) = repeated.filter(|_| entries.iter().any(written)) {
+                    self.ambiguities.push(Misread::duplicate(key.start, &name));
+                }
+                Role::Own(position)
+            };
+            entries.push(Entry { key, value: node, role });
+        }
+    }
+
+    fn insert(
+        &mut self,
+        map: &mut Map<String, Value>,
+        key: String,
+        value: Value,
+        offset: usize,
+    ) -> Result<(usize, Option<String>), Misread> {
+        let (position, repeated) = layout::insert(map, key, value);
+        self.repeats += usize::from(repeated.is_some() && map.len() > 100);
+        if self.repeats > MAX_REPEATED_KEYS {
+            return Err(Misread::new(offset, "too many repeated keys", "write each key once"));
+        }
+        Ok((position, repeated))
+    }
+}
+
+/// What a `<<` offers. In a list of mappings, the first to have a key wins.
+fn merged(value: Value, offset: usize) -> Result<Map<String, Value>, Misread> {
+    let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
+    let mut offered = Map::new();
+    for source in sources {
+        let Value::Object(source) = source else {
+            return Err(Misread::new(
+                offset,
+                "`<<` takes a mapping or a list of mappings",
+                "check its alias",
+            ));
+        };
+        for (key, value) in source {
+            offered.entry(key).or_insert(value);
+        }
+    }
+    Ok(offered)
+}

@@ -1,0 +1,168 @@
+//! Keeps the webhook's certificate current and trusted.
+//!
+//! Replicas share one self-signed certificate through a Secret. A renewal goes in three steps, so that no
+//! handshake fails: the new certificate joins the old in the caBundle, replicas present it once the API
+//! server has had time to see that, and the old one leaves the bundle after an overlap.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::registration;
+use super::state::{Live, Shared};
+use super::tls::{self, Identity};
+use crate::cluster::resources;
+use crate::problem::{Doing, Result};
+
+const POLL: Duration = Duration::from_secs(2);
+/// How long the API server is given to see a changed caBundle.
+const SETTLE: Duration = Duration::from_secs(1);
+const LONGEST_OVERLAP: Duration = Duration::from_secs(600);
+const ISSUED: &str = "podloom.dev/issued";
+const EXPIRES: &str = "podloom.dev/expires";
+const NAMES: &str = "podloom.dev/names";
+
+struct Issued {
+    certificate: String,
+    key: String,
+    age: Duration,
+    expires: Timestamp,
+}
+
+pub async fn maintain(shared: Arc<Shared>, identity: Arc<Identity>) {
+    let (mut published, mut last_problem) = (None, None);
+    loop {
+        let problem = step(&shared, &identity, &mut published).await.err();
+        if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+            tracing::warn!(cause = %problem, "cannot bring the certificate up to date; trying again");
+        }
+        last_problem = problem;
+        let starting = !shared.has_certificate.load(SeqCst) && last_problem.is_none();
+        tokio::time::sleep(if starting { SETTLE / 4 } else { POLL }).await;
+    }
+}
+
+/// `published` is the newest certificate, and since when it is known to be in the caBundle.
+async fn step(
+    shared: &Shared,
+    identity: &Identity,
+    published: &mut Option<(String, Instant)>,
+) -> Result<()> {
+    let args = &shared.args;
+    let Some(live) = shared.live.as_ref().filter(|_| !args.no_webhook) else {
+        return identity.load_files(shared);
+    };
+    if let Some(certificate) = &args.tls_cert {
+        let authority = args.tls_ca.as_ref().or(args.webhook_url.as_ref().map(|_| certificate));
+        if let Some(authority) = authority {
+            let bundle = String::from_utf8_lossy(&tls::read_pem(authority)?).into_owned();
+            let since = since(published, &bundle);
+            registration::publish(shared, live, &bundle, since.elapsed() < LONGEST_OVERLAP).await?;
+            if since.elapsed() < SETTLE {
+                return Ok(());
+            }
+        }
+        shared.has_certificate.store(true, SeqCst);
+        return identity.load_files(shared);
+    }
+    let issued = current(shared, live).await?;
+    let overlap = LONGEST_OVERLAP.min(args.cert_lifetime / 3);
+    registration::publish(shared, live, &issued.certificate, issued.age < overlap).await?;
+    let settled = since(published, &issued.certificate).elapsed() >= SETTLE;
+    if settled || !identity.is_set() {
+        identity.present(tls::pair(issued.certificate.as_bytes(), issued.key.as_bytes())?);
+        shared.metrics.certificate_expiry.set(issued.expires.as_second());
+        shared.has_certificate.fetch_or(settled || issued.age > overlap, SeqCst);
+    }
+    Ok(())
+}
+
+fn since(published: &mut Option<(String, Instant)>, certificate: &str) -> Instant {
+    published.take_if(|(own, _)| own != certificate);
+    published.get_or_insert_with(|| (certificate.to_owned(), Instant::now())).1
+}
+
+fn names(shared: &Shared, live: &Live) -> Vec<String> {
+    let host = shared.args.webhook_url.as_ref().and_then(|url| url.host());
+    let service = format!("{}.{}.svc", shared.args.name, live.namespace);
+    [service].into_iter().chain(host.map(|host| host.trim_matches(['[', ']']).to_owned())).collect()
+}
+
+/// What the Secret holds, unless that is broken, made for other names, or due for renewal.
+fn usable(secret: &Value, names: &[String], lifetime: Duration) -> Option<Issued> {
+    let note = |key: &str| secret["metadata"]["annotations"][key].as_str();
+    let data = |key: &str| {
+        String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
+    };
+    let (issued, expires): (Timestamp, Timestamp) =
+        (note(ISSUED)?.parse().ok()?, note(EXPIRES)?.parse().ok()?);
+    let own = Issued {
+        certificate: data("tls.crt")?,
+        key: data("tls.key")?,
+        age: super::age(note(ISSUED)?),
+        expires,
+    };
+    let lifetime = lifetime.min(expires.duration_since(issued).try_into().ok()?);
+    let covered = names
+        .iter()
+        .all(|name| note(NAMES).is_some_and(|all| all.split(',').any(|own| own == name)));
+    let sound = tls::pair(own.certificate.as_bytes(), own.key.as_bytes()).is_ok();
+    (covered && sound && own.age < lifetime * 2 / 3).then_some(own)
+}
+
+async fn current(shared: &Shared, live: &Live) -> Result<Issued> {
+    let (resource, name, lifetime) =
+        (resources::secrets(), format!("{}-tls", shared.args.name), shared.args.cert_lifetime);
+    let names = names(shared, live);
+    loop {
+        let secret = live.cluster.get(&resource, Some(&live.namespace), &name).await;
+        let secret =
+            secret.map_err(|error| error.explain(format_args!("read the Secret {name}")))?;
+        if let Some(issued) = secret.as_ref().and_then(|own| usable(own, &names, lifetime)) {
+            return Ok(issued);
+        }
+        let mut fresh = issue(&names, lifetime)?;
+        let written = match &secret {
+            Some(secret) => live.cluster.amend(&resource, secret, fresh).await,
+            None => {
+                (fresh["apiVersion"], fresh["kind"]) = ("v1".into(), "Secret".into());
+                (fresh["metadata"]["name"], fresh["metadata"]["namespace"]) =
+                    (name.clone().into(), live.namespace.clone().into());
+                live.cluster.create(&resource, fresh, false).await
+            }
+        };
+        match written {
+            // On a conflict another replica was first, and its certificate is the one to use.
+            Err(error) if error.code != 409 => {
+                return Err(error.explain(format_args!("write the Secret {name}")));
+            }
+            Err(_) => {}
+            Ok(_) => tracing::info!(secret = name, "made a certificate"),
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// The parts of a Secret that hold a new certificate.
+fn issue(names: &[String], lifetime: Duration) -> Result<Value> {
+    let now = SystemTime::now();
+    let key = rcgen::KeyPair::generate().cannot("make a key")?;
+    let mut params = rcgen::CertificateParams::new(names).cannot("make a certificate")?;
+    // Backdated, in case the API server's clock is behind.
+    (params.not_before, params.not_after) =
+        ((now - Duration::from_secs(3600)).into(), (now + lifetime).into());
+    params
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, format!("podloom {}", Timestamp::now()));
+    params.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ServerAuth];
+    let certificate = params.self_signed(&key).cannot("sign the certificate")?;
+    let expires = Timestamp::try_from(now + lifetime).cannot("tell the time")?;
+    Ok(json!({
+        "metadata": {"annotations": {ISSUED: Timestamp::now().to_string(), EXPIRES: expires.to_string(), NAMES: names.join(",")}},
+        "data": {"tls.crt": BASE64_STANDARD.encode(certificate.pem()), "tls.key": BASE64_STANDARD.encode(key.serialize_pem())},
+    }))
+}

@@ -1,0 +1,69 @@
+//! Brings one workload to a policy.
+
+use kube::api::{ApiResource, Patch};
+use serde_json::{Value, json};
+
+use super::survey::advance;
+use crate::chain::{Setting, Workload};
+use crate::cluster::{self, ApiError, FIELD_MANAGER};
+use crate::operator::state::Live;
+use crate::operator::webhook::nudge_manager;
+use crate::policy::{Policy, PolicySet};
+
+/// Sends an empty patch, and the webhook makes the edit. An edit made at admission gains no owner, so the
+/// user's next server-side apply meets no conflict.
+pub async fn through_webhook(
+    live: &Live,
+    resource: &ApiResource,
+    object: &Value,
+    policy: &Policy,
+) -> Result<Value, ApiError> {
+    let own = Workload::of(object);
+    let (api, params) =
+        (live.cluster.api(resource, own.namespace()), cluster::manager(&nudge_manager(policy)));
+    Ok(cluster::call(api.patch(own.name(), &params, &Patch::Merge(json!({})))).await?.value)
+}
+
+/// Patches the workload, then gives up the ownership that this took.
+pub async fn directly(
+    live: &Live,
+    resource: &ApiResource,
+    object: &Value,
+    (policies, policy): (&PolicySet, &Policy),
+    setting: &Setting,
+) -> Result<Value, ApiError> {
+    let own = Workload::of(object);
+    let (api, params) =
+        (live.cluster.api(resource, own.namespace()), cluster::manager(FIELD_MANAGER));
+    let stored = cluster::call(api.get(own.name())).await?.value;
+    let refused = |message| ApiError { code: 400, message };
+    let patch = tokio::task::block_in_place(|| {
+        let decision = advance(policies, policy, &stored, setting, false).map_err(refused)?;
+        decision.stop().map_or(Ok(()), |stop| Err(refused(stop.problem().message)))?;
+        Ok(cluster::guarded_patch(&stored, &decision.object))
+    })?;
+    let mut written =
+        cluster::call(api.patch(own.name(), &params, &Patch::<()>::Json(patch))).await?.value;
+
+    // The workload's own controller is writing its status by now, so this may take a few tries.
+    for _ in 0..20 {
+        let managers = written["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
+        let is_ours =
+            |entry: &Value| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Update";
+        if !managers.iter().any(is_ours) {
+            break;
+        }
+        let others: Vec<_> = managers.into_iter().filter(|entry| !is_ours(entry)).collect();
+        // An empty list would be ignored; one empty entry clears it.
+        let others = if others.is_empty() { json!([{}]) } else { others.into() };
+        written = match live
+            .cluster
+            .amend(resource, &written, json!({"metadata": {"managedFields": others}}))
+            .await
+        {
+            Err(ApiError { code: 409, .. }) => cluster::call(api.get(own.name())).await?.value,
+            other => other?,
+        };
+    }
+    Ok(written)
+}

@@ -1,0 +1,170 @@
+//! Writes a policy's status, and Events.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder};
+use serde_json::{Value, json};
+
+use crate::chain::Workload;
+use crate::cluster::{self, resources};
+use crate::operator::loader::Load;
+use crate::operator::now;
+use crate::operator::state::{Live, Shared};
+use crate::policy::status::{Condition, Status};
+use crate::sandbox::World;
+use crate::text::{clip, printable};
+
+/// How many workloads or nodes a status names.
+pub const MAX_LISTED: usize = 50;
+
+pub struct Reporter<'a> {
+    live: &'a Live,
+    world: World,
+    recorder: Recorder,
+    /// For each policy, the version that our last write replaced, while the cache may still show it.
+    replaced: HashMap<String, Value>,
+}
+
+pub fn one_line(text: &str) -> String {
+    clip(&printable(text), 900).into_owned()
+}
+
+/// Sets a condition, keeping its time if its status is as it was. `trouble` is a reason and a message.
+pub fn set_condition(
+    status: &mut Status,
+    old: &Status,
+    kind: &str,
+    is_true: bool,
+    (reason, message): (&str, &str),
+) {
+    let value = if is_true { "True" } else { "False" };
+    let same = old.conditions.iter().find(|own| own.r#type == kind && own.status == value);
+    status.conditions.push(Condition {
+        r#type: kind.to_owned(),
+        status: value.to_owned(),
+        reason: reason.to_owned(),
+        message: one_line(message),
+        observed_generation: status.observed_generation,
+        last_transition_time: same.map_or_else(now, |own| own.last_transition_time.clone()),
+    });
+}
+
+/// The part of a status that both kinds of policy have.
+pub fn base_status(document: &Value, old: &Status, load: &Load) -> Status {
+    let active_since = match old.active_since.as_str() {
+        "" if load.generation == 1 => {
+            document["metadata"]["creationTimestamp"].as_str().unwrap_or("").to_owned()
+        }
+        since if old.observed_generation == load.generation => since.to_owned(),
+        _ => now(),
+    };
+    let mut status = Status {
+        observed_generation: load.generation,
+        plugins: load.plugins.clone(),
+        active_since,
+        ..Default::default()
+    };
+    let (reason, message) =
+        load.trouble.as_ref().map_or(("Loaded", ""), |(reason, message)| (reason, message));
+    set_condition(&mut status, old, "Ready", load.trouble.is_none(), (reason, message));
+    status
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(live: &'a Live, world: World) -> Self {
+        Self {
+            live,
+            world,
+            recorder: Recorder::new(live.cluster.client.clone(), "podloom".into()),
+            replaced: HashMap::new(),
+        }
+    }
+
+    /// The policies that can be worked on: the loader has seen them, and the cache has our last write.
+    pub fn due(&mut self, shared: &Shared) -> Vec<(Arc<Value>, Load)> {
+        let (documents, loads) = (shared.documents(self.world).read(), shared.loads.read());
+        self.replaced.retain(|name, version| {
+            documents.get(name).is_some_and(|own| own["metadata"]["resourceVersion"] == *version)
+        });
+        let due = documents
+            .iter()
+            .filter(|(name, _)| !self.replaced.contains_key(*name))
+            .filter_map(|(name, document)| {
+                let (load, metadata) =
+                    (loads.get(&(self.world.policy_kind(), name.clone()))?, &document["metadata"]);
+                (metadata["uid"] == load.uid && metadata["generation"] == load.generation)
+                    .then(|| (document.clone(), load.clone()))
+            });
+        due.collect()
+    }
+
+    /// Patches a policy unless it has changed meanwhile, and says whether that worked.
+    pub async fn amend(&mut self, document: &Value, patch: Value) -> bool {
+        let (name, version) =
+            (Workload::of(document).name(), &document["metadata"]["resourceVersion"]);
+        match self.live.cluster.amend(&resources::policies(self.world), document, patch).await {
+            Ok(written) if written["metadata"]["resourceVersion"] == *version => {}
+            Ok(_) => drop(self.replaced.insert(name.to_owned(), version.clone())),
+            Err(error) => {
+                if !matches!(error.code, 404 | 409) {
+                    tracing::warn!(policy = name, %error, "cannot write to a policy");
+                }
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Stores a status that differs from the old one, with an Event for each new trouble. True when the
+    /// stored status is now this one.
+    pub async fn publish(&mut self, document: &Value, old: &Status, new: &Status) -> bool {
+        if old == new {
+            return true;
+        } else if !self.amend(document, json!({"status": new})).await {
+            return false;
+        }
+        for own in &new.conditions {
+            let is_trouble =
+                (own.r#type == "Ready") != (own.status == "True") && own.reason != "Loading";
+            if is_trouble
+                && !old
+                    .conditions
+                    .iter()
+                    .any(|earlier| earlier.r#type == own.r#type && earlier.reason == own.reason)
+            {
+                self.event(document, EventType::Warning, &own.reason, &own.message).await;
+            }
+        }
+        for warning in new.warnings.iter().filter(|own| !old.warnings.contains(own)) {
+            self.event(document, EventType::Warning, "PluginWarning", warning).await;
+        }
+        true
+    }
+
+    pub async fn event(&self, about: &Value, type_: EventType, reason: &str, note: &str) {
+        let own = Workload::of(about);
+        let reference = ObjectReference {
+            api_version: Some(own.api_version.to_owned()),
+            kind: Some(own.kind.to_owned()),
+            name: Some(own.name().to_owned()),
+            namespace: own.namespace().map(str::to_owned),
+            uid: about["metadata"]["uid"].as_str().map(str::to_owned),
+            ..Default::default()
+        };
+        tracing::info!(object = own.to_string(), reason, note, "event");
+        // The recorder folds events with the same action into a series and keeps the first note.
+        let action = format!("{reason}-{}", &crate::text::sha256(note.as_bytes())[..8]);
+        let event = Event {
+            type_,
+            reason: reason.to_owned(),
+            note: Some(one_line(note)),
+            action,
+            secondary: None,
+        };
+        if let Err(error) = cluster::call(self.recorder.publish(&event, &reference)).await {
+            tracing::warn!(%error, "cannot write an Event");
+        }
+    }
+}

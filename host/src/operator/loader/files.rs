@@ -1,0 +1,72 @@
+//! Policy documents from files, for `serve -p`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::disk::Stamp;
+use crate::manifest::Source;
+use crate::operator::state::Shared;
+use crate::policy;
+use crate::problem::{Problem, Result};
+use crate::sandbox::World;
+
+#[derive(Default)]
+pub struct PolicyFiles {
+    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    generation: i64,
+}
+
+impl PolicyFiles {
+    /// Reads the files if any has changed. While one cannot be read, the documents stay as they were.
+    pub fn refresh(&mut self, shared: &Shared) {
+        let files = Source::files(&shared.args.policies).unwrap_or_default();
+        let stamps: Vec<_> =
+            files.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect();
+        if stamps == self.stamps {
+            return;
+        }
+        (self.stamps, self.generation) = (stamps, self.generation + 1);
+        match self.read(&shared.args.policies) {
+            Ok(documents) => [World::Pod, World::Node].into_iter().for_each(|world| {
+                let own = documents.iter().filter(|own| own["kind"] == world.policy_kind());
+                let by_name = own.map(|own| {
+                    (own["metadata"]["name"].as_str().unwrap_or("").to_owned(), own.clone())
+                });
+                shared
+                    .documents(world)
+                    .replace_all(by_name.collect::<BTreeMap<_, _>>(), &shared.bell);
+            }),
+            Err(problem) => {
+                shared.metrics.load_failure("");
+                tracing::warn!(cause = %problem, "cannot read the policy files; the last good versions still serve");
+            }
+        }
+    }
+
+    fn read(&self, paths: &[PathBuf]) -> Result<Vec<Arc<Value>>> {
+        let mut documents = Vec::new();
+        for source in Source::open_all(paths)? {
+            let before = documents.len();
+            source.each_document(|document| {
+                document.refuse_duplicates()?;
+                for located in document.objects()? {
+                    let mut object = located.to_object();
+                    policy::outline(&object, &mut Vec::new()).map_err(|flaw| flaw.into_problem().at(&source.name))?;
+                    let name = object["metadata"]["name"].clone();
+                    object["metadata"] = serde_json::json!({"name": name, "uid": name, "generation": self.generation});
+                    object["status"] = Value::Null;
+                    documents.push(Arc::new(object));
+                }
+                Ok(())
+            })?;
+            // A file that is being rewritten is empty for a moment.
+            if documents.len() == before {
+                return Err(Problem::input("there is no policy in this file").at(&source.name));
+            }
+        }
+        Ok(documents)
+    }
+}

@@ -1,0 +1,181 @@
+//! The Prometheus metrics. Their names and labels are part of podloom's interface.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::state::Shared;
+use crate::chain::Outcome;
+use crate::policy::status::Status;
+use crate::sandbox::World;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    reviews: Family<[(&'static str, &'static str); 1], Counter>,
+    review_seconds: Histogram,
+    calls: Family<Labels<3>, Counter>,
+    call_seconds: Timings<2>,
+    load_failures: Family<Labels<1>, Counter>,
+    rollout_steps: Family<Labels<1>, Counter>,
+    ready: Family<Labels<2>, Gauge>,
+    workloads: Family<Labels<2>, Gauge>,
+    halted: Family<Labels<1>, Gauge>,
+    gated: Family<Labels<1>, Gauge>,
+    leader: Gauge,
+    pub certificate_expiry: Gauge,
+}
+
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(0.000_025, 4.0, 9))
+}
+
+/// The encoder does not escape, and these values are users' text.
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels<N> {
+    let tame = |c: char| if c.is_control() || c == '"' || c == '\\' { '_' } else { c };
+    pairs.map(|(name, value)| (name, value.chars().take(256).map(tame).collect()))
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("podloom");
+        macro_rules! registered {
+            ($name:literal, $help:literal, $metric:expr) => {{
+                let metric = $metric;
+                registry.register($name, $help, Clone::clone(&metric));
+                metric
+            }};
+        }
+        Self {
+            reviews: registered!("reviews", "Admission reviews, by outcome", Family::default()),
+            review_seconds: registered!(
+                "review_duration_seconds",
+                "Time to answer a review",
+                seconds()
+            ),
+            calls: registered!("plugin_calls", "Plugin calls at admission", Family::default()),
+            call_seconds: registered!(
+                "plugin_call_duration_seconds",
+                "Time of one plugin call",
+                Timings::new_with_constructor(seconds)
+            ),
+            load_failures: registered!(
+                "policy_load_failures",
+                "Failures to load a policy or its plugins",
+                Family::default()
+            ),
+            rollout_steps: registered!(
+                "rollout_steps",
+                "Workloads that the controller edited",
+                Family::default()
+            ),
+            ready: registered!(
+                "policy_ready",
+                "Whether a policy's latest version is loaded",
+                Family::default()
+            ),
+            workloads: registered!(
+                "policy_workloads",
+                "A policy's workloads by state, on the leader",
+                Family::default()
+            ),
+            halted: registered!(
+                "policy_halted",
+                "Whether a policy's rollout is halted, on the leader",
+                Family::default()
+            ),
+            gated: registered!(
+                "gated_nodes",
+                "Nodes that a policy keeps gated, on the leader",
+                Family::default()
+            ),
+            leader: registered!(
+                "leader",
+                "Whether this replica runs the controller",
+                Gauge::default()
+            ),
+            certificate_expiry: registered!(
+                "certificate_expiry_timestamp_seconds",
+                "When podloom's own certificate expires",
+                Gauge::default()
+            ),
+            registry,
+        }
+    }
+
+    pub fn review(&self, outcome: &'static str, elapsed: Duration) {
+        self.reviews.get_or_create(&[("outcome", outcome)]).inc();
+        self.review_seconds.observe(elapsed.as_secs_f64());
+    }
+
+    pub fn calls(&self, outcome: &Outcome) {
+        for step in &outcome.steps {
+            let [policy, plugin, outcome] = labels([
+                ("policy", &step.policy.name),
+                ("plugin", step.plugin),
+                ("outcome", step.label()),
+            ]);
+            let mutator = [policy, plugin];
+            self.call_seconds.get_or_create(&mutator).observe(step.elapsed.as_secs_f64());
+            let [policy, plugin] = mutator;
+            self.calls.get_or_create(&[policy, plugin, outcome]).inc();
+        }
+    }
+
+    pub fn load_failure(&self, policy: &str) {
+        self.load_failures.get_or_create(&labels([("policy", policy)])).inc();
+    }
+
+    pub fn rollout_step(&self, policy: &str) {
+        self.rollout_steps.get_or_create(&labels([("policy", policy)])).inc();
+    }
+
+    /// Gauges are set from the present state at each scrape, so a deleted policy leaves none behind.
+    pub fn render(&self, shared: &Shared) -> String {
+        static SCRAPE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _one_at_a_time = SCRAPE.lock();
+        let leads = shared.leads.load(SeqCst);
+        self.leader.set(leads.into());
+        [&self.ready, &self.workloads].into_iter().for_each(Family::clear);
+        [&self.halted, &self.gated].into_iter().for_each(Family::clear);
+        for ((kind, name), load) in shared.loads.read().iter() {
+            self.ready
+                .get_or_create(&labels([("kind", kind), ("policy", name)]))
+                .set(load.trouble.is_none().into());
+        }
+        for world in
+            [World::Pod, World::Node].into_iter().filter(|_| leads && shared.live.is_some())
+        {
+            for (name, document) in shared.documents(world).read().iter() {
+                let (status, policy) = (Status::of(document), labels([("policy", name)]));
+                if world == World::Node {
+                    self.gated.get_or_create(&policy).set(status.gated as i64);
+                    continue;
+                }
+                self.halted.get_or_create(&policy).set(status.is_halted().into());
+                let counts = [
+                    ("matched", status.matched),
+                    ("up_to_date", status.up_to_date),
+                    ("pending", status.pending),
+                    ("failed", status.failed),
+                    ("in_flight", status.in_flight.len()),
+                ];
+                for (state, count) in counts {
+                    self.workloads
+                        .get_or_create(&labels([("policy", name), ("state", state)]))
+                        .set(count as i64);
+                }
+            }
+        }
+        let mut text = String::new();
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

@@ -1,0 +1,138 @@
+//! The webhook configurations.
+//!
+//! The chart makes them, and podloom writes only their `clientConfig`, so it never fights Helm or a cloud
+//! provider over rules and selectors. With `--webhook-url` and no chart, it makes them once itself.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::api::{ApiResource, Patch};
+use serde_json::{Value, json};
+
+use super::state::{Live, Shared};
+use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
+use crate::policy::{self, kinds};
+use crate::problem::{Problem, Result};
+use crate::sandbox::World;
+
+const PEM_END: &str = "-----END CERTIFICATE-----";
+/// Beside the newest; more are left over only from renewals that were cut short.
+const MAX_OLD_CERTIFICATES: usize = 3;
+
+fn webhook(name: &str, failure_policy: &str, rules: Value) -> Value {
+    json!({
+        "name": format!("{name}.{}", policy::GROUP),
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": failure_policy,
+        "timeoutSeconds": 10,
+        "rules": rules,
+    })
+}
+
+fn rule(group: &str, version: &str, resources: &[&str], operations: &[&str]) -> Value {
+    json!({"apiGroups": [group], "apiVersions": [version], "resources": resources, "operations": operations})
+}
+
+/// The webhooks as the chart has them by default.
+fn defaults(live: &Live, mutating: bool) -> Vec<Value> {
+    const WRITES: &[&str] = &["CREATE", "UPDATE"];
+    if !mutating {
+        let plurals = [World::Pod, World::Node].map(World::policy_plural);
+        return vec![webhook(
+            "policies",
+            "Ignore",
+            json!([rule(policy::GROUP, policy::VERSION, &plurals, WRITES)]),
+        )];
+    }
+    let templates = ["", "apps", "batch"].map(|group| {
+        let own = kinds::BUILT_IN.iter().filter(|own| own.group == group && own.kind != "Pod");
+        rule(group, "v1", &own.map(|own| own.plural).collect::<Vec<_>>(), WRITES)
+    });
+    let rules = [rule("", "v1", &["pods"], &["CREATE"])].into_iter().chain(templates);
+    let mut workloads = webhook("workloads", "Fail", rules.collect());
+    let outside =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": live.excluded});
+    (workloads["namespaceSelector"], workloads["reinvocationPolicy"]) =
+        (json!({"matchExpressions": [outside]}), "IfNeeded".into());
+    let mut nodes = webhook("nodes", "Ignore", json!([rule("", "v1", &["nodes"], &["CREATE"])]));
+    nodes["timeoutSeconds"] = 3.into();
+    vec![workloads, nodes]
+}
+
+/// `newest`, then with `keep_others` the certificates that were trusted before.
+fn merged_bundle(existing: &Value, newest: &str, keep_others: bool) -> String {
+    let existing = BASE64_STANDARD.decode(existing.as_str().unwrap_or("")).unwrap_or_default();
+    let existing = String::from_utf8_lossy(&existing);
+    // Left as it is while it serves, so that replicas which differ for a moment do not take turns.
+    if keep_others && existing.contains(newest.trim()) {
+        return BASE64_STANDARD.encode(&*existing);
+    }
+    let others = existing
+        .split_inclusive(PEM_END)
+        .map(str::trim)
+        .filter(|own| keep_others && own.ends_with(PEM_END));
+    let all = [newest.trim()]
+        .into_iter()
+        .chain(others.filter(|own| !newest.contains(own)).take(MAX_OLD_CERTIFICATES));
+    BASE64_STANDARD.encode(all.flat_map(|own| [own, "\n"]).collect::<String>())
+}
+
+/// Makes the API server trust `certificate`.
+pub async fn publish(
+    shared: &Shared,
+    live: &Live,
+    certificate: &str,
+    keep_others: bool,
+) -> Result<()> {
+    for (resource, route) in
+        [(resources::mutating_webhooks(), "mutate"), (resources::validating_webhooks(), "validate")]
+    {
+        let url = shared.args.webhook_url.as_ref().map(|url| {
+            format!("{}/{route}", url.to_string().trim_end_matches('/').trim_end_matches("/mutate"))
+        });
+        let client_config = |old: &Value| {
+            let mut new = url.as_ref().map_or_else(|| old.clone(), |url| json!({"url": url}));
+            new["caBundle"] = merged_bundle(&old["caBundle"], certificate, keep_others).into();
+            new
+        };
+        let name = &shared.args.name;
+        let explain = |error: ApiError| {
+            error.explain(format_args!("keep the {} {name} current", resource.kind))
+        };
+        let found = live.cluster.get(&resource, None, name).await.map_err(explain)?;
+        let written = match found {
+            Some(found) => update(live, &resource, &found, client_config).await,
+            None if url.is_some() => {
+                let mut webhooks = defaults(live, route == "mutate");
+                webhooks
+                    .iter_mut()
+                    .for_each(|own| own["clientConfig"] = client_config(&Value::Null));
+                let object = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": name}, "webhooks": webhooks});
+                live.cluster.create(&resource, object, false).await.map(drop)
+            }
+            None => {
+                let problem = Problem::input(format!("there is no {} {name}", resource.kind));
+                return Err(problem.hint("install the chart, or give --webhook-url"));
+            }
+        };
+        written.map_err(explain)?;
+    }
+    Ok(())
+}
+
+async fn update(
+    live: &Live,
+    resource: &ApiResource,
+    found: &Value,
+    client_config: impl Fn(&Value) -> Value,
+) -> Result<(), ApiError> {
+    let mut wanted = found.clone();
+    for webhook in wanted.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        webhook["clientConfig"] = client_config(&webhook["clientConfig"]);
+    }
+    if wanted == *found {
+        return Ok(());
+    }
+    let (api, name) = (live.cluster.api(resource, None), crate::chain::Workload::of(found).name());
+    let patch = Patch::<()>::Json(cluster::guarded_patch(found, &wanted));
+    cluster::call(api.patch(name, &cluster::manager(FIELD_MANAGER), &patch)).await.map(drop)
+}

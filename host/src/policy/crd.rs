@@ -1,0 +1,122 @@
+//! The CustomResourceDefinitions and the schema for editors, both made from the Rust types.
+
+use serde_json::{Value, json};
+
+use super::status::Status;
+use super::{API_VERSION, GROUP, VERSION, schema};
+use crate::sandbox::{Description, World};
+
+/// Rewrites a JSON Schema as the structural schema that a CRD takes.
+///
+/// With `keep_unknown`, the API server stores unknown keys instead of dropping them. Dropped, a
+/// misspelt `match` would silently match every workload; kept, podloom refuses it.
+fn structural(schema: &mut Value, keep_unknown: bool) {
+    let Some(own) = schema.as_object_mut() else { return };
+    own.retain(|key, value| {
+        !(matches!(key.as_str(), "default" | "format" | "title")
+            || (key == "additionalProperties" && value.is_boolean()))
+    });
+    if let Some(first) = own.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+        own.insert("type".into(), first);
+    }
+    if keep_unknown
+        && own.get("type").is_some_and(|t| t == "object")
+        && !own.contains_key("additionalProperties")
+    {
+        own.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+    }
+    for (key, inner) in own {
+        match (key.as_str(), inner) {
+            ("properties", Value::Object(all)) => {
+                all.values_mut().for_each(|one| structural(one, keep_unknown))
+            }
+            ("items" | "additionalProperties", inner) => structural(inner, keep_unknown),
+            _ => {}
+        }
+    }
+}
+
+pub fn definition(world: World) -> Value {
+    let (mut spec, mut status) = (schema::of_spec(world), schema::of::<Status>());
+    structural(&mut spec, true);
+    structural(&mut status, false);
+    let column =
+        |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
+    let condition =
+        |kind: &str, field: &str| format!(".status.conditions[?(@.type==\"{kind}\")].{field}");
+    let mut columns = vec![
+        column("Ready", "string", &condition("Ready", "status")),
+        column("Reason", "string", &condition("Ready", "reason")),
+        column("Matched", "integer", ".status.matched"),
+    ];
+    columns.extend(match world {
+        World::Node => vec![
+            column("Gated", "integer", ".status.gated"),
+            column("Failed", "integer", ".status.failed"),
+        ],
+        World::Pod => vec![
+            column("Up-to-date", "integer", ".status.upToDate"),
+            column("Pending", "integer", ".status.pending"),
+            column("Failed", "integer", ".status.failed"),
+            column("Halted", "string", &condition("Halted", "status")),
+        ],
+    });
+    columns.push(column("Age", "date", ".metadata.creationTimestamp"));
+    let (kind, plural) = (world.policy_kind(), world.policy_plural());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{GROUP}")},
+        "spec": {
+            "group": GROUP,
+            "scope": "Cluster",
+            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "categories": ["podloom"]},
+            "versions": [{
+                "name": VERSION,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": columns,
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "required": ["spec"],
+                    "properties": {"spec": spec, "status": status},
+                }},
+            }],
+        },
+    })
+}
+
+/// One schema for both kinds, which also knows the settings of these plugins.
+pub fn editor_schema(plugins: &[(String, World, Description)]) -> Value {
+    let when = |key: &str, is: &str, then: Value| json!({"if": {"required": [key], "properties": {key: {"const": is}}}, "then": {"properties": then}});
+    let for_world = |world: World| {
+        let own = plugins.iter().filter(|(_, own, _)| *own == world);
+        let mut spec = schema::of_spec(world);
+        let mutator = &mut spec["properties"]["mutators"]["items"];
+        mutator["properties"]["plugin"]["examples"] =
+            own.clone().map(|(name, ..)| name.as_str()).collect();
+        let settings = own.map(|(name, _, description)| {
+            let mut config = description.settings_schema.clone();
+            config.as_object_mut().map(|own| own.shift_remove("$schema"));
+            when("plugin", name, json!({"config": config}))
+        });
+        mutator["allOf"] = settings.collect();
+        when("kind", world.policy_kind(), json!({"spec": spec}))
+    };
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "podloom policy",
+        "type": "object",
+        "required": ["apiVersion", "kind", "metadata", "spec"],
+        "additionalProperties": false,
+        "properties": {
+            "apiVersion": {"const": API_VERSION},
+            "kind": {"enum": [World::Pod.policy_kind(), World::Node.policy_kind()]},
+            "metadata": {"type": "object", "required": ["name"]},
+            "spec": {"type": "object"},
+            "status": {"type": "object"},
+        },
+        "allOf": [for_world(World::Pod), for_world(World::Node)],
+    })
+}

@@ -1,0 +1,131 @@
+//! The kinds of object that hold pod templates, and where.
+
+use serde_json::Value;
+
+use crate::model::edit::{Path, Step};
+
+pub struct Kind {
+    pub group: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub template: &'static [&'static str],
+}
+
+const fn kind(group: &'static str, kind: &'static str, plural: &'static str) -> Kind {
+    Kind { group, kind, plural, template: &["spec", "template"] }
+}
+
+/// Kubernetes' own kinds, all at version v1. kube-controller-manager makes their Pods.
+pub const BUILT_IN: &[Kind] = &[
+    Kind { template: &[], ..kind("", "Pod", "pods") },
+    Kind { template: &["template"], ..kind("", "PodTemplate", "podtemplates") },
+    kind("", "ReplicationController", "replicationcontrollers"),
+    kind("apps", "Deployment", "deployments"),
+    kind("apps", "StatefulSet", "statefulsets"),
+    kind("apps", "DaemonSet", "daemonsets"),
+    kind("apps", "ReplicaSet", "replicasets"),
+    kind("batch", "Job", "jobs"),
+    Kind {
+        template: &["spec", "jobTemplate", "spec", "template"],
+        ..kind("batch", "CronJob", "cronjobs")
+    },
+];
+
+const WELL_KNOWN: &[Kind] = &[
+    kind("argoproj.io", "Rollout", "rollouts"),
+    kind("serving.knative.dev", "Service", "services"),
+];
+
+pub fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+pub fn built_in(api_version: &str, kind: &str) -> Option<&'static Kind> {
+    // Old manifests say `extensions/v1beta1`, or plain `v1`, for what is in `apps` now.
+    let group = group(api_version);
+    BUILT_IN
+        .iter()
+        .find(|own| own.kind == kind && (own.group == group || matches!(group, "" | "extensions")))
+}
+
+/// A kind that every policy knows.
+pub fn known(api_version: &str, kind: &str) -> Option<&'static Kind> {
+    built_in(api_version, kind)
+        .or_else(|| WELL_KNOWN.iter().find(|k| k.kind == kind && k.group == group(api_version)))
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().chain(WELL_KNOWN).map(|own| own.kind)
+}
+
+/// Keys joined by dots, of which each may end in `[*]` for every item of a list, or in `.*` for every
+/// value of a mapping.
+pub fn check_pattern(pattern: &str) -> Result<(), String> {
+    let is_step = |step: &str| {
+        let key = step.strip_suffix("[*]").unwrap_or(step);
+        step == "*"
+            || (!key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)))
+    };
+    if pattern.split('.').all(is_step) {
+        return Ok(());
+    }
+    Err(format!("`{pattern}` is not a path such as spec.template or spec.groups[*].template"))
+}
+
+/// The paths in `object` that a pattern stands for.
+pub fn expand(pattern: &str, object: &Value) -> Vec<Path> {
+    let mut paths = vec![Path::default()];
+    for step in pattern.split('.') {
+        let below = |path: Path| -> Vec<Path> {
+            if step == "*" {
+                let keys = path
+                    .get(object)
+                    .and_then(Value::as_object)
+                    .into_iter()
+                    .flat_map(|map| map.keys());
+                return keys.map(|key| path.clone().key(key.clone())).collect();
+            }
+            let Some(key) = step.strip_suffix("[*]") else {
+                return vec![path.key(step.to_owned())];
+            };
+            let list = path.key(key.to_owned());
+            let length = list.get(object).and_then(Value::as_array).map_or(0, Vec::len);
+            (0..length).map(|index| list.clone().then(Step::Index(index))).collect()
+        };
+        paths = paths.into_iter().flat_map(below).collect();
+    }
+    paths.retain(|path| path.get(object).is_some());
+    paths
+}
+
+/// Patterns for whatever looks like a pod template in an object of no known kind.
+pub fn lookalikes(object: &Value) -> Vec<String> {
+    fn search(value: &Value, pattern: &str, found: &mut Vec<String>) {
+        let is_template = value["spec"]["containers"]
+            .as_array()
+            .is_some_and(|list| list.iter().any(Value::is_object));
+        match value {
+            _ if is_template && !pattern.is_empty() => found.push(pattern[1..].to_owned()),
+            Value::Array(items) => {
+                items.iter().for_each(|item| search(item, &format!("{pattern}[*]"), found))
+            }
+            Value::Object(map) => {
+                let nested = map.iter().filter(|(key, item)| {
+                    *key != "status" && (item.is_object() || item.is_array())
+                });
+                nested.for_each(|(key, item)| search(item, &format!("{pattern}.{key}"), found));
+            }
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    search(object, "", &mut found);
+    found.sort();
+    found.dedup();
+    found
+}
+
+/// The group and kind of each custom workload that needs no entry in `spec.workloads`.
+pub fn well_known<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
+    WELL_KNOWN.iter().map(|own| (own.group, own.kind))
+}

@@ -1,0 +1,101 @@
+//! Policies: their documents, and the loaded form that holds compiled plugins.
+
+pub mod crd;
+pub mod kinds;
+mod load;
+mod matching;
+mod schema;
+pub mod spec;
+pub mod status;
+
+use std::sync::Arc;
+
+pub use load::{Flaw, build, load_files, load_object, outline};
+pub use matching::Mismatch;
+
+use crate::model::grant;
+use crate::sandbox::{CompiledPlugin, World};
+use spec::{Mode, OnError, Spec};
+
+pub const GROUP: &str = "podloom.dev";
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "podloom.dev/v1alpha1";
+
+impl World {
+    pub fn policy_kind(self) -> &'static str {
+        match self {
+            Self::Pod => "SchedulingPolicy",
+            Self::Node => "NodePolicy",
+        }
+    }
+
+    pub fn policy_plural(self) -> &'static str {
+        match self {
+            Self::Pod => "schedulingpolicies",
+            Self::Node => "nodepolicies",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Mutator {
+    /// As the policy names it.
+    pub name: String,
+    /// With the cause, when it did not load. It then fails whenever it is called.
+    pub plugin: Result<Arc<CompiledPlugin>, String>,
+    pub config: String,
+    pub grants: Arc<[String]>,
+    pub on_error: OnError,
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    pub name: String,
+    pub world: World,
+    pub spec: Spec,
+    pub mutators: Vec<Mutator>,
+    /// Changes with the spec and with any plugin's code, and is the same on every replica.
+    pub revision: String,
+    /// Being deleted: it matches nothing, and stays only so that its edits can be taken back.
+    pub retiring: bool,
+}
+
+impl Policy {
+    pub fn audits(&self) -> bool {
+        self.spec.mode == Mode::Audit
+    }
+
+    pub fn retired(mut self) -> Self {
+        self.retiring = true;
+        self.revision.push_str("-undo");
+        self
+    }
+}
+
+/// Policies in the order in which they run.
+#[derive(Clone, Default)]
+pub struct PolicySet(Vec<Arc<Policy>>);
+
+impl PolicySet {
+    pub fn new(policies: impl IntoIterator<Item = Arc<Policy>>) -> Self {
+        let mut policies: Vec<_> = policies.into_iter().collect();
+        policies.sort_by(|a, b| (a.spec.order, &a.name).cmp(&(b.spec.order, &b.name)));
+        Self(policies)
+    }
+
+    pub fn all(&self) -> &[Arc<Policy>] {
+        &self.0
+    }
+
+    pub fn of(&self, world: World) -> impl Iterator<Item = &Policy> + Clone {
+        self.0.iter().map(Arc::as_ref).filter(move |policy| policy.world == world)
+    }
+
+    /// Whether any mutator holds this grant.
+    pub fn grants(&self, wanted: &str) -> bool {
+        self.0
+            .iter()
+            .flat_map(|policy| &policy.mutators)
+            .any(|mutator| grant::covers(&mutator.grants, wanted))
+    }
+}

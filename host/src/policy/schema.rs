@@ -1,0 +1,50 @@
+//! JSON Schemas of the policy types, and the search for keys that a schema does not allow.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use super::load::Flaw;
+use super::spec::{NodeSpec, Spec};
+use crate::model::edit::{Path, Step};
+use crate::problem::Problem;
+use crate::sandbox::World;
+use crate::text::suggestion;
+
+pub fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07()
+        .with(|own| (own.inline_subschemas, own.meta_schema) = (true, None));
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+pub fn of_spec(world: World) -> Value {
+    match world {
+        World::Pod => of::<Spec>(),
+        World::Node => of::<NodeSpec>(),
+    }
+}
+
+/// Removes the keys that the schema does not allow, with a flaw for each. It also removes known keys
+/// that are null, so that `taints:` with nothing after it means what leaving it out does.
+pub fn prune(value: &mut Value, schema: &Value, path: &Path, flaws: &mut Vec<Flaw>) {
+    match value {
+        Value::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| {
+            prune(item, &schema["items"], &path.clone().then(Step::Index(index)), flaws);
+        }),
+        Value::Object(map) => map.retain(|key, item| {
+            let (path, known) = (path.clone().key(key.clone()), schema["properties"].get(key));
+            if known.is_none() && schema["additionalProperties"] == false {
+                let keys = schema["properties"].as_object().into_iter().flat_map(|own| own.keys());
+                let hint = suggestion(key, "keys here", keys.map(String::as_str));
+                flaws.push(Flaw {
+                    path,
+                    problem: Problem::input(format!("unknown key `{key}`")).hint(hint),
+                });
+                return false;
+            }
+            prune(item, known.unwrap_or(&schema["additionalProperties"]), &path, flaws);
+            known.is_none() || !item.is_null()
+        }),
+        _ => {}
+    }
+}

@@ -1,0 +1,166 @@
+//! What a policy document may say. Doc comments here become the descriptions in the CRDs.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::model::types::LabelSelector;
+
+/// Which workloads to edit, and with which plugins.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Spec {
+    /// Lower runs first; ties go by name. Default 100.
+    pub order: i32,
+    /// Enforce, the default, or Audit: report what would change, and change and deny nothing.
+    pub mode: Mode,
+    /// The workloads that the policy applies to. Absent means all.
+    pub r#match: Match,
+    /// Workloads to leave out of those.
+    pub exclude: Match,
+    /// Templates, the default, or Pods: the operator edits Pods and leaves templates as written.
+    pub target: Target,
+    /// The plugins, which run in this order.
+    pub mutators: Vec<MutatorSpec>,
+    /// Deny pods that set nodeName, which bypasses the scheduler and so all placement.
+    pub deny_node_name: bool,
+    /// What happens to workloads that are already running.
+    pub rollout: Rollout,
+    /// Custom kinds that hold pod templates.
+    pub workloads: Vec<CustomKind>,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        NodeSpec::default().into()
+    }
+}
+
+/// Which nodes to edit, and with which plugins.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct NodeSpec {
+    /// Lower runs first; ties go by name. Default 100.
+    order: i32,
+    /// Enforce, the default, or Audit: report what would change, and change nothing.
+    mode: Mode,
+    /// The nodes that the policy applies to. Absent means all.
+    r#match: NodeMatch,
+    /// Nodes to leave out of those.
+    exclude: NodeMatch,
+    /// The plugins, which run in this order.
+    mutators: Vec<MutatorSpec>,
+}
+
+impl Default for NodeSpec {
+    fn default() -> Self {
+        let (r#match, exclude) = Default::default();
+        Self { order: 100, mode: Mode::Enforce, r#match, exclude, mutators: Vec::new() }
+    }
+}
+
+impl From<NodeSpec> for Spec {
+    fn from(own: NodeSpec) -> Self {
+        let widen = |nodes: NodeMatch| Match { selector: nodes.selector, ..Match::default() };
+        Self {
+            order: own.order,
+            mode: own.mode,
+            r#match: widen(own.r#match),
+            exclude: widen(own.exclude),
+            target: Target::Templates,
+            mutators: own.mutators,
+            deny_node_name: false,
+            rollout: Rollout::default(),
+            workloads: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    Enforce,
+    Audit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Target {
+    Templates,
+    Pods,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Match {
+    /// Workload kinds. A Pod counts as the kind of workload that made it.
+    pub kinds: Vec<String>,
+    /// Namespace names, in which * and ? are wildcards.
+    pub namespaces: Vec<String>,
+    /// Selects by the namespace's labels.
+    pub namespace_selector: Option<LabelSelector>,
+    /// Selects by the pod's labels.
+    pub selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct NodeMatch {
+    /// Selects by the node's labels.
+    selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MutatorSpec {
+    /// A bundled plugin, NAME for NAME.wasm in a plugin folder, or oci://HOST/REPOSITORY:TAG.
+    pub plugin: String,
+    /// The plugin's settings.
+    #[serde(default)]
+    pub config: Map<String, Value>,
+    /// Fail, the default, or Skip: warn and go on when the plugin fails. A denial is never skipped.
+    #[serde(default)]
+    pub on_error: OnError,
+    /// Narrows what the plugin declares to these grants.
+    pub grants: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OnError {
+    #[default]
+    Fail,
+    Skip,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rollout {
+    /// Never, the default: they change with their next template change. Paced: the controller edits them.
+    pub existing: Existing,
+    /// How many workloads may be rolling out at once. Default 1.
+    pub max_in_flight: u32,
+    /// How long one workload may take to become healthy before the rollout halts. Default 600.
+    pub timeout_seconds: u32,
+    /// Hold a workload that would fit no node. Turn it off for pools that scale from zero. Default true.
+    pub check_fit: bool,
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self { existing: Existing::Never, max_in_flight: 1, timeout_seconds: 600, check_fit: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Existing {
+    Never,
+    Paced,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CustomKind {
+    /// The API group, such as ray.io.
+    pub group: String,
+    pub kind: String,
+    /// Where its pod templates are, such as spec.workerGroupSpecs[*].template.
+    pub template_paths: Vec<String>,
+}

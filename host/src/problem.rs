@@ -1,0 +1,66 @@
+//! The error that a user sees: where, what, and what to do next.
+
+use std::fmt;
+
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// True for a denial, a failed plugin or a finding (exit 1), false for bad usage or input (exit 2).
+    pub refused: bool,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Problem {
+    pub fn input(message: impl Into<String>) -> Self {
+        Self { refused: false, message: message.into(), hint: None }
+    }
+
+    pub fn refusal(message: impl Into<String>) -> Self {
+        Self { refused: true, ..Self::input(message) }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Puts a place, such as `app.yaml:12`, before the message.
+    pub fn at(self, place: impl fmt::Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        if self.refused { 1 } else { 2 }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+/// An error with its causes, leaving out those that its text already holds.
+pub fn causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+pub trait Doing<T> {
+    /// Turns a library's error into "cannot `what`: causes".
+    fn cannot(self, what: impl fmt::Display) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Doing<T> for Result<T, E> {
+    fn cannot(self, what: impl fmt::Display) -> Result<T> {
+        self.map_err(|error| Problem::input(format!("cannot {what}: {}", causes(&error))))
+    }
+}
