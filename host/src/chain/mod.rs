@@ -69,7 +69,7 @@ impl<'p, 't> Chain<'p, 't> {
 
     /// Runs a policy if it matches, and if nothing has stopped the chain.
     pub fn run(&mut self, policy: &'p Policy) {
-        if self.outcome.stop.is_some() {
+        if self.outcome.stop.as_ref().is_some_and(|stop| !stop.is_interruption()) {
             return;
         }
         let (around, document) = (&self.template.around, self.draft.journal.document());
@@ -82,6 +82,10 @@ impl<'p, 't> Chain<'p, 't> {
             false => Err(Mismatch::NotDeclared),
         };
         match matched {
+            // Whoever repeats an interrupted chain is told all the policies that it will take.
+            _ if self.outcome.stop.is_some() => {
+                self.outcome.matched.extend(matched.ok().map(|()| policy))
+            }
             Err(Mismatch::Undecidable) => self.outcome.stop = Some(Stop::Undecidable(policy)),
             Err(why) => self.outcome.passed_over.push((policy, why)),
             Ok(()) if policy.audits() => {

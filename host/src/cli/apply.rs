@@ -45,9 +45,7 @@ pub fn run(args: &ApplyArgs, catalog: &Catalog) -> Result<(), Problems> {
     let (policies, sources) = (args.input.load_policies(catalog)?, args.input.sources()?);
     super::runtime()?.block_on(async {
         let cluster = Cluster::connect(&args.connection).await?;
-        cluster::call(cluster.client.apiserver_version())
-            .await
-            .map_err(|error| error.explain("reach the cluster"))?;
+
         let namespace = args
             .input
             .namespace

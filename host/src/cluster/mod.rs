@@ -2,6 +2,7 @@
 
 mod object;
 pub mod resources;
+mod self_signed;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -109,7 +110,16 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         // Callers decide what to repeat; a paced write must not be retried behind their backs.
         config.default_retry = false;
-        Ok(Self { client: Client::try_from(config).cannot("set up the cluster client")? })
+        let mut client = Client::try_from(config.clone()).cannot("set up the cluster client")?;
+        let mut greeting = call(client.apiserver_version()).await;
+        if greeting.as_ref().is_err_and(|error| error.message.contains(self_signed::REFUSAL)) {
+            client = self_signed::client(&config)?;
+            greeting = call(client.apiserver_version()).await;
+        }
+        greeting.map_err(|error| {
+            error.explain(format_args!("reach the cluster at {}", config.cluster_url))
+        })?;
+        Ok(Self { client })
     }
 
     /// In one namespace; with none, for all namespaces or for a cluster-scoped kind.

@@ -35,6 +35,8 @@ pub struct Node {
 pub enum Shape {
     #[default]
     Scalar,
+    /// A scalar that starts with `|` or `>`, and so takes in the blank and deeper lines after it.
+    BlockScalar,
     Alias(usize),
     Map {
         flow: bool,
@@ -131,6 +133,16 @@ impl Node {
         }
     }
 
+    pub fn ends_in_block_scalar(&self) -> bool {
+        match &self.shape {
+            Shape::Map { entries, .. } => {
+                entries.last().is_some_and(|last| last.value.ends_in_block_scalar())
+            }
+            Shape::List { items, .. } => items.last().is_some_and(Self::ends_in_block_scalar),
+            shape => matches!(shape, Shape::BlockScalar),
+        }
+    }
+
     /// Visits this node and all below it, keys included.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Node)) {
         visit(self);
@@ -140,7 +152,7 @@ impl Node {
                 entry.value.walk(visit);
             }),
             Shape::List { items, .. } => items.iter().for_each(|item| item.walk(visit)),
-            Shape::Scalar | Shape::Alias(_) => {}
+            Shape::Scalar | Shape::BlockScalar | Shape::Alias(_) => {}
         }
     }
 }

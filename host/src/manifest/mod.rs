@@ -189,8 +189,11 @@ impl<'a> Document<'a> {
             let hint = "write the pod spec in plain block style, or use `-o json`";
             return Err(explain(Misread::new(self.parsed.root.start, cause, hint)));
         }
-        if matches!(self.text, Cow::Owned(_)) && text.ends_with(self.source.line_break()) {
-            text.truncate(text.len() - self.source.line_break().len());
+        // A file that lacked its last line break goes on lacking it, unless that line is blank.
+        let unterminated =
+            text.strip_suffix(self.source.line_break()).filter(|rest| !rest.ends_with('\n'));
+        if let (Cow::Owned(_), Some(rest)) = (&self.text, unterminated) {
+            text.truncate(rest.len());
         }
         Ok(text)
     }

@@ -23,8 +23,9 @@ enum Slot {
 }
 
 /// An entry or item of a collection, and whether it stays.
-struct Member {
+struct Member<'n> {
     span: Range<usize>,
+    value: &'n Node,
     stays: bool,
 }
 
@@ -65,6 +66,34 @@ pub fn splice(text: &str, parsed: &Parsed, format: Format, new: &Value) -> Resul
     Ok(out)
 }
 
+/// The keys that a mapping has entries of its own for. Fails if one that changes has two sources, on
+/// which tools disagree.
+fn written_keys<'n>(
+    entries: &[Entry],
+    names: &[&'n String],
+    changes: impl Fn(&str) -> bool,
+) -> Result<HashSet<&'n str>, Misread> {
+    let mut written = HashSet::new();
+    for Entry { key, role, .. } in entries {
+        match role {
+            Role::Own(position) => {
+                let name = names[*position].as_str();
+                if !written.insert(name) && changes(name) {
+                    return Err(Misread::duplicate(key.start, name));
+                }
+            }
+            Role::Merge(offered) => {
+                if let Some(name) =
+                    offered.keys().find(|name| written.contains(name.as_str()) && changes(name))
+                {
+                    return Err(Misread::late_merge(key.start, name));
+                }
+            }
+        }
+    }
+    Ok(written)
+}
+
 impl Splicer<'_> {
     fn value(&mut self, node: &Node, slot: Slot, old: &Value, new: &Value) -> Result<(), Misread> {
         if old == new {
@@ -102,7 +131,7 @@ impl Splicer<'_> {
     ) -> Result<bool, Misread> {
         let names: Vec<&String> = old.keys().collect();
         let changes = |name: &str| old.get(name) != new.get(name);
-        let mut written: HashSet<&str> = HashSet::new();
+        let written = written_keys(entries, &names, changes)?;
         let mut members = Vec::new();
         let indent = entries.first().map_or(0, |first| self.indent_of(first.key.start));
         for entry in entries {
@@ -110,9 +139,7 @@ impl Splicer<'_> {
             match &entry.role {
                 Role::Own(position) => {
                     let name = names[*position];
-                    if !written.insert(name) && changes(name) {
-                        return Err(Misread::duplicate(entry.key.start, name));
-                    }
+
                     match new.get(name) {
                         Some(value) => {
                             let slot = if flow { Slot::Flow } else { Slot::Key(indent) };
@@ -122,11 +149,6 @@ impl Splicer<'_> {
                     }
                 }
                 Role::Merge(offered) => {
-                    if let Some(name) =
-                        offered.keys().find(|name| written.contains(name.as_str()) && changes(name))
-                    {
-                        return Err(Misread::late_merge(entry.key.start, name));
-                    }
                     // A merged key can be overridden by a later one, but only removed at its source.
                     if offered.keys().any(|name| !new.contains_key(name)) {
                         let mut rest = Map::clone(offered);
@@ -141,7 +163,11 @@ impl Splicer<'_> {
                 self.forget(&entry.key);
                 self.forget(&entry.value);
             }
-            members.push(Member { span: entry.key.start..entry.value.end, stays });
+            members.push(Member {
+                span: entry.key.start..entry.value.end,
+                value: &entry.value,
+                stays,
+            });
         }
         let added =
             new.iter().filter(|(name, _)| !written.contains(name.as_str()) && changes(name));
@@ -183,8 +209,11 @@ impl Splicer<'_> {
             } else {
                 self.forget(item);
             }
-            let start = if flow { item.start } else { item.lead.saturating_sub(1) };
-            members.push(Member { span: start..item.end, stays });
+            // A flow item starts with its tag or anchor, if it has one.
+            let opening =
+                self.text.get(item.lead..item.start).map_or(0, |gap| gap.trim_start().len());
+            let start = if flow { item.start - opening } else { item.lead.saturating_sub(1) };
+            members.push(Member { span: start..item.end, value: item, stays });
         }
         Ok(self.reshape(
             node,
@@ -211,14 +240,27 @@ impl Splicer<'_> {
         added: Additions,
     ) -> bool {
         let Some(last_kept) = members.iter().rposition(|member| member.stays) else { return false };
-        for (index, Member { span, .. }) in
-            members.iter().enumerate().filter(|(_, member)| !member.stays)
-        {
+        let mut kept_before = None;
+        for (index, Member { span, value, stays }) in members.iter().enumerate() {
+            if *stays {
+                kept_before = Some(value);
+                continue;
+            }
             let own_line =
                 self.text[line_start(self.text, span.start)..span.start].trim().is_empty();
-            let opens_item = members[..index].iter().all(|member| !member.stays)
+            let opens_item = kept_before.is_none()
                 && !self.text[line_start(self.text, node.start)..node.start].trim().is_empty();
-            let range = if !flow && own_line && !opens_item {
+            let range = if kept_before.is_some_and(|above| above.ends_in_block_scalar()) {
+                // Blank lines or deeper comments that were left behind would become part of that text.
+                let rest = self.text[self.after_block(span.end, indent)..]
+                    .trim_start_matches([' ', '\r', '\n']);
+                let end = if rest.is_empty() {
+                    self.text.len()
+                } else {
+                    line_start(self.text, self.text.len() - rest.len())
+                };
+                line_start(self.text, span.start)..end
+            } else if !flow && own_line && !opens_item {
                 line_start(self.text, span.start)..next_line(self.text, span.end)
             } else if index < last_kept {
                 span.start..members[index + 1].span.start

@@ -188,7 +188,9 @@ impl<'a> Reader<'a> {
         self.cursor = lead;
         let (value, anchor, shape) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                if matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }) {
+                let is_block =
+                    matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
+                if is_block {
                     (start, end) = (lead, self.end_of_block_scalar(lead, end, &value));
                 } else if matches!(style, ScalarStyle::Plain { implicit, .. } if implicit || value.is_empty())
                 {
@@ -196,7 +198,11 @@ impl<'a> Reader<'a> {
                     start = end;
                 }
                 let typed = typed(&value, style, tag.as_deref());
-                (typed.unwrap_or_else(|| value.into_owned().into()), anchor_id, Shape::Scalar)
+                (
+                    typed.unwrap_or_else(|| value.into_owned().into()),
+                    anchor_id,
+                    if is_block { Shape::BlockScalar } else { Shape::Scalar },
+                )
             }
             Event::Alias { anchor_id, .. } => {
                 (self.expand(anchor_id, start, depth)?, 0, Shape::Alias(anchor_id))

@@ -91,7 +91,7 @@ impl Health {
             .clone()
             .find(|own| own["type"] == "ReplicaFailure" && own["status"] == "True");
         let counts = format!(
-            "{updated} of {wanted} pods are updated, {available} available, {} old",
+            "it wants {wanted} and has {updated} updated and {} old, of which {available} available",
             present.saturating_sub(updated)
         );
         let detail = refusal.map_or(counts, text);

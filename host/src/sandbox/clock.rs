@@ -1,5 +1,5 @@
-//! The tick that deadlines are counted in. Counting ticks rather than reading a clock means that a
-//! throttled or suspended process does not blame its plugins.
+//! The tick that deadlines are counted in. A call counts only the ticks that find it running, so a busy,
+//! throttled or suspended host does not blame its plugins.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

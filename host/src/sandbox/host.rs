@@ -44,6 +44,8 @@ pub struct Call {
     pub subject: Subject,
     pub memory_cap: usize,
     pub memory_used: usize,
+    /// How many ticks it has been running for.
+    pub ticks: u64,
     pub output: Vec<u8>,
     /// WASI's monotonic clock, which only sleeping moves.
     pub nanos: u64,

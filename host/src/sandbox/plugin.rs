@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde_json::Value;
-use wasmtime::Store;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, Resource,
 };
+use wasmtime::{Store, UpdateDeadline};
 
 use super::clock::TICK;
 use super::host::{Call, Subject, nodes, pods, types};
@@ -29,6 +29,8 @@ const WIT_MINOR: u32 = 0;
 const TRANSFER_BYTES: usize = 1 << 20;
 /// `describe` and `validate` are off the request path, and the first call pays for cold pages.
 const LOADING_DEADLINE: Duration = Duration::from_secs(2);
+/// A call that sees more ticks than this is slow, and not just unlucky in its timing.
+const BRIEF_TICKS: u64 = 2;
 /// How many quick calls a plugin must make after a slow one before brief calls try it again.
 const PROBATION: u32 = 200;
 
@@ -216,8 +218,17 @@ impl CompiledPlugin {
         let mut store = Store::new(engine, call);
         store.limiter(|call| call);
         store.set_hostcall_fuel(TRANSFER_BYTES.max(4 * limits.caps.string_bytes));
+        store.set_epoch_deadline(1);
         // The first tick may come at once, so it does not count.
-        store.set_epoch_deadline(deadline.as_micros().div_ceil(TICK.as_micros()) as u64 + 1);
+        let allowed = deadline.as_micros().div_ceil(TICK.as_micros()) as u64 + 1;
+        store.epoch_deadline_callback(move |mut store| {
+            store.data_mut().ticks += 1;
+            Ok(if store.data().ticks < allowed {
+                UpdateDeadline::Continue(1)
+            } else {
+                UpdateDeadline::Interrupt
+            })
+        });
         let result = self.linked.instantiate(&mut store).and_then(|instance| {
             instance
                 .get_typed_func::<Params, (Return,)>(&mut store, export)?
@@ -225,6 +236,12 @@ impl CompiledPlugin {
         });
         let call = store.into_data();
         *subject = call.subject;
+        if export == &self.mutate && (call.ticks > BRIEF_TICKS || self.probation.load(Relaxed) > 0)
+        {
+            self.probation.update(Relaxed, Relaxed, |left| {
+                if call.ticks > BRIEF_TICKS { PROBATION } else { left.saturating_sub(1) }
+            });
+        }
         if !call.output.is_empty() {
             let output = String::from_utf8_lossy(&call.output);
             tracing::debug!(plugin = ?self.description.name, ?output, "a plugin printed");
@@ -328,15 +345,8 @@ impl CompiledPlugin {
             Pace::Brief if self.probation.load(Relaxed) == 0 => TICK,
             Pace::Brief => return Err(Failure::Interrupted),
         };
-        let started = Instant::now();
         let verdict =
             self.call(&self.mutate, subject, (Resource::<R>::new_borrow(0), config), deadline);
-        if pace == Pace::Full {
-            let slow = started.elapsed() > TICK;
-            self.probation.update(Relaxed, Relaxed, |left| {
-                if slow { PROBATION } else { left.saturating_sub(1) }
-            });
-        }
         match verdict {
             Ok(types::Verdict::Done) => Ok(()),
             Ok(types::Verdict::Denied(message)) => Err(Failure::Denied(self.bounded(&message))),

@@ -46,6 +46,11 @@ impl From<OciError> for Miss {
         match &error {
             OciError::DigestError(_) => mismatch(&text).into(),
             OciError::IoError(_) if text.contains("digest") => mismatch(&text).into(),
+            OciError::RequestError(_) if text.contains("CaUsedAsEndEntity") => problem
+                .hint(
+                    "the registry presents a CA as its own certificate; issue it one that is no CA",
+                )
+                .into(),
             OciError::RequestError(_) if text.contains("certificate") => {
                 problem.hint("give the registry's CA with --registry-ca").into()
             }
@@ -55,7 +60,9 @@ impl From<OciError> for Miss {
                 let hint = "check that the registry is up; one without TLS needs --plain-http HOST";
                 Self { unreachable: true, ..problem.hint(hint).into() }
             }
-            OciError::UnauthorizedError { .. } | OciError::AuthenticationFailure(_) => problem
+            OciError::UnauthorizedError { .. }
+            | OciError::AuthenticationFailure(_)
+            | OciError::ServerError { code: 401 | 403, .. } => problem
                 .hint("log in with `docker login`, or point DOCKER_CONFIG at the credentials")
                 .into(),
             _ => {

@@ -125,8 +125,7 @@ impl Snapshot {
 
     async fn read_cluster(&mut self, args: &PlanArgs, given: &PolicySet) -> Result<()> {
         let cluster = Cluster::connect(&args.connection).await.map_err(|problem| {
-            problem
-                .hint("give a kubeconfig, or --context files that hold the nodes and the workloads")
+            problem.hint("give a working kubeconfig, or --context files that hold the nodes and the workloads")
         })?;
         let unlisted = |plural: &str, error: ApiError| error.explain(format_args!("list {plural}"));
         let add_node = |node: Value| {

@@ -79,7 +79,7 @@ struct Admission {
     treatment: Treatment,
 }
 
-/// The plugin that a brief attempt could not wait for.
+/// A brief attempt was not enough. Requests that take the same policies share the lane that this names.
 struct Slow(String);
 
 /// How a workload other than a Pod is treated, if at all.
@@ -168,13 +168,11 @@ pub async fn object(
         Admission { shared: shared.clone(), review, policies, scenery, setting, treatment };
     let lane = match (!is_large).then(|| admission.attempt(Pace::Brief)) {
         Some(Ok(verdict)) => return Ok(verdict),
-        Some(Err(Slow(plugin))) => format!("plugin `{plugin}`"),
+        Some(Err(Slow(lane))) => lane,
         None => lanes::LARGE.to_owned(),
     };
     let verdict = shared.lanes.run(&lane, move || admission.attempt(Pace::Full)).await?;
-    verdict.map_err(|Slow(plugin)| {
-        Unanswered::unavailable(format!("plugin `{plugin}` was interrupted"))
-    })
+    verdict.map_err(|Slow(lane)| Unanswered::unavailable(format!("{lane} did not finish")))
 }
 
 impl Admission {
@@ -192,12 +190,11 @@ impl Admission {
         &self,
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
     ) -> Result<(), Slow> {
-        let stop = outcomes
-            .clone()
-            .filter_map(|own| own.stop.as_ref())
-            .find(|stop| stop.is_interruption());
-        if let Some(Stop::Plugin { plugin, .. }) = stop {
-            return Err(Slow((*plugin).to_owned()));
+        if let Some(own) =
+            outcomes.clone().find(|own| own.stop.as_ref().is_some_and(Stop::is_interruption))
+        {
+            let names: Vec<_> = own.matched.iter().map(|policy| policy.name.as_str()).collect();
+            return Err(Slow(format!("the plugins of policy {}", names.join(", "))));
         }
         outcomes.for_each(|outcome| self.shared.metrics.calls(outcome));
         Ok(())

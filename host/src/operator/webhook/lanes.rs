@@ -33,7 +33,7 @@ impl Lanes {
             .start_handler(|_| {
                 // Only on Linux does this set the calling thread's priority alone.
                 if cfg!(target_os = "linux") {
-                    let _ = rustix::process::setpriority_process(None, 19);
+                    let _ = rustix::process::setpriority_process(None, 10);
                 }
             })
             .panic_handler(|_| {});

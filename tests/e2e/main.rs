@@ -1,0 +1,21 @@
+//! Tests of the real binary, with real components, tools and control planes. One test program keeps
+//! linking cheap.
+
+mod apply;
+mod authoring;
+mod bad_input;
+mod chart;
+mod explain;
+mod files;
+mod integrations;
+mod node_gate;
+mod oci;
+mod operator_admission;
+mod operator_faults;
+mod operator_rollout;
+mod plan;
+mod plugins;
+mod properties;
+mod sandbox;
+mod serve;
+mod support;

@@ -1,0 +1,182 @@
+//! Real components that misbehave, and the cache of compiled code.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::*;
+
+fn pod() -> String {
+    let container = "{name: app, image: a, command: [secret-command], env: [{name: A, value: secret-env}], resources: {requests: {cpu: 1}}}";
+    let mut own = workload(
+        "Deployment",
+        "web",
+        &format!("{{containers: [{container}], volumes: [{{name: secret-volume}}]}}"),
+    );
+    own["spec"]["template"]["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": "secret-copy"});
+    own.to_string()
+}
+
+fn act(act: &str, extra: &str, flags: &str) -> Output {
+    let mutators = format!(
+        "{{plugin: unruly, config: {{act: {act}}}, {extra}}}, {{plugin: runtime-class, config: {{name: after}}}}"
+    );
+    with_policy(&format!("mutate --plugin-dir {} {flags}", unruly()), &chain(&mutators), pod())
+}
+
+#[test]
+fn a_misbehaving_plugin_is_named_and_none_of_its_edits_count() {
+    for (what, words) in [
+        ("loop", "exceeded its 250 ms deadline"),
+        ("panic", "the author's own words"),
+        ("recurse", "stack overflowed"),
+        ("hoard", "memory cap of 64 MiB"),
+        ("flood-edits", "cap of 1024 edits"),
+        ("flood-notes", "cap of 64 notes"),
+        ("long-string", "cap of 4096 bytes"),
+        ("huge-string", "cap of 1 MiB"),
+        ("long-list", "cap of 256 items"),
+        ("no-grant", "needs the grant `runtime-class`"),
+        ("other-prefix", "needs the grant `annotations:b/inject`"),
+        ("bad-label", "`not a value` is not a valid label value"),
+        ("selector-label", "finds its pods by the label `app`"),
+        ("low-budget", "request 1m is below its containers' 1"),
+        ("fail", "failed: it gave up"),
+    ] {
+        act(what, "", "").fails(1, &["plugin `unruly`", words]);
+        let skipped = act(what, "onError: Skip", "");
+        mentions(&skipped.stderr, &["plugin `unruly` is skipped", words]);
+        let spec = pod_spec(&skipped.json()).clone();
+        assert_eq!(
+            (&spec["nodeSelector"], &spec["runtimeClassName"]),
+            (&Value::Null, &json!("after")),
+            "{what}"
+        );
+    }
+}
+
+#[test]
+fn a_denial_is_never_skipped_and_cannot_forge_output() {
+    let denied = act("deny", "onError: Skip", "");
+    denied.fails(1, &["denied it: not\\u{1b}[2J here\n  | error: forged"]);
+}
+
+#[test]
+fn limits_can_be_changed_and_grants_narrowed() {
+    act("hoard", "", "--plugin-memory 256Mi --plugin-timeout 20s").ok();
+    act("long-string", "", "--max-string-bytes 5k").ok();
+    act("long-list", "", "--max-list-items 257").ok();
+    act("loop", "", "--plugin-timeout 20ms").fails(1, &["20 ms deadline"]);
+    act("count", "grants: [node-selector, 'labels:r']", "").ok();
+    act("count", "grants: [node-selector, 'labels:x']", "").fails(1, &["`labels:runs`"]);
+    act("no-grant", "grants: [node-selector, runtime-class]", "").fails(1, &["`runtime-class`"]);
+}
+
+#[test]
+fn a_plugin_sees_no_env_command_or_volume() {
+    let seen = act("look", "", "");
+    mentions(&seen.stderr, &["Deployment", "Burstable", "role: \"app\""]);
+    assert!(seen.code == 0 && !seen.stderr.contains("secret"), "{}", seen.stderr);
+}
+
+#[test]
+fn a_file_that_is_no_plugin_says_why() {
+    let bundled = fs::read(repository("host/bundled/runtime-class.wasm")).unwrap();
+    let renamed = |from: &str, to: &str| {
+        let mut bytes = bundled.clone();
+        let places: Vec<_> = bundled
+            .windows(from.len())
+            .enumerate()
+            .filter(|(_, own)| *own == from.as_bytes())
+            .collect();
+        places.iter().for_each(|(at, _)| bytes[*at..at + to.len()].copy_from_slice(to.as_bytes()));
+        bytes
+    };
+    let scratch = Scratch::new();
+    scratch.write("policy.yaml", chain("{plugin: mine, config: {name: a}}"));
+    let run = |flags: &str| {
+        scratch.podloom(&format!("mutate -p policy.yaml --plugin-dir . {flags}")).feed(pod())
+    };
+    for (bytes, words) in [
+        (Vec::new(), ["not WebAssembly", "podloom plugin build"]),
+        (b"\0asm\x01\0\0\0".to_vec(), ["a core module", "podloom plugin build"]),
+        (b"\0asm\x0d\0\x01\0".to_vec(), ["another world", "pod-mutator"]),
+        (bundled[..bundled.len() / 2].to_vec(), ["cannot be compiled", "complete"]),
+        (renamed("@1.0.0", "@1.7.0"), ["version 1.7.0", "upgrade podloom"]),
+        (renamed("plugin/diagnostics", "plugin/filesystems"), ["does not offer", "filesystems"]),
+    ] {
+        scratch.write("mine.wasm", bytes);
+        run("").fails(2, &["mine.wasm", words[0], words[1]]);
+    }
+    scratch.write("mine.wasm", &bundled);
+    run(&format!("--max-plugin-size {}", bundled.len() - 1))
+        .fails(2, &["larger than the limit", "--max-plugin-size"]);
+    run(&format!("--max-plugin-size {}", bundled.len())).ok();
+    with_policy("mutate --plugin-dir .", &chain("{plugin: ../mine}"), pod())
+        .fails(2, &["there is no plugin"]);
+}
+
+#[test]
+fn a_component_built_for_the_first_contract_still_runs() {
+    let policy = chain("{plugin: tolerations-wit-1.0.0, config: {taints: [a]}}");
+    let output = with_policy(
+        &format!("mutate --plugin-dir {}", repository("tests/plugins/released")),
+        &policy,
+        pod(),
+    )
+    .json();
+    assert_eq!(pod_spec(&output)["tolerations"], json!([{"key": "a", "operator": "Exists"}]));
+}
+
+#[test]
+fn a_cache_that_is_corrupt_foreign_or_unwritable_costs_only_a_compilation() {
+    let scratch = Scratch::new();
+    scratch.write("policy.yaml", chain("{plugin: runtime-class, config: {name: a}}, {plugin: priority-class, config: {name: b}}"));
+    let compiles = |cache: &str| {
+        let output =
+            scratch.podloom(&format!("mutate -v -p policy.yaml --cache-dir {cache}")).feed(pod());
+        mentions(&output.ok(), &[r#""runtimeClassName": "a""#, r#""priorityClassName": "b""#]);
+        output.stderr.matches("compiled a plugin").count()
+    };
+    assert_eq!([compiles("cache"), compiles("cache")], [2, 0]);
+    let entries: Vec<_> = fs::read_dir(scratch.path("cache/compiled"))
+        .unwrap()
+        .map(|own| own.unwrap().path())
+        .collect();
+    let mut flipped = fs::read(&entries[0]).unwrap();
+    flipped[5000] ^= 1;
+    for damaged in [flipped, Vec::new(), fs::read(&entries[1]).unwrap()] {
+        fs::write(&entries[0], damaged).unwrap();
+        assert_eq!([compiles("cache"), compiles("cache")], [1, 0]);
+    }
+    fs::set_permissions(scratch.path("cache/compiled"), fs::Permissions::from_mode(0o777)).unwrap();
+    assert_eq!([compiles("cache"), compiles("policy.yaml/not-a-folder")], [2, 2]);
+}
+
+#[test]
+fn it_runs_and_keeps_its_caps_with_little_address_space() {
+    let scratch = Scratch::new();
+    let run = |what: &str| {
+        scratch
+            .write("policy.yaml", chain(&format!("{{plugin: unruly, config: {{act: {what}}}}}")));
+        let mut shell = Command::new("sh");
+        shell.args([
+            "-c",
+            "ulimit -v 1000000; exec \"$@\"",
+            "sh",
+            PODLOOM,
+            "mutate",
+            "-v",
+            "-p",
+            "policy.yaml",
+            "--cache-dir",
+            "cache",
+        ]);
+        shell.args(["--plugin-dir", unruly()]).current_dir(scratch.root()).feed(pod())
+    };
+    let fine = run("nothing");
+    mentions(&fine.ok(), &["was-here"]);
+    mentions(&fine.stderr, &["no room for the instance pool"]);
+    run("hoard").fails(1, &["memory cap"]);
+}

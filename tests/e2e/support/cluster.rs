@@ -1,0 +1,219 @@
+//! A real control plane, with the test standing in for the kubelets.
+
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::*;
+
+/// Two at once would starve each other of the processor.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+pub struct Cluster {
+    pub scratch: Scratch,
+    pub kubeconfig: String,
+    server: String,
+    authorization: String,
+    _turn: MutexGuard<'static, ()>,
+}
+
+/// The URL path of a kind, such as `deployments`, in the default namespace if it has namespaces.
+fn collection(plural: &str) -> String {
+    let prefix = match plural {
+        "nodes" | "namespaces" => "/api/v1",
+        "pods" | "podtemplates" | "replicationcontrollers" | "events" => {
+            "/api/v1/namespaces/default"
+        }
+        "jobs" | "cronjobs" => "/apis/batch/v1/namespaces/default",
+        "schedulingpolicies" | "nodepolicies" => "/apis/podloom.dev/v1alpha1",
+        "mutatingwebhookconfigurations" | "validatingwebhookconfigurations" => {
+            "/apis/admissionregistration.k8s.io/v1"
+        }
+        _ => "/apis/apps/v1/namespaces/default",
+    };
+    format!("{prefix}/{plural}")
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        Self::with_flags("")
+    }
+
+    pub fn with_flags(flags: &str) -> Self {
+        let (turn, scratch) =
+            (ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner), Scratch::new());
+        control_plane("up", &scratch).env("API_SERVER_FLAGS", flags).run().ok();
+        let config = yaml(&scratch.read("cluster/kubeconfig"));
+        Self {
+            server: config["clusters"][0]["cluster"]["server"].as_str().unwrap().to_owned(),
+            authorization: format!(
+                "Bearer {}",
+                config["users"][0]["user"]["token"].as_str().unwrap()
+            ),
+            kubeconfig: scratch.path("cluster/kubeconfig"),
+            scratch,
+            _turn: turn,
+        }
+    }
+
+    pub fn restart_api_server(&self) {
+        control_plane("restart", &self.scratch).run().ok();
+    }
+
+    fn command(&self, mut command: Command, line: &str) -> Command {
+        command
+            .args(line.split_whitespace())
+            .env("KUBECONFIG", &self.kubeconfig)
+            .current_dir(self.scratch.root());
+        command
+            .env("KUBECACHEDIR", self.scratch.path("kubectl"))
+            .env("HELM_CACHE_HOME", self.scratch.path("helm"));
+        command
+    }
+
+    pub fn kubectl(&self, line: &str) -> Command {
+        self.command(Command::new(tool("cluster", "kubectl")), line)
+    }
+
+    pub fn helm(&self, line: &str) -> Command {
+        self.command(Command::new(tool("helm4", "helm")), line)
+    }
+
+    pub fn podloom(&self, line: &str) -> Command {
+        self.command(podloom([""; 0]), line)
+    }
+
+    /// `kubectl apply`, returning its warnings.
+    #[track_caller]
+    pub fn apply(&self, objects: impl IntoIterator<Item = Value>) -> String {
+        let output = self.kubectl("apply -f -").feed(list(objects));
+        output.ok();
+        output.stderr
+    }
+
+    /// `target` is a kind's plural, then optionally a name, a subresource and a query.
+    pub fn request(&self, method: &str, target: &str, body: &Value) -> (u16, Value) {
+        let (plural, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
+        let content_type =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let headers = [
+            ("authorization", self.authorization.as_str()),
+            ("content-type", content_type),
+            ("user-agent", "test"),
+        ];
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let (status, text) = http::send(
+            method,
+            &format!("{}{}{rest}", self.server, collection(plural)),
+            &headers,
+            body,
+        );
+        (status, serde_json::from_str(&text).unwrap_or(text.into()))
+    }
+
+    #[track_caller]
+    pub fn write(&self, method: &str, target: &str, body: &Value) -> Value {
+        let (status, answer) = self.request(method, target, body);
+        assert!((200..300).contains(&status), "{method} {target}: {status} {answer}");
+        answer
+    }
+
+    #[track_caller]
+    pub fn patch(&self, target: &str, patch: &str) -> Value {
+        self.write("PATCH", target, &yaml(patch))
+    }
+
+    /// Null if it cannot be read.
+    pub fn get(&self, target: &str) -> Value {
+        Some(self.request("GET", target, &Value::Null))
+            .filter(|(status, _)| *status == 200)
+            .unwrap_or_default()
+            .1
+    }
+
+    pub fn items(&self, target: &str) -> Vec<Value> {
+        self.get(target)["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    pub fn of_app(&self, plural: &str, app: &str) -> Vec<Value> {
+        self.items(&format!("{plural}?labelSelector=app={app}"))
+    }
+
+    /// The nodes of an app's pods; an empty name for one that is Pending.
+    pub fn nodes_of(&self, app: &str) -> Vec<String> {
+        let mut nodes: Vec<_> = self
+            .of_app("pods", app)
+            .iter()
+            .map(|pod| pod["spec"]["nodeName"].as_str().unwrap_or("").to_owned())
+            .collect();
+        nodes.sort();
+        nodes
+    }
+
+    pub fn has_event(&self, reason: &str, name: &str) -> bool {
+        !self
+            .items(&format!("events?fieldSelector=reason={reason},involvedObject.name={name}"))
+            .is_empty()
+    }
+
+    /// Does what kubelets would: makes bound pods ready, and finishes deleting them.
+    pub fn run_pods(&self) {
+        for pod in self.items("pods") {
+            let name = pod["metadata"]["name"].as_str().unwrap();
+            if !pod["metadata"]["deletionTimestamp"].is_null() {
+                self.request("DELETE", &format!("pods/{name}?gracePeriodSeconds=0"), &Value::Null);
+            } else if !pod["spec"]["nodeName"].is_null() && pod["status"]["phase"] == "Pending" {
+                let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+                self.request("PATCH", &format!("pods/{name}/status"), &status);
+            }
+        }
+    }
+
+    /// Waits as [`eventually`] does, with pods being run meanwhile.
+    #[track_caller]
+    pub fn until<T: PartialEq<W> + std::fmt::Debug, W: std::fmt::Debug>(
+        &self,
+        wanted: W,
+        mut look: impl FnMut() -> T,
+    ) {
+        eventually(wanted, || {
+            self.run_pods();
+            look()
+        });
+    }
+
+    /// The Deployments that are not fully rolled out.
+    pub fn rolling(&self) -> usize {
+        let is_done = |own: &Value| {
+            let counts = ["replicas", "updatedReplicas", "availableReplicas"]
+                .map(|key| own["status"][key].as_u64().unwrap_or(0));
+            own["status"]["observedGeneration"] == own["metadata"]["generation"]
+                && counts.iter().all(|n| own["spec"]["replicas"] == *n)
+        };
+        self.items("deployments")
+            .iter()
+            .filter(|own| own["spec"]["paused"] != true && !is_done(own))
+            .count()
+    }
+
+    /// A `general` node, a tainted `sandbox` node, and the RuntimeClass `gvisor`.
+    pub fn furnish(&self) {
+        self.apply([
+            node("general", "{pool: general}", "[]"),
+            node("sandbox", "{pool: sandbox}", "[{key: sandbox, value: 'true', effect: NoSchedule}]"),
+            yaml("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: gvisor}, handler: runsc, overhead: {podFixed: {cpu: 50m}}}"),
+        ]);
+        eventually(Value::Null, || self.get("nodes/general")["spec"]["taints"].clone());
+    }
+}
+
+fn control_plane(verb: &str, scratch: &Scratch) -> Command {
+    let mut command = Command::new(repository("tests/control-plane"));
+    command.args([verb, &scratch.path("cluster")]).env("KUBEBUILDER_ASSETS", tool("cluster", ""));
+    command
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        control_plane("down", &self.scratch).run();
+    }
+}

@@ -1,0 +1,166 @@
+//! The operator as a process beside a control plane, with the chart's ServiceAccount and arguments.
+
+use std::io::copy;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+use super::cluster::Cluster;
+use super::*;
+
+pub struct Operator<'c> {
+    cluster: &'c Cluster,
+    args: Vec<String>,
+    pub replicas: Vec<Replica>,
+    /// The replicas' ports, which stand for the Service's endpoints.
+    endpoints: Arc<Mutex<Vec<u16>>>,
+}
+
+pub struct Replica {
+    pub process: Process,
+    metrics_port: u16,
+}
+
+impl Replica {
+    pub fn get(&self, path: &str) -> (u16, String) {
+        http::get(&format!("http://127.0.0.1:{}{path}", self.metrics_port))
+    }
+
+    pub fn leads(&self) -> bool {
+        self.get("/metrics").1.contains("podloom_leader 1")
+    }
+}
+
+/// Hands each connection to the next replica that accepts it, as a Service would.
+fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<u16>>>) {
+    for client in listener.incoming().flatten() {
+        let mut ports = endpoints.lock().unwrap();
+        let by = usize::from(!ports.is_empty());
+        ports.rotate_left(by);
+        let Some(server) =
+            ports.iter().find_map(|port| TcpStream::connect(("127.0.0.1", *port)).ok())
+        else {
+            continue;
+        };
+        for (mut from, mut to) in
+            [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
+        {
+            to.set_nodelay(true).unwrap();
+            std::thread::spawn(move || {
+                let _ = copy(&mut from, &mut to);
+                to.shutdown(Shutdown::Both)
+            });
+        }
+    }
+}
+
+impl<'c> Operator<'c> {
+    /// Installs the chart with these `--set` values and starts one replica.
+    pub fn install(cluster: &'c Cluster, values: &str) -> Self {
+        let (listener, endpoints) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u16>>>::default());
+        let (url, shared) =
+            (format!("https://{}", listener.local_addr().unwrap()), endpoints.clone());
+        std::thread::spawn(move || balance(listener, shared));
+
+        let restricted = "{pod-security.kubernetes.io/enforce: restricted, pod-security.kubernetes.io/warn: restricted}";
+        cluster.apply([yaml(&format!(
+            "{{apiVersion: v1, kind: Namespace, metadata: {{name: podloom, labels: {restricted}}}}}"
+        ))]);
+        let line = format!(
+            "install podloom {} -n podloom --set webhook.url={url} {values}",
+            repository("deploy/chart")
+        );
+        let installed = cluster.helm(&line).run();
+        installed.ok();
+        assert!(!installed.stderr.contains("PodSecurity"), "{}", installed.stderr);
+
+        let mut config = yaml(&cluster.scratch.read("cluster/kubeconfig"));
+        config["users"][0]["user"]["token"] =
+            cluster.kubectl("create token podloom -n podloom").run().ok().trim().into();
+        let kubeconfig = cluster.scratch.write("operator.kubeconfig", config.to_string());
+        let deployment = cluster.kubectl("get deployment podloom -n podloom -o json").run().json();
+        let args =
+            pod_spec(&deployment)["containers"][0]["args"].as_array().unwrap().iter().map(|arg| {
+                arg.as_str()
+                    .unwrap()
+                    .replace(
+                        "/var/run/podloom/cache",
+                        concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"),
+                    )
+                    .replace("/var/run/podloom", &cluster.scratch.path(""))
+            });
+        let args = args.chain([format!("--kubeconfig={kubeconfig}")]).collect();
+        let mut operator = Self { cluster, args, replicas: Vec::new(), endpoints };
+        operator.add_replica();
+        operator
+    }
+
+    pub fn add_replica(&mut self) {
+        let (port, metrics_port) = (free_port(), free_port());
+        let local = |arg: &String| {
+            arg.replace("0.0.0.0:8443", &format!("127.0.0.1:{port}"))
+                .replace("0.0.0.0:8080", &format!("127.0.0.1:{metrics_port}"))
+        };
+        let process = Process::start(
+            &mut podloom(self.args.iter().map(local)),
+            &self.cluster.scratch.root().join("operator.log"),
+        );
+        let replica = Replica { process, metrics_port };
+        eventually((200, "ok\n".to_owned()), || replica.get("/readyz"));
+        self.endpoints.lock().unwrap().push(port);
+        self.replicas.push(replica);
+    }
+
+    /// Applies a policy and waits until it is in force.
+    #[track_caller]
+    pub fn enforce(&self, policy: Value) {
+        self.cluster.apply([policy.clone()]);
+        let plural =
+            if policy["kind"] == "NodePolicy" { "nodepolicies" } else { "schedulingpolicies" };
+        let target = format!("{plural}/{}", policy["metadata"]["name"].as_str().unwrap());
+        eventually(json!([true, "Loaded"]), || {
+            let stored = self.cluster.get(&target);
+            json!([
+                stored["status"]["observedGeneration"] == stored["metadata"]["generation"],
+                stored["status"]["conditions"][0]["reason"]
+            ])
+        });
+    }
+
+    pub fn status(&self, policy: &str) -> Value {
+        self.cluster.get(&format!("schedulingpolicies/{policy}"))["status"].clone()
+    }
+
+    /// Up to date, pending, failed, and in flight.
+    pub fn progress(&self, policy: &str) -> [u64; 4] {
+        let status = self.status(policy);
+        let count = |key: &str| status[key].as_u64().unwrap_or(u64::MAX);
+        [
+            count("upToDate"),
+            count("pending"),
+            count("failed"),
+            status["inFlight"].as_array().map_or(0, Vec::len) as u64,
+        ]
+    }
+
+    /// A condition as `Status Reason: message`.
+    pub fn condition(&self, policy: &str, kind: &str) -> String {
+        let status = self.status(policy);
+        let own =
+            status["conditions"].as_array().into_iter().flatten().find(|own| own["type"] == kind);
+        let text = |key: &str| own.and_then(|own| own[key].as_str()).unwrap_or("");
+        format!("{} {}: {}", text("status"), text("reason"), text("message"))
+    }
+}
+
+impl Drop for Operator<'_> {
+    fn drop(&mut self) {
+        let log = self.cluster.scratch.read("operator.log");
+        if std::thread::panicking() {
+            eprintln!("the operator's log:\n{log}");
+        } else {
+            assert!(!log.contains("is forbidden: User") && !log.contains("panicked"), "{log}");
+            assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
+        }
+    }
+}
