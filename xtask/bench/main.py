@@ -1,0 +1,34 @@
+"""Measures podloom beside its peers. Takes the names of parts; with none, runs them all."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import cluster
+import files
+import soak
+import webhook
+
+PARTS = {
+    "webhook": webhook.against_opa,
+    "start": webhook.start_up,
+    "files": files.against_kustomize,
+    "plan": files.plan,
+    "admission": cluster.against_admission_policy,
+    "operator": cluster.at_rest,
+    "swaps": soak.swaps,
+    "soak": soak.soak,
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
+    for name in names or PARTS:
+        print(f"\n{name}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            PARTS[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

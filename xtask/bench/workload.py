@@ -1,0 +1,137 @@
+"""The objects that every peer is given, and the three edits that each must make."""
+
+import base64
+import copy
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+KEYS = ["example.com/sandbox", "sandbox"]
+TOLERATIONS = [
+    {"key": k, "operator": "Equal", "value": "yes", "effect": "NoSchedule"} for k in KEYS
+]
+THREE: list[Json] = [
+    {"plugin": "runtime-class", "config": {"name": "gvisor"}},
+    {"plugin": "tolerations", "config": {"taints": [f"{key}=yes:NoSchedule" for key in KEYS]}},
+    {"plugin": "node-selector", "config": {"labels": {"pool": "sandbox"}}},
+]
+ELEVEN: list[Json] = [
+    *THREE,
+    {"plugin": "container-resources", "config": {"requests": {"ephemeral-storage": "1Gi"}}},
+    {"plugin": "pod-resources", "config": {"fromContainers": {"headroomPercent": 10}}},
+    {"plugin": "machine-class", "config": {"default": "vm", "classes": {"vm": {"arch": "amd64"}}}},
+    {"plugin": "namespace-placement", "config": {"nodeSelector": {"tier": "shared"}}},
+    {"plugin": "node-affinity", "config": {"required": [{"key": "rack", "operator": "Exists"}]}},
+    {"plugin": "spread", "config": {"topologyKey": "zone"}},
+    {"plugin": "priority-class", "config": {"name": "batch"}},
+    {"plugin": "scheduler", "config": {"name": "other"}},
+]
+
+
+def resource(api_version: str, kind: str, name: str, **rest: Any) -> Json:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **rest}
+
+
+def policy(mutators: list[Json], name: str = "bench", **spec: Any) -> Json:
+    spec["mutators"] = mutators
+    return resource("podloom.dev/v1alpha1", "SchedulingPolicy", name, spec=spec)
+
+
+def as_list(items: list[Json]) -> str:
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+
+
+def container(name: str, variables: int) -> Json:
+    return {
+        "name": name,
+        "image": f"registry.example.com/store/{name}:3.18.2",
+        "args": ["--listen=:8080", "--config=/etc/store/settings.toml"],
+        "env": [{"name": f"SETTING_{n}", "value": f"value-of-{n}"} for n in range(variables)],
+        "ports": [{"name": name, "containerPort": 8000 + variables, "protocol": "TCP"}],
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": name}, "periodSeconds": 5},
+        "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": "settings", "mountPath": "/etc/store", "readOnly": True}],
+    }
+
+
+def template(number: int) -> Json:
+    """No two numbers give the same selector or tolerations."""
+    own = [{"key": f"team-{number}-{n}", "operator": "Exists"} for n in range(1 + number % 3)]
+    return {
+        "metadata": {"labels": {"app": f"store-{number}", "tier": "web"}},
+        "spec": {
+            "nodeSelector": {"rack": f"r{number}"},
+            "tolerations": own,
+            "containers": [container("store", 15), container("proxy", 4)],
+            "volumes": [{"name": "settings", "configMap": {"name": "store-settings"}}],
+        },
+    }
+
+
+def deployment(number: int, replicas: int = 2) -> Json:
+    selector = {"matchLabels": {"app": f"store-{number}"}}
+    spec = {"replicas": replicas, "selector": selector, "template": template(number)}
+    return resource("apps/v1", "Deployment", f"store-{number}", spec=spec)
+
+
+def pod(number: int) -> Json:
+    own = {"apiVersion": "v1", "kind": "Pod", **template(number)}
+    own["metadata"]["generateName"] = f"store-{number}-5c8d7b9f64-"
+    return own
+
+
+def owned_fields(value: Any) -> Json:
+    if isinstance(value, list) and isinstance(value[0], dict) and "name" in value[0]:
+        return {f'k:{{"name":"{item["name"]}"}}': {".": {}, **owned_fields(item)} for item in value}
+    return {f"f:{k}": owned_fields(v) for k, v in value.items()} if isinstance(value, dict) else {}
+
+
+def review(number: int) -> Json:
+    """About 7 KB, as when a ReplicaSet's Pod is admitted."""
+    own = pod(number)
+    fields = owned_fields(template(number))
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"store-{number}-5c8d7b9f64"}
+    own["metadata"]["labels"]["pod-template-hash"] = "5c8d7b9f64"
+    own["metadata"]["ownerReferences"] = [{**owner, "uid": f"{number:036}", "controller": True}]
+    own["metadata"]["managedFields"] = [{"manager": "kube-controller-manager", "fieldsV1": fields}]
+    for key in ("not-ready", "unreachable"):
+        timed = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+        own["spec"]["tolerations"].append({"key": f"node.kubernetes.io/{key}", **timed})
+    request = {
+        "uid": f"{number:036}",
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "namespace": "default",
+        "operation": "CREATE",
+        "userInfo": {"username": "system:serviceaccount:kube-system:replicaset-controller"},
+        "object": own,
+    }
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+def edited(spec: Json) -> Json:
+    return {
+        **spec,
+        "runtimeClassName": "gvisor",
+        "nodeSelector": {**spec["nodeSelector"], "pool": "sandbox"},
+        "tolerations": spec["tolerations"] + TOLERATIONS,
+    }
+
+
+def is_right(sent: Json, answer: str) -> bool:
+    """Whether an answer's patch, all of whose operations must be `add`, makes the three edits."""
+    response, before = json.loads(answer)["response"], sent["request"]["object"]
+    after = copy.deepcopy(before)
+    for operation in json.loads(base64.b64decode(response["patch"])):
+        *parents, last = operation["path"].split("/")[1:]
+        holder: Any = after
+        for key in parents:
+            holder = holder[key]
+        if isinstance(holder, list):
+            holder.insert(len(holder) if last == "-" else int(last), operation["value"])
+        else:
+            holder[last] = operation["value"]
+    same_request = response["uid"] == sent["request"]["uid"]
+    return bool(same_request and after == {**before, "spec": edited(before["spec"])})
