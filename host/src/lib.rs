@@ -10,6 +10,7 @@ mod disk;
 mod fit;
 mod inventory;
 mod manifest;
+mod memory;
 mod model;
 mod operator;
 mod policy;

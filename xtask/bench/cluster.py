@@ -87,11 +87,12 @@ def admission_policy(namespace: str) -> list[Json]:
         return f"JSONPatch{{op: 'add', path: '/spec/{path}', value: {value}}}"
 
     toleration = "{'key': key, 'operator': 'Equal', 'value': 'yes', 'effect': 'NoSchedule'}"
+    is_new = "object.spec.tolerations.all(own, !has(own.key) || own.key != key)"
+    pool = add("nodeSelector/pool", "'sandbox'")
     parts = [
         f"(has(object.spec.runtimeClassName) ? [] : [{add('runtimeClassName', repr('gvisor'))}])",
-        f"('pool' in object.spec.nodeSelector ? [] : [{add('nodeSelector/pool', repr('sandbox'))}])",
-        f"{workload.KEYS}.filter(key, object.spec.tolerations.all(own, own.?key.orValue('') != key))"
-        f".map(key, {add('tolerations/-', toleration)})",
+        f"('pool' in object.spec.nodeSelector ? [] : [{pool}])",
+        f"{workload.KEYS}.filter(key, {is_new}).map(key, {add('tolerations/-', toleration)})",
     ]
     pods = {
         "apiGroups": [""],
@@ -142,8 +143,8 @@ def writes(api: Api) -> float:
 def at_rest(folder: Path) -> None:
     count = 5000
     with control_plane(folder) as api:
-        # kube-controller-manager would need many minutes for this many Deployments, and its writes would
-        # hide the operator's. It is paused, and the ReplicaSets are made here.
+        # kube-controller-manager would need many minutes for this many Deployments, and its writes
+        # would hide the operator's. It is paused, and the ReplicaSets are made here.
         manager = (folder / "cluster/kube-controller-manager.pid").read_text().strip()
         subprocess.run(["kill", "-STOP", manager], check=True)
         with operator(api, folder):

@@ -1,4 +1,4 @@
-"""The webhook under load while its plugins and policies change, with a hostile plugin beside them."""
+"""The webhook under load while its plugins and policies change, beside a hostile plugin."""
 
 import json
 import statistics
@@ -17,7 +17,7 @@ MILLION = 1_000_000
 
 
 class Bench:
-    """A server whose first plugin is a file, and whose second policy loops on the namespace `hostile`."""
+    """A server whose first plugin is a file, and that loops on the namespace `hostile`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.version = folder, 0

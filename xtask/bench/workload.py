@@ -64,7 +64,7 @@ def template(number: int) -> Json:
         "spec": {
             "nodeSelector": {"rack": f"r{number}"},
             "tolerations": own,
-            "containers": [container("store", 15), container("proxy", 4)],
+            "containers": [container("store", 15), container("proxy", 6)],
             "volumes": [{"name": "settings", "configMap": {"name": "store-settings"}}],
         },
     }
@@ -93,6 +93,7 @@ def review(number: int) -> Json:
     own = pod(number)
     fields = owned_fields(template(number))
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"store-{number}-5c8d7b9f64"}
+    own["spec"]["initContainers"] = [container("migrate", 1)]
     own["metadata"]["labels"]["pod-template-hash"] = "5c8d7b9f64"
     own["metadata"]["ownerReferences"] = [{**owner, "uid": f"{number:036}", "controller": True}]
     own["metadata"]["managedFields"] = [{"manager": "kube-controller-manager", "fieldsV1": fields}]

@@ -36,7 +36,7 @@ const PYTHON: Files = &[
 ];
 const WIT: Files = embed!("wit/v1": "plugin.wit", "pods.wit", "nodes.wit");
 const SDK: Files = embed!("sdk/src":
-    "lib.rs", "guest.rs", "handle.rs", "plugin.rs", "testing.rs",
+    "lib.rs", "arena.rs", "guest.rs", "handle.rs", "plugin.rs", "testing.rs",
     "model/mod.rs", "model/check.rs", "model/edit.rs", "model/footprint.rs", "model/grant.rs",
     "model/journal.rs", "model/names.rs", "model/node.rs", "model/quantity.rs", "model/read.rs",
     "model/types.rs", "model/wire.rs",

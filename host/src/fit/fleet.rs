@@ -1,6 +1,6 @@
 //! Nodes, indexed so that one check costs a few set operations however many there are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use fixedbitset::FixedBitSet;
 use serde_json::Value;
@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::Fit;
 use super::needs::Needs;
 use crate::model::journal::Fault;
-use crate::model::quantity::Quantity;
 use crate::model::read::{self, Read};
 use crate::model::types::{Amounts, Labels, NodeTerm, Requirement, Taint};
 use crate::text::near_match;
@@ -60,9 +59,10 @@ pub struct Fleet {
     names: HashMap<String, u32>,
     labels: HashMap<String, HashMap<String, Holders>>,
     taints: Vec<(Taint, Holders)>,
-    /// For each resource, the nodes that offer some, by amount.
-    offers: HashMap<String, BTreeMap<Quantity, Holders>>,
-    boundless: Holders,
+    /// For each resource, each node's allocatable thousandths.
+    offers: HashMap<String, Vec<u128>>,
+    /// The same for a resource that no node names: none, or all that one could ask for.
+    unnamed: Vec<u128>,
     full: Holders,
     len: usize,
 }
@@ -70,6 +70,7 @@ pub struct Fleet {
 impl Fleet {
     pub fn new<'a>(nodes: impl IntoIterator<Item = &'a NodeFacts>) -> Self {
         let (mut fleet, mut taints) = (Self::default(), HashMap::<&Taint, Holders>::new());
+        let mut offers = Vec::new();
         for (node, position) in nodes.into_iter().zip(0..) {
             fleet.len += 1;
             fleet.names.insert(node.name.clone(), position);
@@ -83,23 +84,18 @@ impl Fleet {
                     .push(position);
             }
             node.taints.iter().for_each(|taint| taints.entry(taint).or_default().push(position));
-            let Some(allocatable) = &node.allocatable else {
-                fleet.boundless.push(position);
-                continue;
-            };
+            fleet.unnamed.push(if node.allocatable.is_some() { 0 } else { u128::MAX });
+            let Some(allocatable) = &node.allocatable else { continue };
             if allocatable.is_empty() || allocatable.get("pods").is_some_and(|pods| pods.is_zero())
             {
                 fleet.full.push(position);
             }
-            for (name, amount) in allocatable {
-                fleet
-                    .offers
-                    .entry(name.clone())
-                    .or_default()
-                    .entry(*amount)
-                    .or_default()
-                    .push(position);
-            }
+            offers
+                .extend(allocatable.iter().map(|(name, amount)| (name, position, amount.millis())));
+        }
+        for (name, position, amount) in offers {
+            fleet.offers.entry(name.clone()).or_insert_with(|| fleet.unnamed.clone())
+                [position as usize] = amount;
         }
         fleet.taints =
             taints.into_iter().map(|(taint, holders)| (taint.clone(), holders)).collect();
@@ -195,54 +191,86 @@ impl Fleet {
     }
 
     pub(super) fn filter(&self, needs: &Needs) -> Fit {
-        let (mut left, mut obstacles) = (self.others(self.set([])), Vec::new());
-        // `verbs` are for one node and for several.
-        let mut keep = |passing: FixedBitSet, verbs: [&str; 2], what: &dyn Fn() -> String| {
-            let failing = left.difference_count(&passing);
-            if failing > 0 && obstacles.len() < MAX_OBSTACLES {
-                obstacles.push(format!("{failing} {} {}", verbs[usize::from(failing > 1)], what()));
-            }
-            left.intersect_with(&passing);
-        };
+        let mut sieve = Sieve { left: self.others(self.set([])), obstacles: Vec::new() };
         if let Some(name) = &needs.node_name {
-            keep(self.set(self.names.get(name)), ["is", "are"], &|| {
-                format!("not the nodeName {name}")
-            });
+            sieve.keep(&self.set(self.names.get(name)), ARE, || format!("not the nodeName {name}"));
         }
         for (key, value) in &needs.selector {
             let passing = self.labelled(key, std::slice::from_ref(value));
-            keep(passing, ["lacks", "lack"], &|| {
+            sieve.keep(&passing, ["lacks", "lack"], || {
                 format!("{key}={value}{}", self.near_label(key, value))
             });
         }
         if let Some(passing) =
             needs.terms.iter().map(|term| self.meeting_term(term)).reduce(|a, b| &a | &b)
         {
-            keep(passing, ["fails", "fail"], &|| {
+            sieve.keep(&passing, ["fails", "fail"], || {
                 format!("the node affinity {}", self.describe_terms(&needs.terms))
             });
         }
         for (taint, holders) in &self.taints {
+            let holders = holders.iter().map(|position| *position as usize);
             // A pod that names its node never meets the scheduler, but the kubelet still evicts it.
-            let applies = needs.node_name.is_none() || taint.effect == "NoExecute";
-            if applies && !needs.tolerations.iter().any(|own| own.tolerates(taint)) {
-                let passing = self.others(self.set(holders));
+            if holders.clone().any(|position| sieve.left.contains(position))
+                && (needs.node_name.is_none() || taint.effect == "NoExecute")
+                && !needs.tolerations.iter().any(|own| own.tolerates(taint))
+            {
                 match taint.key.as_str() {
-                    CORDON => keep(passing, ["is", "are"], &|| "cordoned".to_owned()),
-                    _ => {
-                        keep(passing, ["has", "have"], &|| format!("the untolerated taint {taint}"))
-                    }
+                    CORDON => sieve.remove(holders, ARE, || "cordoned".to_owned()),
+                    _ => sieve.remove(holders, HAVE, || format!("the untolerated taint {taint}")),
                 }
             }
         }
         for (name, amount) in needs.requests.iter().filter(|(_, amount)| !amount.is_zero()) {
             let amount = if name == "cpu" { *amount } else { amount.ceil() };
-            let enough =
-                self.offers.get(name).into_iter().flat_map(|offers| offers.range(amount..));
-            let passing = self.set(enough.flat_map(|(_, holders)| holders).chain(&self.boundless));
-            keep(passing, ["has", "have"], &|| format!("less than {amount} {name} allocatable"));
+            let offers = self.offers.get(name).unwrap_or(&self.unnamed);
+            let short: Vec<_> =
+                sieve.left.ones().filter(|position| offers[*position] < amount.millis()).collect();
+            sieve.remove(short, HAVE, || format!("less than {amount} {name} allocatable"));
         }
-        keep(self.others(self.set(&self.full)), ["takes", "take"], &|| "no pods".to_owned());
-        Fit { eligible: left.count_ones(..), total: self.len, obstacles }
+        sieve.remove(
+            self.full.iter().map(|position| *position as usize),
+            ["takes", "take"],
+            || "no pods".to_owned(),
+        );
+        Fit { eligible: sieve.left.count_ones(..), total: self.len, obstacles: sieve.obstacles }
+    }
+}
+
+/// A verb for one node and for several.
+type Verb = [&'static str; 2];
+const ARE: Verb = ["is", "are"];
+const HAVE: Verb = ["has", "have"];
+
+/// The nodes that are still in the running, and what put the others out.
+struct Sieve {
+    left: FixedBitSet,
+    obstacles: Vec<String>,
+}
+
+impl Sieve {
+    fn keep(&mut self, passing: &FixedBitSet, verb: Verb, what: impl Fn() -> String) {
+        self.note(self.left.difference_count(passing), verb, what);
+        self.left.intersect_with(passing);
+    }
+
+    fn remove(
+        &mut self,
+        failing: impl IntoIterator<Item = usize>,
+        verb: Verb,
+        what: impl Fn() -> String,
+    ) {
+        let mut count = 0;
+        for position in failing {
+            count += usize::from(self.left.contains(position));
+            self.left.remove(position);
+        }
+        self.note(count, verb, what);
+    }
+
+    fn note(&mut self, count: usize, verb: Verb, what: impl Fn() -> String) {
+        if count > 0 && self.obstacles.len() < MAX_OBSTACLES {
+            self.obstacles.push(format!("{count} {} {}", verb[usize::from(count > 1)], what()));
+        }
     }
 }

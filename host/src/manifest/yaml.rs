@@ -100,6 +100,7 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
 }
 
 impl<'a> Reader<'a> {
+    #[inline(always)]
     fn next(&mut self) -> Result<Item<'a>, Misread> {
         const HINT: &str = "check the indentation and quotes here and on the lines above";
         match self.events.next() {
@@ -285,7 +286,7 @@ impl<'a> Reader<'a> {
         braced: bool,
         depth: usize,
     ) -> Result<(Map<String, Value>, Vec<Entry>), Misread> {
-        let (mut map, mut entries) = (Map::new(), Vec::<Entry>::new());
+        let (mut map, mut entries) = (Map::with_capacity(4), Vec::<Entry>::with_capacity(4));
         loop {
             let item = self.next()?;
             if let (Event::MappingEnd { .. }, _) = &item {

@@ -134,6 +134,7 @@ impl Sandbox {
                     "compiled a plugin"
                 );
                 self.cache.store(&digest, &component);
+                crate::memory::trim();
                 component
             }
         };

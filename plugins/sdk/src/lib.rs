@@ -30,6 +30,8 @@
 //! assert_eq!(outcome.spec["nodeSelector"]["pool"], "blue");
 //! ```
 
+#[cfg(all(target_arch = "wasm32", feature = "arena"))]
+mod arena;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;

@@ -91,9 +91,10 @@ impl Loader {
                     previous.unwrap_or_else(|| Load { uid: uid.to_owned(), ..Default::default() });
                 let plugins = self.look_up(&document, &previous);
                 waiting |= plugins.values().any(|own| matches!(own, Availability::Fetching));
+                let pulled =
+                    plugins.iter().filter(|(reference, _)| reference.starts_with(oci::SCHEME));
                 in_use.extend(
-                    plugins
-                        .iter()
+                    pulled
                         .filter_map(|(reference, own)| oci::pinned(reference, own.digest()?).ok()),
                 );
                 let inputs = inputs(&document, &plugins);

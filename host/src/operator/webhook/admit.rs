@@ -260,6 +260,16 @@ impl Admission {
             if outcomes.iter().all(|outcome| outcome.edit_count() == 0) {
                 return verdict;
             }
+            // A Pod's view has the Pod's own paths. Only its metadata may stand for more than it shows.
+            if let ([template], [outcome]) = (&templates[..], &outcomes[..])
+                && template.path.0.is_empty()
+                && template.view["metadata"] == outcome.after["metadata"]
+            {
+                return Verdict {
+                    patch: json_patch::diff(&template.view, &outcome.after),
+                    ..verdict
+                };
+            }
             let mut edited = object.clone();
             templates
                 .iter()

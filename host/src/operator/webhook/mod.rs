@@ -3,6 +3,7 @@
 mod admit;
 mod lanes;
 mod review;
+mod sieve;
 mod validate;
 
 use std::convert::Infallible;

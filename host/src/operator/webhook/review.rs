@@ -1,15 +1,13 @@
 //! AdmissionReview, in and out.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::model::pod::view;
+use super::sieve::{Key, Sieve};
 use crate::text::{clip, printable};
 
 /// The API server cuts warnings short past 4 KiB in all.
@@ -28,25 +26,63 @@ pub struct Review {
 }
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    request: Request<'a>,
+struct Envelope {
+    request: Request,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Request<'a> {
-    uid: String,
-    kind: Kind,
-    operation: String,
+#[derive(Default)]
+struct Request {
+    uid: Option<String>,
+    kind: Option<Kind>,
+    operation: Option<String>,
     namespace: Option<String>,
     sub_resource: Option<String>,
     user_info: Option<User>,
     options: Option<Options>,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
+    object: Value,
+    old_object: Value,
+}
+
+impl<'de> Deserialize<'de> for Request {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+/// By hand, so that the kind, which the API server sends first, decides how the object is read.
+impl<'de> Visitor<'de> for Request {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an admission request")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(Key(key)) = entries.next_key()? {
+            match &*key {
+                "uid" => self.uid = entries.next_value()?,
+                "kind" => self.kind = entries.next_value()?,
+                "operation" => self.operation = entries.next_value()?,
+                "namespace" => self.namespace = entries.next_value()?,
+                "subResource" => self.sub_resource = entries.next_value()?,
+                "userInfo" => self.user_info = entries.next_value()?,
+                "options" => self.options = entries.next_value()?,
+                "object" if self.kind.as_ref().is_some_and(Kind::is_pod) => {
+                    self.object = entries.next_value_seed(Sieve::Pod)?
+                }
+                "object" => self.object = entries.next_value()?,
+                "oldObject" => self.old_object = entries.next_value()?,
+                _ => _ = entries.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Kind {
+    fn is_pod(&self) -> bool {
+        self.group.is_empty() && self.kind == "Pod"
+    }
 }
 
 #[derive(Deserialize)]
@@ -70,114 +106,41 @@ struct Options {
     field_manager: String,
 }
 
-/// Reads only the parts of a Pod that an evaluation uses. Most of a review is managedFields, env and
-/// volumes, and building those would take longer than all the plugins do.
-#[derive(Clone, Copy)]
-enum Sieve {
-    Pod,
-    Metadata,
-    Spec,
-    Containers,
-    Container,
-}
-
-impl Sieve {
-    /// `None` to skip the key's value, and `Some(None)` to keep all of it.
-    fn below(self, key: &str) -> Option<Option<Self>> {
-        match (self, key) {
-            (Self::Pod, "metadata") => Some(Some(Self::Metadata)),
-            (Self::Pod, "spec") => Some(Some(Self::Spec)),
-            (
-                Self::Metadata,
-                "name" | "generateName" | "labels" | "annotations" | "ownerReferences",
-            ) => Some(None),
-            (Self::Spec, _) if view::CONTAINER_LISTS.contains(&key) => Some(Some(Self::Containers)),
-            (Self::Spec, _) => {
-                (view::EDITABLE.contains(&key) || view::READ_ONLY.contains(&key)).then_some(None)
-            }
-            (Self::Container, _) => view::CONTAINER_FIELDS.contains(&key).then_some(None),
-            _ => None,
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Sieve {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Sieve {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a part of a Pod")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(Self::Container).transpose()).collect()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        let mut map = Map::with_capacity(8);
-        while let Some(Key(key)) = entries.next_key()? {
-            let value = match self.below(&key) {
-                Some(Some(sieve)) => entries.next_value_seed(sieve)?,
-                Some(None) => entries.next_value()?,
-                None => {
-                    entries.next_value::<IgnoredAny>()?;
-                    continue;
-                }
-            };
-            map.insert(key.into_owned(), value);
-        }
-        Ok(map.into())
-    }
-}
-
 impl Review {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = |error: serde_json::Error| clip(&error.to_string(), 300).into_owned();
-        let Envelope { request } = serde_json::from_slice(bytes).map_err(text)?;
-        let Kind { group, version, kind } = request.kind;
-        let is_pod = group.is_empty() && kind == "Pod";
-        let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
-        let read = |raw: Option<&RawValue>, name: &str| {
-            let raw = raw.ok_or_else(|| format!("the request has no `{name}`"))?.get();
-            let parsed = if is_pod {
-                Sieve::Pod.deserialize(&mut serde_json::Deserializer::from_str(raw))
-            } else {
-                serde_json::from_str(raw)
-            };
-            let mut object: Value = parsed.map_err(text)?;
+        let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
+        let Envelope { request } = serde_json::from_str(text)
+            .map_err(|error| clip(&error.to_string(), 300).into_owned())?;
+        let (Some(uid), Some(kind), Some(operation)) =
+            (request.uid, request.kind, request.operation)
+        else {
+            return Err("the request needs a `uid`, a `kind` and an `operation`".to_owned());
+        };
+        let api_version = if kind.group.is_empty() {
+            kind.version.clone()
+        } else {
+            format!("{}/{}", kind.group, kind.version)
+        };
+        let typed = |mut object: Value, name: &str| {
             if !object.is_object()
                 || !(object["metadata"].is_object() || object["metadata"].is_null())
             {
                 return Err(format!("`{name}` is not a Kubernetes object"));
             }
             (object["apiVersion"], object["kind"]) =
-                (api_version.as_str().into(), kind.as_str().into());
+                (api_version.as_str().into(), kind.kind.as_str().into());
             Ok(object)
         };
-        let (object, old) = match request.operation.as_str() {
+        let (object, old) = match operation.as_str() {
             _ if request.sub_resource.is_some_and(|name| !name.is_empty()) => (Value::Null, None),
-            "CREATE" => (read(request.object, "object")?, None),
-            "UPDATE" if !is_pod => {
-                (read(request.object, "object")?, Some(read(request.old_object, "oldObject")?))
+            "CREATE" => (typed(request.object, "object")?, None),
+            "UPDATE" if !kind.is_pod() => {
+                (typed(request.object, "object")?, Some(typed(request.old_object, "oldObject")?))
             }
             _ => (Value::Null, None),
         };
         Ok(Self {
-            uid: request.uid,
+            uid,
             namespace: request.namespace.unwrap_or_default(),
             username: request.user_info.map(|own| own.username).unwrap_or_default(),
             manager: request.options.map(|own| own.field_manager).unwrap_or_default(),
