@@ -29,7 +29,7 @@ fn shell(scratch: &Scratch, folder: &str, script: &str) -> Output {
         .args(["-ec", script])
         .current_dir(scratch.path(folder))
         .env("PATH", path_with(&tool("python", "")));
-    shell.env("PODLOOM_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
+    shell.env("PODLOOM_CACHE_DIR", CACHE);
     shell.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm")).run()
 }
 

@@ -104,7 +104,11 @@ fn bad_manifests_are_refused_with_their_line() {
 
 #[test]
 fn each_limit_holds_just_past_its_value() {
-    let run = |text: String| with_policy("mutate", &chain(""), text);
+    let scratch = Scratch::new();
+    scratch.write("policy.yaml", chain(""));
+    let run = |text: String| {
+        scratch.podloom_capped(&["-v 4000000", "-t 60"], "mutate -p policy.yaml").feed(text)
+    };
     for open in ["a: ", "{\"a\": "] {
         let nested = |depth: usize| {
             format!(
@@ -123,8 +127,6 @@ fn each_limit_holds_just_past_its_value() {
         .fails(2, &["aliases expand past the limit"]);
     run(format!("{{\"a\": [{}0]}}", "0,".repeat(3_999_997))).fails(2, &["limit of 4000000 values"]);
 
-    let scratch = Scratch::new();
-    scratch.write("policy.yaml", chain(""));
     std::fs::File::create(scratch.path("huge.yaml")).unwrap().set_len((256 << 20) + 1).unwrap();
     scratch.podloom("mutate -p policy.yaml huge.yaml").run().fails(2, &["limit of 256 MiB"]);
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use crate::support::*;
 
@@ -137,22 +137,8 @@ fn running_out_of_space_changes_no_file() {
     scratch.write("in/a.yaml", POD);
     scratch.write("in/b.yaml", &large);
     // A limit on file size fails a write partway, as a full disk does.
-    let mut shell = Command::new("sh");
-    shell.args([
-        "-c",
-        "ulimit -f 2048; exec \"$@\"",
-        "sh",
-        PODLOOM,
-        "mutate",
-        "-i",
-        "-p",
-        "policy.yaml",
-        "--cache-dir",
-        "cache",
-        "in",
-    ]);
-    shell
-        .current_dir(scratch.root())
+    scratch
+        .podloom_capped(&["-f 2048"], "mutate -i -p policy.yaml in")
         .run()
         .fails(2, &["cannot write in/b.yaml", "no file was changed"]);
     assert!(

@@ -122,6 +122,12 @@ fn a_gate_holds_a_node_from_joining_through_a_reboot() {
     driver_reports("fresh", "2020-01-01T00:05:00Z");
     eventually([""; 0], || taints("fresh"));
 
+    // A new machine under an old name is not opened by its forerunner's pod.
+    cluster.write("DELETE", "nodes/fresh", &Value::Null);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    join("fresh", "[]");
+    steadily(["new"], || taints("fresh"));
+
     // With the legacy key pinned, that is what new nodes get. One that joins while podloom is down is
     // let in, and gated by the controller.
     operator.enforce(gate(

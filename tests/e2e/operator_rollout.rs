@@ -67,6 +67,10 @@ fn a_rollout_goes_one_at_a_time_and_upsets_no_tool() {
     cluster.helm("upgrade app chart").run().ok();
     assert_eq!(cluster.kubectl("diff -f -").feed(client.to_string()).ok(), "");
     assert_eq!(cluster.kubectl("diff --server-side -f -").feed(server.to_string()).ok(), "");
+    mentions(
+        &cluster.kubectl("rollout undo deployment/c-helm").run().stderr,
+        &["only podloom's own edits"],
+    );
     cluster.kubectl("replace -f -").feed(client.to_string()).ok();
     for name in &names[..3] {
         cluster.until(["sandbox"], || cluster.nodes_of(name));
@@ -144,6 +148,22 @@ fn a_rollout_holds_halts_and_recovers() {
     delete_policy(&cluster);
     assert_eq!(template(&cluster, "a"), original);
     cluster.until(0, || cluster.rolling());
+
+    // A workload that stays unhealthy does not keep the others from being undone.
+    operator.enforce(paced(&pool("general"), "timeoutSeconds: 2"));
+    cluster.until([2, 0, 0, 0], || operator.progress("paced"));
+    cluster.patch("deployments/a", "{spec: {template: {spec: {schedulerName: absent}}}}");
+    cluster.patch("deployments/b", "{spec: {template: {spec: {schedulerName: absent}}}}");
+    operator.enforce(paced(THREE_EDITS, "timeoutSeconds: 2, maxInFlight: 2"));
+    cluster.until(true, halted);
+    delete_policy(&cluster);
+    for name in ["a", "b"] {
+        cluster.patch(
+            &format!("deployments/{name}"),
+            "{spec: {template: {spec: {schedulerName: null}}}}",
+        );
+    }
+    assert_eq!(template(&cluster, "a"), original);
 
     // A node that joins lets a held workload go on.
     operator.enforce(paced(&pool("new"), ""));

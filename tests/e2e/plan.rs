@@ -176,7 +176,7 @@ fn combination(rng: &mut Rng, name: &str) -> (Value, Value) {
     });
     let terms = some(rng, 2, |rng| {
         let field = json!({"key": "metadata.name", "operator": pick(rng, &["In", "In", "NotIn"]), "values": [name]});
-        json!({"matchExpressions": some(rng, 2, rule), "matchFields": (rng.u8(..5) == 0).then(|| [field])})
+        json!({"matchExpressions": some(rng, 2, rule), "matchFields": (rng.u8(..5) == 0).then_some([field])})
     });
     if terms != json!([]) {
         spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"] =

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use crate::support::*;
 
@@ -22,7 +21,11 @@ fn act(act: &str, extra: &str, flags: &str) -> Output {
     let mutators = format!(
         "{{plugin: unruly, config: {{act: {act}}}, {extra}}}, {{plugin: runtime-class, config: {{name: after}}}}"
     );
-    with_policy(&format!("mutate --plugin-dir {} {flags}", unruly()), &chain(&mutators), pod())
+    let scratch = Scratch::new();
+    scratch.write("policy.yaml", chain(&mutators));
+    // Caps on the data that the process may hold, in KiB, and on its processor time.
+    let line = format!("mutate -p policy.yaml --plugin-dir {} {flags}", unruly());
+    scratch.podloom_capped(&["-d 2000000", "-t 60"], &line).feed(pod())
 }
 
 #[test]
@@ -160,20 +163,12 @@ fn it_runs_and_keeps_its_caps_with_little_address_space() {
     let run = |what: &str| {
         scratch
             .write("policy.yaml", chain(&format!("{{plugin: unruly, config: {{act: {what}}}}}")));
-        let mut shell = Command::new("sh");
-        shell.args([
-            "-c",
-            "ulimit -v 1000000; exec \"$@\"",
-            "sh",
-            PODLOOM,
-            "mutate",
-            "-v",
-            "-p",
-            "policy.yaml",
-            "--cache-dir",
-            "cache",
-        ]);
-        shell.args(["--plugin-dir", unruly()]).current_dir(scratch.root()).feed(pod())
+        scratch
+            .podloom_capped(
+                &["-v 1000000"],
+                &format!("mutate -v -p policy.yaml --plugin-dir {}", unruly()),
+            )
+            .feed(pod())
     };
     let fine = run("nothing");
     mentions(&fine.ok(), &["was-here"]);

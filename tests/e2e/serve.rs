@@ -165,6 +165,43 @@ fn bad_requests_get_clear_answers_and_the_server_lives() {
     );
 }
 
+#[test]
+fn connections_and_large_reviews_past_their_limits_are_shed() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let server = Server::start(Scratch::new(), &chain(THREE_EDITS), "");
+    let connect = || TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+    let shed = || {
+        http::get(&server.url("/metrics")).1.contains("podloom_reviews_total{outcome=\"shed\"} 1\n")
+    };
+
+    // The test's own client holds the one other connection.
+    let mut crowd: Vec<_> = (1..1024).map(|_| connect()).collect();
+    assert!(!shed());
+    crowd.push(connect());
+    eventually(true, shed);
+    crowd.clear();
+
+    let mut large = review(&workload("Deployment", "web", "{}"));
+    large["request"]["object"]["metadata"]["annotations"]["big"] = "x".repeat(200 << 10).into();
+    eventually(200, || server.post(large.to_string()).0);
+    for _ in 0..2 {
+        let mut unfinished = connect();
+        write!(
+            unfinished,
+            "POST /mutate HTTP/1.1\r\nhost: x\r\ncontent-length: {}\r\n\r\n",
+            16 << 20
+        )
+        .unwrap();
+        unfinished.write_all(&vec![b' '; (16 << 20) - 1]).unwrap();
+        crowd.push(unfinished);
+    }
+    large["request"]["object"]["metadata"]["annotations"]["big"] = "x".repeat(400 << 10).into();
+    eventually(true, || server.post(large.to_string()).1.contains("too many large reviews"));
+    assert_eq!(server.answer(&review(&workload("Pod", "web", "{}")))["allowed"], true);
+}
+
 /// Replaces one value somewhere in the tree with one of another type.
 fn damage(rng: &mut fastrand::Rng, value: &mut Value) {
     let children: Vec<&mut Value> = match value {
@@ -285,9 +322,9 @@ fn plugins_and_policies_are_swapped_under_load_without_losing_a_request() {
         format!("{}={}", patch["path"].as_str().unwrap(), patch["value"].as_str().unwrap())
     };
     let is_ready = || {
-        http::get(&server.url("/metrics")).1.contains(
-            r#"policy="test"} 1"#.replace("policy=", r#"kind="SchedulingPolicy",policy="#).as_str(),
-        )
+        http::get(&server.url("/metrics"))
+            .1
+            .contains(r#"podloom_policy_ready{kind="SchedulingPolicy",policy="test"} 1"#)
     };
 
     let running = AtomicBool::new(true);

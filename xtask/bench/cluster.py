@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import time
@@ -112,24 +113,41 @@ def admission_policy(namespace: str) -> list[Json]:
 
 
 def against_admission_policy(folder: Path) -> None:
-    names = ["plain", "peer", "podloom"]
-    with control_plane(folder) as api, operator(api, folder, "--exclude-namespace=plain,peer"):
+    names = ["plain", "peer", "podloom", "unmatched"]
+    with (
+        control_plane(folder) as api,
+        operator(api, folder, "--exclude-namespace=plain,peer") as server,
+    ):
         api.create(*(resource("v1", "Namespace", name) for name in names))
-        api.create(workload.policy(workload.THREE, target="Pods"), *admission_policy("peer"))
+        only = {"namespaces": ["podloom"]}
+        api.create(workload.policy(workload.THREE, target="Pods", match=only))
+        api.create(*admission_policy("peer"))
         time.sleep(3)
         times: dict[str, list[float]] = {name: [] for name in names}
         for number in range(1500):
             body, specs = json.dumps(workload.pod(number)), {}
-            for name in names[number % 3 :] + names[: number % 3]:
+            for name in names[number % 4 :] + names[: number % 4]:
                 started = time.perf_counter()
                 answer = api.call(f"/api/v1/namespaces/{name}/pods?dryRun=All", body)
                 times[name].append((time.perf_counter() - started) * 1000)
                 specs[name] = json.loads(re.sub(r"kube-api-access-\w+", "", answer))["spec"]
             same = specs["peer"] == specs["podloom"] == workload.edited(specs["plain"])
             require(same, "both make the three edits")
-        plain, peer, own = (statistics.median(times[name]) for name in names)
+        plain, peer, own, unmatched = (statistics.median(times[name]) for name in names)
         report("a dry-run Pod create with neither", f"{plain:.3f} ms")
         compare("time added", own - plain, peer - plain, "ms")
+        report("added by a review that gives no patch", f"{unmatched - plain:.3f} ms")
+        handler = "podloom_review_duration_seconds"
+        mean = server.metric(f"{handler}_sum") / server.metric(f"{handler}_count")
+        report("in podloom's handler, mean of both", f"{mean * 1000:.3f} ms")
+
+        api.kubectl("delete", "schedulingpolicy", "bench")
+        pods = "/api/v1/namespaces/podloom/pods?dryRun=All"
+        wait_for(lambda: "gvisor" not in api.call(pods, body))
+        started = time.perf_counter()
+        api.call(POLICIES, json.dumps(workload.policy(workload.THREE, target="Pods")))
+        wait_for(lambda: "gvisor" in api.call(pods, body))
+        report("from a new policy to its first edit", f"{time.perf_counter() - started:.3f} s")
 
 
 def writes(api: Api) -> float:
@@ -140,27 +158,32 @@ def writes(api: Api) -> float:
     return sum(map(float, re.findall(counted, api.call("/metrics"))))
 
 
+def populate(api: Api, folder: Path, count: int) -> None:
+    """Admits Deployments under a Paced policy, and gives each its ReplicaSet."""
+    # kube-controller-manager would need many minutes for this many, and its writes would hide the
+    # operator's, so it is paused.
+    manager = (folder / "cluster/kube-controller-manager.pid").read_text()
+    os.kill(int(manager), signal.SIGSTOP)
+    with operator(api, folder):
+        api.create(workload.policy(workload.THREE, rollout={"existing": "Paced"}))
+        wait_for(lambda: bool(api.status()))
+        apps = "/apis/apps/v1/namespaces/default"
+        for number in range(count):
+            made = json.loads(
+                api.call(f"{apps}/deployments", json.dumps(workload.deployment(number)))
+            )
+            owner = {"apiVersion": "apps/v1", "kind": "Deployment", "controller": True}
+            owner |= {key: made["metadata"][key] for key in ("name", "uid")}
+            replicas = resource("apps/v1", "ReplicaSet", f"store-{number}-1")
+            replicas["metadata"]["ownerReferences"] = [owner]
+            replicas["spec"] = {key: made["spec"][key] for key in ("selector", "template")}
+            api.call(f"{apps}/replicasets", json.dumps(replicas))
+
+
 def at_rest(folder: Path) -> None:
     count = 5000
     with control_plane(folder) as api:
-        # kube-controller-manager would need many minutes for this many Deployments, and its writes
-        # would hide the operator's. It is paused, and the ReplicaSets are made here.
-        manager = (folder / "cluster/kube-controller-manager.pid").read_text().strip()
-        subprocess.run(["kill", "-STOP", manager], check=True)
-        with operator(api, folder):
-            api.create(workload.policy(workload.THREE, rollout={"existing": "Paced"}))
-            wait_for(lambda: bool(api.status()))
-            apps = "/apis/apps/v1/namespaces/default"
-            for number in range(count):
-                made = json.loads(
-                    api.call(f"{apps}/deployments", json.dumps(workload.deployment(number)))
-                )
-                owner = {"apiVersion": "apps/v1", "kind": "Deployment", "controller": True}
-                owner |= {key: made["metadata"][key] for key in ("name", "uid")}
-                replicas = resource("apps/v1", "ReplicaSet", f"store-{number}-1")
-                replicas["metadata"]["ownerReferences"] = [owner]
-                replicas["spec"] = {key: made["spec"][key] for key in ("selector", "template")}
-                api.call(f"{apps}/replicasets", json.dumps(replicas))
+        populate(api, folder, count)
         with operator(api, folder) as server:
             wait_for(lambda: server.metric("podloom_leader") == 1)
             time.sleep(20)

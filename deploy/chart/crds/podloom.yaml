@@ -357,6 +357,9 @@ spec:
                       failure:
                         description: "Why it did not become healthy. While this is set, the rollout is halted."
                         type: string
+                      recovering:
+                        description: "It failed under an earlier revision."
+                        type: boolean
                   description: "Workloads that were edited and are not healthy yet."
                 failures:
                   type: array
@@ -623,6 +626,9 @@ spec:
                       failure:
                         description: "Why it did not become healthy. While this is set, the rollout is halted."
                         type: string
+                      recovering:
+                        description: "It failed under an earlier revision."
+                        type: boolean
                   description: "Workloads that were edited and are not healthy yet."
                 failures:
                   type: array

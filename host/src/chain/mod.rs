@@ -14,7 +14,9 @@ pub use workload::{Setting, Template, Workload, controller_of};
 
 use crate::model::edit::{Change, Path};
 use crate::model::journal::{Entries, Journal};
-use crate::model::pod::PodDraft;
+use crate::model::pod::{NODE_TERMS, PodDraft};
+use crate::model::read::Read;
+use crate::model::types::Requirement;
 use crate::policy::spec::OnError;
 use crate::policy::{Mismatch, Mutator, Policy};
 use crate::sandbox::{CompiledPlugin, Failure, Pace};
@@ -100,20 +102,45 @@ impl<'p, 't> Chain<'p, 't> {
         }
     }
 
-    /// Makes an edit again that a policy made before, without asking the policy. Returns the change that
-    /// this came to, since what it replaces may differ now.
-    pub fn replay(&mut self, path: &Path, change: &Change) -> Option<Change> {
-        let journal = &mut self.draft.journal;
-        if change.stands(path, journal.document()) {
-            return None;
+    pub fn view(&self) -> &Value {
+        self.draft.journal.document()
+    }
+
+    /// Makes an edit again that a policy made before, without asking the policy. Returns the changes
+    /// that this came to, since what it meets may differ now.
+    pub fn replay(&mut self, path: &Path, change: &Change) -> Vec<(Path, Change)> {
+        if let (true, Change::Add(added)) = (path.0.starts_with(&Path::of(&NODE_TERMS).0), change) {
+            // Added as it was, a term would be ORed with those that other policies have made since.
+            let rules = added["matchExpressions"]
+                .as_array()
+                .map_or(std::slice::from_ref(added), Vec::as_slice);
+            for rule in rules.iter().flat_map(Requirement::read) {
+                let _ = self.draft.and_into_terms(&rule, "");
+            }
+            return self
+                .draft
+                .journal
+                .commit()
+                .edits
+                .into_iter()
+                .map(|edit| (edit.path, edit.change))
+                .collect();
         }
+        let journal = &mut self.draft.journal;
         let change = match (change, path.get(journal.document())) {
+            _ if change.stands(path, journal.document()) => None,
             // It only filled a gap, and there is none now.
-            (Change::Set { old: None, .. }, Some(_)) => return None,
-            (Change::Set { new, .. }, old) => Change::Set { old: old.cloned(), new: new.clone() },
-            (other, _) => other.clone(),
+            (Change::Set { old: None, .. }, Some(_)) => None,
+            (Change::Set { new, .. }, old) => {
+                Some(Change::Set { old: old.cloned(), new: new.clone() })
+            }
+            (other, _) => Some(other.clone()),
         };
-        journal.replay(path, &change).then_some(change)
+        change
+            .filter(|change| journal.replay(path, change))
+            .map(|change| (path.clone(), change))
+            .into_iter()
+            .collect()
     }
 
     pub fn finish(self) -> Outcome<'p> {

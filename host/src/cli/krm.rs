@@ -12,6 +12,7 @@ use crate::catalog::Catalog;
 use crate::inventory::Inventory;
 use crate::manifest::{Document, Located, Piece, Source};
 use crate::model::edit::Path;
+use crate::model::names;
 use crate::policy::{self, PolicySet};
 use crate::problem::{Problem, Result};
 
@@ -80,7 +81,12 @@ fn function_config(document: &Document, catalog: &Catalog) -> Result<PolicySet> 
         return Err(Problem::input("the ResourceList has no functionConfig")
             .hint("give a SchedulingPolicy as the function's config"));
     };
-    let located = Located { path, object, api_version: "", kind: "" };
+    // A function's config may have any metadata, or none, and the name serves only in messages.
+    let mut object = object.clone();
+    if object["metadata"]["name"].as_str().is_none_or(|name| names::dns_subdomain(name).is_err()) {
+        object["metadata"] = json!({"name": "function-config"});
+    }
+    let located = Located { path, object: &object, api_version: "", kind: "" };
     let policy =
         policy::load_object(document, &located, &mut |own| Some(catalog.load(&own.plugin)))?;
     Ok(PolicySet::new([Arc::new(policy)]))

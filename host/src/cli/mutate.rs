@@ -113,10 +113,16 @@ fn convert(batch: &Batch, sources: &[Source], format: Format) -> Result<(), Prob
         Format::Yaml => {
             console::data(batch.objects(sources, |_, _, _, object| to_yaml(&object))?.join("---\n"))
         }
-        Format::Json => match &batch.objects(sources, |_, _, _, object| object)?[..] {
-            [only] => console::json(only),
-            all => console::json(&json!({"apiVersion": "v1", "kind": "List", "items": all})),
-        },
+        Format::Json => {
+            let objects = batch
+                .objects(sources, |_, located, _, object| (object, located.path.0.is_empty()))?;
+            match objects.into_iter().unzip::<_, _, Vec<_>, Vec<_>>() {
+                (only, stands_alone) if stands_alone == [true] => console::json(&only[0]),
+                (all, _) => {
+                    console::json(&json!({"apiVersion": "v1", "kind": "List", "items": all}))
+                }
+            }
+        }
     }?)
 }
 

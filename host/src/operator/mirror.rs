@@ -126,6 +126,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
                     self.synced.store(true, SeqCst);
                     self.changed(&bell);
                     (pause, last_error) = Default::default();
+                    crate::memory::trim();
                 }
                 Ok(Event::Apply(object)) => self.put(key(&object), project(object), &bell),
                 Ok(Event::Delete(object)) => self.put(key(&object), None, &bell),

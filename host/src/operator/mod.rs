@@ -22,6 +22,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -39,6 +40,9 @@ use tls::Identity;
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 pub fn serve(args: ServeArgs, catalog: Catalog) -> Result<()> {
+    // The usual soft limit of 1,024 files would run out before the limit on connections is reached.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(16);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder
@@ -89,11 +93,8 @@ async fn connect(args: &ServeArgs) -> Result<Live> {
     excluded.extend([namespace.as_str(), "kube-system", "kube-node-lease"].map(str::to_owned));
     excluded.sort();
     excluded.dedup();
-    if of_pod().is_none()
-        && args.webhook_url.is_none()
-        && !args.no_webhook
-        && args.listen.ip().is_loopback()
-    {
+    let is_arranged = args.webhook_url.is_some() || args.no_webhook || args.tls_cert.is_some();
+    if !is_arranged && of_pod().is_none() && args.listen.ip().is_loopback() {
         return Err(Problem::input(
             "outside a cluster, the API server must be told where the webhook is",
         )

@@ -135,14 +135,7 @@ pub fn outline(object: &Value, flaws: &mut Vec<Flaw>) -> Result<Policy, Flaw> {
     check_match(&spec, "match", &spec.r#match)?;
     check_match(&spec, "exclude", &spec.exclude)?;
     check_rest(&spec, flaws);
-    Ok(Policy {
-        name: name.to_owned(),
-        world,
-        spec,
-        mutators: Vec::new(),
-        revision: String::new(),
-        retiring: false,
-    })
+    Ok(Policy::outlined(name, world, spec))
 }
 
 fn check_match(spec: &Spec, key: &'static str, own: &Match) -> Result<(), Flaw> {

@@ -61,6 +61,18 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// With no plugin loaded yet; see [`build`].
+    pub fn outlined(name: &str, world: World, spec: Spec) -> Self {
+        Self {
+            name: name.to_owned(),
+            world,
+            spec,
+            mutators: Vec::new(),
+            revision: String::new(),
+            retiring: false,
+        }
+    }
+
     pub fn audits(&self) -> bool {
         self.spec.mode == Mode::Audit
     }

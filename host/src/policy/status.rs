@@ -66,6 +66,8 @@ pub struct InFlight {
     pub since: String,
     /// Why it did not become healthy. While this is set, the rollout is halted.
     pub failure: String,
+    /// It failed under an earlier revision.
+    pub recovering: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use super::advance::{entries, replay};
 use super::compare::{digest, same_scheduling};
 use super::ownership::Claims;
 use super::{Entry, Record, annotation, revert};
-use crate::chain::{Chain, Outcome, Setting, Step, Stop, Template, Workload};
+use crate::chain::{Chain, Outcome, Setting, Stop, Template, Workload};
 use crate::model::edit::{Change, Path};
 use crate::model::journal::{Fault, RECORD_ANNOTATION};
 use crate::policy::spec::Target;
@@ -68,18 +69,6 @@ impl<'p> Decision<'p> {
     }
 }
 
-fn entries<'s>(template: &'s Template, steps: &'s [Step]) -> impl Iterator<Item = Entry> + 's {
-    steps.iter().filter(|step| !step.policy.audits()).flat_map(move |step| {
-        step.entries.edits.iter().map(move |edit| Entry {
-            policy: step.policy.name.clone(),
-            plugin: step.plugin.to_owned(),
-            template: template.path.clone(),
-            path: edit.path.clone(),
-            change: edit.change.clone(),
-        })
-    })
-}
-
 fn same_edits(a: &[Entry], b: &[Entry]) -> bool {
     let within = |a: &[Entry], b: &[Entry]| a.iter().all(|entry| b.contains(entry));
     a == b || (within(a, b) && within(b, a))
@@ -125,10 +114,13 @@ impl<'p> Write<'p, '_> {
         let earlier = record
             .earlier(&new_digest)
             .filter(|_| unchanged || !DELIBERATE.contains(&self.manager));
-        let claims = Claims::new(self.new, self.old.filter(|_| self.witnessed), self.manager);
+        let claims =
+            Claims::new(self.new, self.old.filter(|_| self.witnessed), self.manager, unchanged);
         let is_ours = |entry: &&Entry| !claims.covers(entry, earlier.is_some());
-        let (base, standing) =
-            revert(self.new, earlier.unwrap_or(record.current()).iter().filter(is_ours));
+        let ours = earlier.unwrap_or(record.current()).iter().filter(is_ours);
+        let moved_from = self.old.filter(|_| earlier.is_none());
+        let ours: Vec<_> = ours.map(|entry| entry.relocated(moved_from, self.new)).collect();
+        let (base, standing) = revert(self.new, ours.iter());
         // On reinvocation the object already holds the edits of our first call, which the stored object
         // knows nothing of. The incoming record names them. It is believed only where that leads to
         // the old template, or where the policies make just those edits again.
@@ -155,8 +147,8 @@ impl<'p> Write<'p, '_> {
                     .any(|own| self.digest(own) == old_digest);
             same.then(|| Draft { object: self.with_templates_of(old), edits, edited: Vec::new() })
         });
-        if kept.is_some() && !unchanged && earlier.is_some_and(|edits| !edits.is_empty()) {
-            warnings.push("that revision differs only in podloom's edits, so nothing changes; change the policy instead".into());
+        if kept.is_some() && !unchanged && claims.is_by_hand() {
+            warnings.push("this would change only podloom's own edits, so the template stays; change the policy instead".into());
         }
         let mut draft = match (kept, echo) {
             (Some(kept), _) => kept,
@@ -198,7 +190,7 @@ impl<'p> Write<'p, '_> {
         object
     }
 
-    fn on_templates(&self) -> impl Iterator<Item = &'p Policy> + use<'p> {
+    pub(super) fn on_templates(&self) -> impl Iterator<Item = &'p Policy> + use<'p> {
         self.policies.of(World::Pod).filter(|policy| policy.spec.target == Target::Templates)
     }
 
@@ -212,7 +204,7 @@ impl<'p> Write<'p, '_> {
             let mut chain = Chain::new(&base, self.pace);
             match self.intent {
                 Intent::Advance(policy) => {
-                    self.advance(&mut chain, &base, &own, policy, &mut edits)
+                    edits.extend(self.advance(&mut chain, &base, &own, policy))
                 }
                 _ if self.is_job_update() => self.repeat(&mut chain, &base, &mut edits),
                 _ => {
@@ -230,40 +222,12 @@ impl<'p> Write<'p, '_> {
         Ok(Draft { object, edits, edited })
     }
 
-    /// Evaluates one policy at its place among the recorded edits of the others.
-    fn advance(
-        &self,
-        chain: &mut Chain<'p, '_>,
-        base: &Template,
-        standing: &[&Entry],
-        policy: &'p Policy,
-        edits: &mut Vec<Entry>,
-    ) {
-        let mut later = self.policies.of(World::Pod).skip_while(|own| own.name != policy.name);
-        let later: Vec<&str> = later.by_ref().map(|own| own.name.as_str()).collect();
-        let place = standing.iter().position(|entry| entry.policy == policy.name);
-        let place = place
-            .or_else(|| standing.iter().position(|entry| later.contains(&entry.policy.as_str())));
-        let (before, after) = standing.split_at(place.unwrap_or(standing.len()));
-        edits.extend(before.iter().filter_map(|entry| replay(chain, entry)));
-        if policy.spec.target == Target::Templates {
-            chain.run(policy);
-            edits.extend(entries(base, chain.steps()));
-        }
-        edits.extend(
-            after
-                .iter()
-                .filter(|entry| entry.policy != policy.name)
-                .filter_map(|entry| replay(chain, entry)),
-        );
-    }
-
     /// A Job's template is all but immutable, so it gets the edits of its creation and no new ones.
     fn repeat(&self, chain: &mut Chain<'p, '_>, base: &Template, edits: &mut Vec<Entry>) {
         let record =
             self.old.and_then(|old| Record::read(old, self.policies).ok()).unwrap_or_default();
         let own = record.current().iter().filter(|entry| entry.template == base.path);
-        edits.extend(own.filter_map(|entry| replay(chain, entry)));
+        edits.extend(own.flat_map(|entry| replay(chain, entry)));
     }
 
     /// A suspended Job may change its placement. It gets no new edits, so a change that a policy would
@@ -280,8 +244,4 @@ impl<'p> Write<'p, '_> {
         });
         outcome.stop.clone().or(overridden)
     }
-}
-
-fn replay(chain: &mut Chain, entry: &Entry) -> Option<Entry> {
-    chain.replay(&entry.path, &entry.change).map(|change| Entry { change, ..entry.clone() })
 }

@@ -3,6 +3,7 @@
 //! A workload is always evaluated as `chain(revert(object, record))`. That gives undo, and it lets a
 //! write that changes nothing of the user's keep the old template, so that nothing restarts.
 
+mod advance;
 mod compare;
 mod decide;
 mod ownership;
@@ -18,7 +19,7 @@ pub use decide::{Decision, Intent, Write};
 use crate::chain::Workload;
 use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, is_reserved_annotation};
-use crate::model::pod::{PodDraft, view};
+use crate::model::pod::{NODE_TERMS, PodDraft, view};
 use crate::model::types::Attraction;
 use crate::policy::PolicySet;
 
@@ -66,8 +67,8 @@ fn annotation(object: &Value) -> Option<&str> {
 }
 
 impl Entry {
-    /// Whether some grant could have made this edit. A label or annotation is given back its old value
-    /// only while a policy still holds the grant for its key.
+    /// Whether some grant could have made this edit. A label or annotation that is absent is put back only
+    /// while a policy holds the grant for its key, or while the one that removed it is being undone.
     fn is_confined(&self, policies: &PolicySet) -> bool {
         let key = |depth| self.path.key_at(depth).unwrap_or("");
         match (key(0), key(1), &self.path.0[..], &self.change) {
@@ -75,10 +76,12 @@ impl Entry {
                 "metadata",
                 side @ ("labels" | "annotations"),
                 [_, _, Step::Key(name)],
-                Change::Set { old, .. },
+                Change::Set { new, .. },
             ) => {
                 !is_reserved_annotation(name)
-                    && (old.is_none() || policies.grants(&format!("{side}:{name}")))
+                    && (new.is_some()
+                        || policies.grants(&format!("{side}:{name}"))
+                        || policies.all().iter().any(|own| own.retiring && own.name == self.policy))
             }
             ("spec", list, [_, _, Step::Named { .. }, _, _, ..], _)
                 if view::CONTAINER_LISTS.contains(&list) =>
@@ -88,6 +91,19 @@ impl Entry {
             ("spec", field, ..) => view::EDITABLE.contains(&field),
             _ => false,
         }
+    }
+
+    /// A rule in a node term is recorded by the term's position, which the user may have changed.
+    fn relocated(&self, old: Option<&Value>, new: &Value) -> Self {
+        let mut entry = self.clone();
+        if let Some((old, Step::Index(index))) = old.zip(entry.path.0.get_mut(NODE_TERMS.len())) {
+            let terms = self.template.join(&Path::of(&NODE_TERMS));
+            let own = terms.get(old).and_then(|all| all.get(*index));
+            let now = terms.get(new).and_then(Value::as_array).filter(|all| all.get(*index) != own);
+            *index =
+                now.and_then(|all| all.iter().position(|term| Some(term) == own)).unwrap_or(*index);
+        }
+        entry
     }
 
     fn stands(&self, object: &Value) -> bool {

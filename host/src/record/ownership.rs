@@ -15,6 +15,8 @@ pub struct Claims<'a> {
     new: &'a Value,
     old: Option<&'a Value>,
     manager: &'a str,
+    /// Whether the template is as it was.
+    unchanged: bool,
     applied: Option<Value>,
     applied_before: Option<Value>,
 }
@@ -47,11 +49,12 @@ fn ownership(manager: &Value, entry: &Entry) -> Option<bool> {
 }
 
 impl<'a> Claims<'a> {
-    pub fn new(new: &'a Value, old: Option<&'a Value>, manager: &'a str) -> Self {
+    pub fn new(new: &'a Value, old: Option<&'a Value>, manager: &'a str, unchanged: bool) -> Self {
         Self {
             new,
             old,
             manager,
+            unchanged,
             applied: last_applied(new),
             applied_before: old.and_then(last_applied),
         }
@@ -62,6 +65,16 @@ impl<'a> Claims<'a> {
     pub fn covers(&self, entry: &Entry, rolling_back: bool) -> bool {
         entry.stands(self.new)
             && (self.by_client_side_apply(entry) || self.by_field_manager(entry, rolling_back))
+    }
+
+    /// Whether the write is an edit, a patch or a rollback, rather than a manifest being applied.
+    pub fn is_by_hand(&self) -> bool {
+        matches!(self.manager, "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
+            || (self.manager == "kubectl" && self.also_updates())
+    }
+
+    fn also_updates(&self) -> bool {
+        managers(self.new).any(|own| own["manager"] == self.manager && own["operation"] == "Update")
     }
 
     fn by_client_side_apply(&self, entry: &Entry) -> bool {
@@ -79,8 +92,7 @@ impl<'a> Claims<'a> {
         let Change::Set { new: Some(_), .. } = entry.change else { return false };
         let same =
             |a: &Value, b: &Value| a["manager"] == b["manager"] && a["operation"] == b["operation"];
-        let also_updates = managers(self.new)
-            .any(|own| own["manager"] == self.manager && own["operation"] == "Update");
+
         managers(self.new).any(|manager| {
             let Some(atomic) = ownership(manager, entry) else { return false };
             let mut before =
@@ -88,7 +100,12 @@ impl<'a> Claims<'a> {
             let gained = !before.any(|own| ownership(own, entry).is_some());
             if manager["operation"] == "Apply" {
                 // A server-side apply states the whole of every field that it owns.
-                gained || (manager["manager"] == self.manager && !also_updates)
+                // But if it changed something and the template is as it was, this may be a reinvocation
+                // after our first call put the value back.
+                let may_be_ours = self.unchanged
+                    && !self.old.into_iter().flat_map(managers).any(|own| own == manager);
+                gained
+                    || (manager["manager"] == self.manager && !self.also_updates() && !may_be_ours)
             } else {
                 gained
                     && !atomic

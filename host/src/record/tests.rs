@@ -214,3 +214,93 @@ fn the_record_goes_once_no_kept_revision_has_an_edit() {
     }
     assert_eq!(annotation(&object), None);
 }
+
+fn require(policy: &'static str) -> (&'static str, &'static str, Value) {
+    (policy, "node-affinity", json!({"required": [{"key": policy, "operator": "Exists"}]}))
+}
+
+/// The keys of each required node term.
+fn terms(object: &Value) -> Vec<Vec<String>> {
+    let terms = crate::model::pod::required_node_terms(&object["spec"]["template"]).unwrap();
+    terms
+        .into_iter()
+        .map(|term| term.match_expressions.into_iter().map(|rule| rule.key).collect())
+        .collect()
+}
+
+fn retiring(set: &PolicySet, name: &str) -> PolicySet {
+    let retire = |own: &Arc<policy::Policy>| Arc::new(policy::Policy::clone(own).retired());
+    PolicySet::new(
+        set.all().iter().map(|own| if own.name == name { retire(own) } else { own.clone() }),
+    )
+}
+
+#[test]
+fn node_rules_stay_anded_as_policies_come_and_go() {
+    let created = admit(&policies(&[require("b")]), &manifest("Deployment", json!({})), None);
+    let both = policies(&[require("a"), require("b")]);
+    let nudged = advance(&both, "a", &created);
+    assert_eq!(terms(&nudged), [["a", "b"]]);
+    assert_eq!(terms(&advance(&retiring(&both, "a"), "a", &nudged)), [["b"]]);
+}
+
+#[test]
+fn a_rule_is_taken_back_from_a_term_that_the_user_has_moved() {
+    let term = |key: &str| json!({"matchExpressions": [{"key": key, "operator": "Exists"}]});
+    let (mut original, path) = (
+        manifest("Deployment", json!({})),
+        Path::of(&["spec", "template"]).join(&Path::of(&NODE_TERMS)),
+    );
+    *path.make(&mut original).unwrap() = json!([term("own")]);
+    let created = admit(&policies(&[require("a")]), &original, None);
+    let mut edited = created.clone();
+    path.make(&mut edited).unwrap().as_array_mut().unwrap().insert(0, term("first"));
+    assert_eq!(terms(&admit(&policies(&[]), &edited, Some(&created))), [["first"], ["own"]]);
+}
+
+#[test]
+fn undo_leaves_what_another_policy_relies_on_and_brings_in_nothing_else() {
+    let created = admit(&policies(&[class("a")]), &manifest("Deployment", json!({})), None);
+    let renamed =
+        policies(&[class("a"), ("class-2", "runtime-class", json!({"name": "a"})), tolerate("t")]);
+    let undone = advance(&retiring(&renamed, "class"), "class", &created);
+    assert_eq!(undone["spec"], created["spec"]);
+    assert_eq!(Record::read(&undone, &renamed).unwrap().current()[0].policy, "class-2");
+}
+
+#[test]
+fn undo_restores_a_replaced_annotation() {
+    let mut original = manifest("Deployment", json!({}));
+    original["spec"]["template"]["metadata"]["annotations"]["podloom.dev/bound-machine-class"] =
+        "own".into();
+    let machines = ("machines", "machine-class", json!({"default": "vm", "classes": {"vm": {}}}));
+    let created = admit(&policies(&[machines]), &original, None);
+    assert_ne!(created["spec"], original["spec"]);
+    assert_eq!(
+        decide(&policies(&[]), &created, Some(&created), Intent::Reevaluate).object["spec"],
+        original["spec"]
+    );
+}
+
+#[test]
+fn a_server_side_apply_claims_a_selector_key_but_its_reinvocation_does_not() {
+    let set = policies(&[("pool", "node-selector", json!({"labels": {"pool": "a"}}))]);
+    let applied_at = |mut object: Value, time: &str| {
+        let fields = json!({"f:spec": {"f:template": {"f:spec": {"f:nodeSelector": {}}}}});
+        object["metadata"]["managedFields"] =
+            json!([{"manager": "user", "operation": "Apply", "time": time, "fieldsV1": fields}]);
+        object
+    };
+    let created = admit(
+        &set,
+        &applied_at(manifest("Deployment", json!({"nodeSelector": {"own": "x"}})), "1"),
+        None,
+    );
+    let recorded = |time| {
+        Record::read(&admit(&set, &applied_at(created.clone(), time), Some(&created)), &set)
+            .unwrap()
+            .current()
+            .len()
+    };
+    assert_eq!([recorded("1"), recorded("2")], [0, 1]);
+}

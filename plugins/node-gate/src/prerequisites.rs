@@ -22,6 +22,8 @@ pub struct Survey {
     pub seen: Labels,
 }
 
+const READY_KEY: &str = "Ready@transition";
+
 fn condition(text: &str) -> (&str, &str) {
     text.split_once('=').unwrap_or((text, "True"))
 }
@@ -70,9 +72,16 @@ impl Prerequisites {
 
     /// The reports that predate a reboot: what was last seen, and each condition's heartbeat now.
     pub fn left_over(&self, node: &Node, seen: &Labels) -> Labels {
-        let mut stale = seen.clone();
-        for own in node.conditions().into_iter().filter(|own| seen.contains_key(&own.kind)) {
-            stale.insert(heartbeat_key(&own.kind), own.last_heartbeat);
+        let (mut stale, conditions) = (seen.clone(), node.conditions());
+        // If the reboot is noticed late, what was reported since the node came back is fresh already.
+        let ready = conditions.iter().find(|own| own.kind == "Ready");
+        let back_since = ready
+            .map(|own| &own.last_transition)
+            .filter(|time| seen.get(READY_KEY).is_some_and(|own| own != *time));
+        for own in conditions.iter().filter(|own| seen.contains_key(&own.kind)) {
+            if back_since.is_none_or(|time| own.last_heartbeat < *time) {
+                stale.insert(heartbeat_key(&own.kind), own.last_heartbeat.clone());
+            }
         }
         stale
     }
@@ -101,6 +110,14 @@ impl Prerequisites {
             }
         }
         let conditions = node.conditions();
+        if let Some(ready) =
+            conditions.iter().find(|own| own.kind == "Ready" && own.status == "True")
+        {
+            survey.seen.extend(
+                (!self.conditions.is_empty())
+                    .then(|| (READY_KEY.into(), ready.last_transition.clone())),
+            );
+        }
         for (kind, status) in self.conditions.iter().map(|text| condition(text)) {
             let Some(own) = conditions.iter().find(|own| own.kind == kind && own.status == status)
             else {

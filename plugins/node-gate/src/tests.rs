@@ -73,3 +73,24 @@ fn a_prerequisite_that_cannot_pass_the_gate_is_reported() {
         run(node(&json!({}), Value::Null, "a").with_daemon_set("infra", "cni", json!([])));
     assert!(outcome.warnings[0].contains("does not tolerate new=x:NoSchedule"));
 }
+
+#[test]
+fn a_condition_counts_after_a_reboot_once_it_is_reported_again() {
+    let mut config = gate();
+    config["prerequisites"] = json!({"conditions": ["Driver"]});
+    let after = |metadata: &Value, boot: &str, ready_since: &str, heartbeat: &str| {
+        let conditions = json!([
+            {"type": "Ready", "status": "True", "lastTransitionTime": ready_since},
+            {"type": "Driver", "status": "True", "lastTransitionTime": "1", "lastHeartbeatTime": heartbeat},
+        ]);
+        let status = json!({"nodeInfo": {"bootID": boot}, "conditions": conditions});
+        NodeFixture::new(json!({"metadata": metadata, "status": status}))
+            .run::<NodeGate>(config.clone())
+            .unwrap()
+    };
+    let serving = after(&json!({}), "a", "1", "2").metadata;
+    let noticed_at_once = after(&serving, "b", "5", "2");
+    assert_eq!(noticed_at_once.waits, ["condition Driver to be reported again after the reboot"]);
+    assert!(after(&noticed_at_once.metadata, "b", "5", "6").waits.is_empty());
+    assert!(after(&serving, "b", "5", "6").waits.is_empty());
+}

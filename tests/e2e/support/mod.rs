@@ -16,6 +16,8 @@ pub use serde_json::{Value, json};
 
 pub const PODLOOM: &str = env!("CARGO_BIN_EXE_podloom");
 
+pub const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache");
+
 pub fn repository(path: &str) -> String {
     format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
 }
@@ -94,7 +96,7 @@ impl Runner for Command {
 
 pub fn podloom(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new(PODLOOM);
-    command.args(args).env("PODLOOM_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
+    command.args(args).env("PODLOOM_CACHE_DIR", CACHE);
     command.env("KUBECONFIG", "/nonexistent").env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
     command
 }
@@ -157,6 +159,17 @@ impl Scratch {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// As [`Self::podloom`], under the `ulimit` options given.
+    pub fn podloom_capped(&self, limits: &[&str], line: &str) -> Command {
+        let limits: String = limits.iter().map(|limit| format!("ulimit {limit}; ")).collect();
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-ec", &format!("{limits}exec \"$@\""), "sh", PODLOOM])
+            .args(line.split_whitespace());
+        shell.current_dir(self.root()).env("PODLOOM_CACHE_DIR", CACHE);
+        shell
     }
 
     /// podloom, run in this folder with a line of arguments.

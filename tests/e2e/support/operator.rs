@@ -83,10 +83,7 @@ impl<'c> Operator<'c> {
             pod_spec(&deployment)["containers"][0]["args"].as_array().unwrap().iter().map(|arg| {
                 arg.as_str()
                     .unwrap()
-                    .replace(
-                        "/var/run/podloom/cache",
-                        concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"),
-                    )
+                    .replace("/var/run/podloom/cache", CACHE)
                     .replace("/var/run/podloom", &cluster.scratch.path(""))
             });
         let args = args.chain([format!("--kubeconfig={kubeconfig}")]).collect();

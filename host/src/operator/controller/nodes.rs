@@ -28,9 +28,10 @@ type DaemonSet = ((String, String), Vec<Toleration>);
 
 /// Kept only while there is a node policy, since it holds an entry for every pod in the cluster.
 struct Caches {
-    /// Each node's view as JSON text.
-    nodes: Arc<Mirror<Arc<str>>>,
-    pods: Arc<Mirror<(String, Resident)>>,
+    /// Each node's view as JSON text, and when it registered.
+    nodes: Arc<Mirror<(Arc<str>, String)>>,
+    /// Each pod with its node, and the later of when it was made and when its readiness last changed.
+    pods: Arc<Mirror<(String, Resident, String)>>,
     daemon_sets: Arc<Mirror<DaemonSet>>,
     _watches: JoinSet<()>,
     tolerations: Arc<DaemonSets>,
@@ -167,12 +168,24 @@ impl Caches {
             for key in ["uid", "resourceVersion", "creationTimestamp"] {
                 view["metadata"][key] = node["metadata"][key].clone();
             }
-            Some(view.to_string().into())
+            Some((
+                view.to_string().into(),
+                node["metadata"]["creationTimestamp"].as_str().unwrap_or("").to_owned(),
+            ))
         }));
         let running =
             mirror::config().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         watches.spawn(pods.watch(cluster, resources::pods(), running, bell, |pod| {
-            nodes::resident(&pod).map(|(node, own)| (node.to_owned(), own))
+            let conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+            let ready = conditions
+                .filter(|own| own["type"] == "Ready")
+                .map(|own| &own["lastTransitionTime"]);
+            let since = ready
+                .chain([&pod["metadata"]["creationTimestamp"]])
+                .filter_map(Value::as_str)
+                .max();
+            nodes::resident(&pod)
+                .map(|(node, own)| (node.to_owned(), own, since.unwrap_or("").to_owned()))
         }));
         for kind in kinds::built_in("apps/v1", "DaemonSet").into_iter().map(resources::workload) {
             watches.spawn(
@@ -207,14 +220,24 @@ impl Caches {
         let nodes = self.nodes.read().clone();
         self.seen.retain(|name, _| !all_stale && nodes.contains_key(name));
         let stale: Vec<_> = tokio::task::block_in_place(|| {
-            let (all, mut by_node) = (self.pods.read(), HashMap::<&str, Vec<&Resident>>::new());
-            all.values().for_each(|(node, pod)| by_node.entry(node).or_default().push(pod));
-            let stale = nodes.into_iter().filter_map(|(name, text)| {
-                let pods = by_node.remove(name.as_str()).unwrap_or_default();
-                let fresh = self.seen.get(&name).is_some_and(|own| {
-                    own.text == text && own.pods.iter().eq(pods.iter().copied()) && !is_due(own)
-                });
-                (!fresh).then(|| (name, text, pods.into_iter().cloned().collect::<Vec<_>>()))
+            let (all, mut by_node) =
+                (self.pods.read(), HashMap::<&str, Vec<(&Resident, &String)>>::new());
+            all.values()
+                .for_each(|(node, pod, since)| by_node.entry(node).or_default().push((pod, since)));
+            let stale = nodes.into_iter().filter_map(|(name, (text, registered))| {
+                // A machine that takes over a name finds its forerunner's pods, still shown as ready.
+                let pods = by_node.remove(name.as_str()).into_iter().flatten();
+                let pods: Vec<_> = pods
+                    .map(|(pod, since)| Resident {
+                        ready: pod.ready && *since >= registered,
+                        ..pod.clone()
+                    })
+                    .collect();
+                let fresh = self
+                    .seen
+                    .get(&name)
+                    .is_some_and(|own| own.text == text && own.pods == pods && !is_due(own));
+                (!fresh).then_some((name, text, pods))
             });
             stale.collect()
         });

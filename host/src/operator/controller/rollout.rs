@@ -221,7 +221,9 @@ impl<'a> Pass<'a> {
         if paced {
             status.in_flight =
                 old.in_flight.iter().filter_map(|entry| self.follow(entry)).collect();
-            due.extend(status.in_flight.iter().map(|own| own.workload.clone()).filter(is_pending));
+            let holding =
+                status.in_flight.iter().map(|own| own.workload.clone()).filter(is_pending);
+            due.extend(holding.filter(|key| self.hold(key, &workloads[key]).is_none()));
         }
         if paced && may_edit && !status.is_halted() {
             // A workload that is unwell already would only halt the rollout for the others.
@@ -236,18 +238,15 @@ impl<'a> Pass<'a> {
                 } else {
                     free > 0
                 };
-                if !has_room
-                    || due.contains(key)
-                    || self.is_cooling(key)
-                    || self.is_held(key, workload)
-                {
+                let has_slot = status.in_flight.iter().any(|own| own.workload == *key);
+                if !has_room || has_slot || self.is_cooling(key) || self.is_held(key, workload) {
                     continue;
                 }
                 let entry = || InFlight {
                     workload: key.clone(),
                     revision: self.policy.revision.clone(),
                     since: now(),
-                    failure: String::new(),
+                    ..Default::default()
                 };
                 status.in_flight.extend(restarts.then(entry));
                 free -= usize::from(!restarts);
@@ -263,19 +262,23 @@ impl<'a> Pass<'a> {
     fn follow(&mut self, entry: &InFlight) -> Option<InFlight> {
         let (key, workload) = (&entry.workload, self.survey.workloads.get(&entry.workload)?);
         // A changed policy starts the clock again, and the workload keeps its slot, so it goes first.
-        let since =
-            if entry.revision == self.policy.revision { entry.since.clone() } else { now() };
-        let (detail, gave_up) = match (self.standing(workload), &workload.health) {
-            (Standing::Pending { .. }, _)
-                if !self.is_cooling(key) && self.is_held(key, workload) =>
-            {
-                return None;
-            }
-            (Standing::Pending { .. }, _) => (
+        let is_changed = entry.revision != self.policy.revision;
+        let since = if is_changed { now() } else { entry.since.clone() };
+        let has_failed = is_changed && !entry.failure.is_empty();
+        let recovering = has_failed || entry.recovering;
+        let is_pending = matches!(self.standing(workload), Standing::Pending { .. });
+        // Nothing more can be done for it: the change does not reach it, or it is back as its owner had it.
+        if !is_pending && (has_failed || (recovering && self.policy.retiring)) {
+            return None;
+        }
+        let is_held = is_pending && !self.is_cooling(key) && self.is_held(key, workload);
+        let (detail, gave_up) = match (is_pending && !is_held, &workload.health) {
+            (true, _) => (
                 self.memory.attempts.get(key).map_or("it has not been edited", |own| &own.cause),
                 false,
             ),
             (_, Health::Settled) => return None,
+            _ if is_held && recovering => return None,
             (_, Health::Rolling(detail)) => (detail.as_str(), false),
             (_, Health::Failed(detail)) => (detail.as_str(), true),
         };
@@ -292,6 +295,7 @@ impl<'a> Pass<'a> {
             revision: self.policy.revision.clone(),
             since,
             failure,
+            recovering,
         })
     }
 

@@ -288,14 +288,7 @@ fn retired(world: World, name: &str, spec: Option<Spec>) -> Policy {
         spec
     });
     spec.mutators.clear();
-    let outline = Policy {
-        name: name.to_owned(),
-        world,
-        spec,
-        mutators: Vec::new(),
-        revision: String::new(),
-        retiring: false,
-    };
+    let outline = Policy::outlined(name, world, spec);
     policy::build(outline, &mut |_| None, &mut Vec::new()).retired()
 }
 

@@ -292,6 +292,9 @@ impl Admission {
                 )
             };
             let Some(policy) = policy else { return Ok(Ok(behind())) };
+            if pace == Pace::Brief {
+                return Ok(Err(Slow("paced rollouts".to_owned())));
+            }
             Intent::Advance(policy)
         } else if afresh {
             Intent::Reevaluate
@@ -312,6 +315,10 @@ impl Admission {
         .decide()?;
         Ok(self.judge(decision.edited.iter().map(|own| (&own.base, &own.outcome))).map(
             |mut verdict| {
+                // A refusal would leave the garbage collector unable to orphan the workload.
+                if verdict.refusal.is_some() && is_controller_manager(username) {
+                    return Verdict::default();
+                }
                 verdict.warnings.extend(decision.warnings.iter().cloned());
                 Verdict { patch: json_patch::diff(object, &decision.object), ..verdict }
             },

@@ -60,10 +60,9 @@ impl Mutator for Unruly {
             "panic" => panic!("the author's own words"),
             "recurse" => _ = recurse(0),
             "hoard" => std::mem::forget(black_box(vec![1u8; 200 << 20])),
-            "flood-edits" => {
-                (0..).for_each(|n| pod.set_node_selector(&format!("k{n}"), Some("v"), replace, why))
-            }
-            "flood-notes" => (0..).for_each(|n| pod.note(&n.to_string())),
+            "flood-edits" => (0..u32::MAX)
+                .for_each(|n| pod.set_node_selector(&format!("k{n}"), Some("v"), replace, why)),
+            "flood-notes" => (0..u32::MAX).for_each(|n| pod.note(&n.to_string())),
             "long-string" => pod.note(&"x".repeat(4097)),
             "huge-string" => pod.note(&"x".repeat(8 << 20)),
             "long-list" => {

@@ -17,7 +17,8 @@ use super::types::*;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const NODE_TERMS: [&str; 5] = ["spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+pub const NODE_TERMS: [&str; 5] =
+    ["spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
 /// Labels that controllers add, which differ between pods or revisions of one workload.
 const PER_POD_LABELS: [&str; 12] = [

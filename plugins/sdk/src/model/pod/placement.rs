@@ -45,6 +45,11 @@ impl PodDraft {
         if !self.may_place("node-affinity", reason, requirement.check())? {
             return Ok(());
         }
+        self.and_into_terms(requirement, reason)
+    }
+
+    /// The merge behind [`Self::require_node`], for a rule that has passed its checks.
+    pub fn and_into_terms(&mut self, requirement: &Requirement, reason: &str) -> Result<(), Fault> {
         let terms = self.required_node_terms()?;
         if terms.len() > MAX_TERMS {
             return Err(Fault::OverCap(format!("{MAX_TERMS} required node terms in one pod")));
