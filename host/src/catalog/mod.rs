@@ -114,8 +114,16 @@ impl Catalog {
         })
     }
 
-    /// The plugin if it needs no pulling or compiling.
-    pub fn peek(&self, reference: &str) -> Option<Result<Arc<CompiledPlugin>>> {
+    /// The plugin if it can be had in a moment: one that is loaded, or a bundled one, which is small.
+    pub fn at_hand(&self, reference: &str) -> Option<Result<Arc<CompiledPlugin>>> {
+        self.peek(reference).or_else(|| self.is_bundled(reference).then(|| self.load(reference)))
+    }
+
+    pub fn is_bundled(&self, reference: &str) -> bool {
+        matches!(self.origin(reference), Ok(Origin::Bundled(_)))
+    }
+
+    fn peek(&self, reference: &str) -> Option<Result<Arc<CompiledPlugin>>> {
         let origin = match self.origin(reference) {
             Ok(origin) => origin,
             Err(problem) => return Some(Err(problem)),
@@ -186,8 +194,4 @@ impl Catalog {
             .lock()
             .retain(|reference, _| in_use.contains(reference) || on_offer.contains(reference));
     }
-}
-
-pub fn bundled_names<'a>() -> impl Iterator<Item = &'a str> {
-    BUNDLED.iter().map(|(name, _)| *name)
 }

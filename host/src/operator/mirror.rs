@@ -13,10 +13,11 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::cluster::{Cluster, Object};
+use crate::memory::Burst;
 use crate::problem::causes;
 
-/// A page is held whole while it is parsed, so this bounds the memory that listing takes.
-const PAGE: u32 = 100;
+/// A page is held whole, and a parsed workload with its managedFields takes some 100 KB.
+const PAGE: u32 = 25;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 /// Rung whenever anything changes that a loop may be waiting for.
@@ -113,10 +114,12 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     ) {
         let (mut listed, mut pause, mut last_error) =
             (HashSet::new(), Duration::ZERO, String::new());
+        let mut burst = None;
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => {
+                    burst.get_or_insert_with(Burst::begin);
                     listed.insert(key(&object));
                     self.put(key(&object), project(object), &bell);
                 }
@@ -126,7 +129,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
                     self.synced.store(true, SeqCst);
                     self.changed(&bell);
                     (pause, last_error) = Default::default();
-                    crate::memory::trim();
+                    burst = None;
                 }
                 Ok(Event::Apply(object)) => self.put(key(&object), project(object), &bell),
                 Ok(Event::Delete(object)) => self.put(key(&object), None, &bell),

@@ -15,6 +15,7 @@ use wasmtime::{Store, UpdateDeadline};
 use super::clock::TICK;
 use super::host::{Call, Subject, nodes, pods, types};
 use super::{Failure, Sandbox, wasi};
+use crate::memory::Burst;
 use crate::model::grant;
 use crate::model::journal::Fault;
 use crate::model::node::NodeDraft;
@@ -120,7 +121,7 @@ impl Sandbox {
         let component = match self.cache.load(&self.engine, &digest) {
             Some(component) => component,
             None => {
-                let (_progress, started) = (compiling(), Instant::now());
+                let (_progress, _burst, started) = (compiling(), Burst::begin(), Instant::now());
                 let component = Component::from_binary(&self.engine, bytes).map_err(|error| {
                     Problem::input(format!(
                         "it cannot be compiled: {}",
@@ -134,7 +135,7 @@ impl Sandbox {
                     "compiled a plugin"
                 );
                 self.cache.store(&digest, &component);
-                crate::memory::trim();
+
                 component
             }
         };

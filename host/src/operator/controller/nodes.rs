@@ -173,8 +173,9 @@ impl Caches {
                 node["metadata"]["creationTimestamp"].as_str().unwrap_or("").to_owned(),
             ))
         }));
-        let running =
-            mirror::config().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
+        let running = mirror::config()
+            .page_size(250)
+            .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         watches.spawn(pods.watch(cluster, resources::pods(), running, bell, |pod| {
             let conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
             let ready = conditions

@@ -24,9 +24,6 @@ use crate::sandbox::{Failure, Pace, World};
 /// A failure that may have been a passing one is looked at again after this long.
 const RETRY: Duration = Duration::from_secs(30);
 
-/// A parsed workload with its managedFields takes some 100 KB, and a page is held whole.
-const PAGE: u32 = 25;
-
 #[derive(Clone, PartialEq)]
 struct Tracked {
     /// The [condensed] object as JSON text, which is a tenth of its size when parsed.
@@ -171,7 +168,7 @@ impl Survey {
             watches.spawn(own.watch(
                 &live.cluster,
                 resource.clone(),
-                mirror::config().page_size(PAGE),
+                mirror::config(),
                 &shared.bell,
                 track,
             ));

@@ -75,7 +75,7 @@ impl Fetcher {
     }
 
     fn at_hand(&self, reference: &str, digest: Option<&str>) -> Option<Availability> {
-        Some(match self.shared.catalog.peek(reference)? {
+        Some(match self.shared.catalog.at_hand(reference)? {
             Ok(plugin) => Availability::Ready {
                 digest: digest.map_or_else(|| format!("sha256:{}", plugin.digest), str::to_owned),
                 plugin,

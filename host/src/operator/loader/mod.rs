@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::state::Shared;
-use crate::catalog::{Origin, oci};
+use crate::catalog::oci;
 use crate::model::grant;
 use crate::policy::spec::{Existing, MutatorSpec, Spec};
 use crate::policy::status::{PluginStatus, Status};
@@ -57,10 +57,6 @@ pub fn start(shared: &Arc<Shared>) -> Result<()> {
     }
     tokio::spawn(async move {
         let shared = loader.shared.clone();
-        // With these at hand, a policy that names them is checked in full when it is applied.
-        tokio::task::block_in_place(|| {
-            shared.catalog.warm(crate::catalog::bundled_names().filter(|_| shared.live.is_some()))
-        });
         let mut rung = shared.bell.subscribe();
         loop {
             tokio::task::block_in_place(|| loader.pass());
@@ -77,7 +73,10 @@ impl Loader {
         if shared.live.is_none() {
             self.files.refresh(&shared);
         } else {
-            shared.catalog.names().iter().for_each(|name| drop(self.fetcher.local(name)));
+            // Compiled ahead, so that a policy which names one is checked in full when it is applied.
+            let dropped_in =
+                shared.catalog.names().into_iter().filter(|name| !shared.catalog.is_bundled(name));
+            dropped_in.for_each(|name| drop(self.fetcher.local(&name)));
         }
         let (mut loads, mut changed, mut waiting, mut in_use) =
             (BTreeMap::new(), false, false, BTreeSet::new());
@@ -255,7 +254,7 @@ impl Loader {
         accepted: &[PluginStatus],
     ) -> Option<Problem> {
         // Bundled plugins change only with podloom itself.
-        if matches!(self.shared.catalog.origin(&own.plugin), Ok(Origin::Bundled(_))) {
+        if self.shared.catalog.is_bundled(&own.plugin) {
             return None;
         }
         let before = &accepted.iter().find(|earlier| earlier.plugin == own.plugin)?.grants;

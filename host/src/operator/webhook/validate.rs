@@ -28,7 +28,7 @@ fn check(shared: &Shared, review: &Review) -> Verdict {
         let pin =
             pins.iter().find(|pin| pin.plugin == own.plugin && own.plugin.starts_with(oci::SCHEME));
         let pinned = pin.and_then(|pin| oci::pinned(&own.plugin, &pin.digest).ok());
-        let plugin = shared.catalog.peek(pinned.as_ref().unwrap_or(&own.plugin));
+        let plugin = shared.catalog.at_hand(pinned.as_ref().unwrap_or(&own.plugin));
         if plugin.is_none() {
             warnings.push(format!(
                 "plugin `{}` must first be pulled or compiled, so its settings are not checked yet; \
