@@ -82,6 +82,9 @@ fn bad_manifests_are_refused_with_their_line() {
             &["a List inside a List"],
         ),
         ("spec: {{ .Values.spec }}\n", &["<stdin>:4", "render it first"]),
+        ("spec:\n  a:\u{a0}b\n  c: d\n", &["<stdin>:6", "no-break space"]),
+        ("spec:\n\ta: b\n", &["indent with spaces"]),
+        ("spec: {}\n```\n", &["Markdown fence"]),
         ("spec: &a [*a]\n", &["an alias inside"]),
         ("spec: \0\n", &["<stdin>:4", "UTF-16 with no BOM"]),
     ] {

@@ -18,7 +18,17 @@ fn root() -> PathBuf {
 }
 
 fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
-    let status = Command::new(program).args(args).args(extra).current_dir(root()).status();
+    let mut command = Command::new(program);
+    // `cargo run` sets these for xtask. Passed on, they make build scripts that watch them run again.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|own| name.to_string_lossy().starts_with(own))
+        {
+            command.env_remove(name);
+        }
+    }
+    let status = command.args(args).args(extra).current_dir(root()).status();
     match status.map_err(|error| format!("cannot run {program}: {error}"))? {
         status if status.success() => Ok(()),
         status => Err(format!("{program} {} ended with {status}", args.join(" "))),

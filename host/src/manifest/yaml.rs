@@ -107,21 +107,31 @@ impl<'a> Reader<'a> {
             Some(Ok(item)) => Ok(item),
             Some(Err(error)) => {
                 let offset = error.marker().byte_offset().unwrap_or(self.cursor);
-                let templated = self.line_at(offset).contains("{{");
-                let hint = if templated {
-                    "render the template first, as with `helm template`"
-                } else {
-                    HINT
-                };
+                let hint = self.likely_cause(offset).unwrap_or(HINT);
                 Err(Misread::new(offset, format!("not valid YAML: {}", error.info()), hint))
             }
             None => Err(Misread::new(self.cursor, "the document ends early", HINT)),
         }
     }
 
-    fn line_at(&self, offset: usize) -> &str {
-        let offset = self.text.floor_char_boundary(offset);
-        &self.text[layout::line_start(self.text, offset)..layout::next_line(self.text, offset)]
+    /// What text from a template, a chat or a web page tends to bring along. A parser may notice it only
+    /// on the line after.
+    #[cold]
+    fn likely_cause(&self, offset: usize) -> Option<&'static str> {
+        let through =
+            &self.text[..layout::next_line(self.text, self.text.floor_char_boundary(offset))];
+        through.lines().rev().take(2).find_map(|line| match line.trim_start_matches(' ') {
+            line if line.starts_with("```") => Some("delete the Markdown fence"),
+            line if line.starts_with("//") => Some("neither JSON nor YAML has `//` comments"),
+            line if line.starts_with('\t') => Some("indent with spaces, not tabs"),
+            line if line.contains('\u{a0}') => {
+                Some("replace the no-break space (U+00A0) on this line or the one above")
+            }
+            line if line.contains("{{") => {
+                Some("render the template first, as with `helm template`")
+            }
+            _ => None,
+        })
     }
 
     /// The position after the next `indicator`, passing over blanks, comments, anchors and tags.

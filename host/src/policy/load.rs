@@ -108,8 +108,12 @@ pub fn outline(object: &Value, flaws: &mut Vec<Flaw>) -> Result<Policy, Flaw> {
         );
     }
     let name = object["metadata"]["name"].as_str().unwrap_or("");
-    names::dns_subdomain(name)
-        .map_err(|cause| Flaw::new(Path::of(&["metadata", "name"]), cause))?;
+    let named = if name.is_empty() {
+        Err("a policy needs a name".to_owned())
+    } else {
+        names::dns_subdomain(name)
+    };
+    named.map_err(|cause| Flaw::new(Path::of(&["metadata", "name"]), cause))?;
 
     let spec = schema::of_spec(world);
     let properties =

@@ -70,11 +70,12 @@ impl<'a> Claims<'a> {
     /// Whether the write is an edit, a patch or a rollback, rather than a manifest being applied.
     pub fn is_by_hand(&self) -> bool {
         matches!(self.manager, "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
-            || (self.manager == "kubectl" && self.also_updates())
+            // `kubectl rollout undo` names no manager, and the API server takes one from its user agent.
+ || (self.manager.is_empty() && self.has_updated("kubectl"))
     }
 
-    fn also_updates(&self) -> bool {
-        managers(self.new).any(|own| own["manager"] == self.manager && own["operation"] == "Update")
+    fn has_updated(&self, manager: &str) -> bool {
+        managers(self.new).any(|own| own["manager"] == manager && own["operation"] == "Update")
     }
 
     fn by_client_side_apply(&self, entry: &Entry) -> bool {
@@ -105,7 +106,9 @@ impl<'a> Claims<'a> {
                 let may_be_ours = self.unchanged
                     && !self.old.into_iter().flat_map(managers).any(|own| own == manager);
                 gained
-                    || (manager["manager"] == self.manager && !self.also_updates() && !may_be_ours)
+                    || (manager["manager"] == self.manager
+                        && !self.has_updated(self.manager)
+                        && !may_be_ours)
             } else {
                 gained
                     && !atomic
