@@ -59,8 +59,8 @@ def against_kustomize(folder: Path) -> None:
         json.dumps({"resources": ["1000.yaml"], "patches": patches})
     )
 
-    def mutate(file: str, policy: str = "three.json") -> tuple[float, float]:
-        return timed([PODLOOM, "mutate", "-p", policy, file], folder)
+    def mutate(file: str, policy: str = "three.json", runs: int = 7) -> tuple[float, float]:
+        return timed([PODLOOM, "mutate", "-p", policy, file], folder, runs)
 
     def check(who: str) -> None:
         items = json.loads(convert(folder, (folder / "out.yaml").read_text(), "json"))["items"]
@@ -76,8 +76,12 @@ def against_kustomize(folder: Path) -> None:
     report("both make the same edits", f"1,000 Deployments, {size:.1f} MB")
     compare("kustomize's time against podloom's", peer_seconds, seconds, "s")
     compare("peak memory", peak, peer_peak, "MiB")
-    compare("10,000 documents against 1,000", mutate("10000.yaml")[0], seconds, "s")
-    compare("10,000 in one List against 1,000", mutate("list.yaml")[0], seconds, "s")
+    # In turns, so that the machine's drift falls on all three alike.
+    sizes = ["1000.yaml", "10000.yaml", "list.yaml"]
+    rounds = [[mutate(file, runs=1)[0] for file in sizes] for _ in range(7)]
+    small, large, listed = map(statistics.median, zip(*rounds, strict=True))
+    compare("10,000 documents against 1,000", large, small, "s")
+    compare("10,000 in one List against 1,000", listed, small, "s")
     report("all eleven pod plugins on 1,000", f"{mutate('1000.yaml', 'eleven.json')[0]:.3f} s")
     report("one Deployment, warm cache", f"{mutate('1.yaml')[0] * 1000:.1f} ms")
 
