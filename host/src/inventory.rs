@@ -46,7 +46,8 @@ impl Inventory {
     /// Takes over what another inventory knows, whose word wins.
     pub fn absorb(&mut self, other: Self) {
         self.namespaces.extend(other.namespaces);
-        let (facts, more) = (Arc::make_mut(&mut self.facts), Arc::unwrap_or_clone(other.facts));
+        let facts = Arc::make_mut(&mut self.facts);
+        let more = Arc::unwrap_or_clone(other.facts);
         facts.runtime_classes.extend(more.runtime_classes);
         facts.priority_classes.extend(more.priority_classes);
         Arc::make_mut(&mut self.daemon_sets).extend(Arc::unwrap_or_clone(other.daemon_sets));
@@ -56,18 +57,19 @@ impl Inventory {
     }
 
     pub fn add_document(&mut self, document: &Document) -> Result<()> {
-        let objects = document.objects()?;
-        objects.iter().try_for_each(|own| {
-            self.add(own.workload()).map_err(|fault| malformed(document, own, &fault))
-        })
+        for located in document.objects()? {
+            self.add(located.workload()).map_err(|fault| malformed(document, &located, &fault))?;
+        }
+        Ok(())
     }
 
     /// Takes note of an object if it is of a kind that matters.
-    pub fn add(&mut self, own: Workload) -> Result<(), Fault> {
-        let (object, name) = (own.object, || own.name().to_owned());
-        match (kinds::group(own.api_version), own.kind) {
+    pub fn add(&mut self, workload: Workload) -> Result<(), Fault> {
+        let object = workload.object;
+        let name = || workload.name().to_owned();
+        match (kinds::group(workload.api_version), workload.kind) {
             ("", "Namespace") => {
-                drop(self.namespaces.insert(name(), Arc::new(Namespace::read(object)?)))
+                self.namespaces.insert(name(), Arc::new(Namespace::read(object)?));
             }
             ("node.k8s.io", "RuntimeClass") => {
                 Arc::make_mut(&mut self.facts)
@@ -93,11 +95,11 @@ impl Inventory {
     }
 
     /// The setting of an object, trusting its owner references. `namespace` is for one that names none.
-    pub fn setting(&self, own: Workload, namespace: &str) -> Setting {
-        let name = own.namespace().unwrap_or(namespace);
+    pub fn setting(&self, workload: Workload, namespace: &str) -> Setting {
+        let name = workload.namespace().unwrap_or(namespace);
         let unknown = || Arc::new(Namespace { name: name.to_owned(), ..Default::default() });
         let namespace = self.namespaces.get(name).cloned().unwrap_or_else(unknown);
-        Setting { namespace, cluster: self.facts.clone(), owners: own.stated_owners() }
+        Setting { namespace, cluster: self.facts.clone(), owners: workload.stated_owners() }
     }
 
     /// A Node that has never been stored, and so has no uid, counts as joining.

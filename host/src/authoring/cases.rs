@@ -12,7 +12,7 @@ use crate::inventory::Inventory;
 use crate::manifest::{Document, Source};
 use crate::model::edit::{self, Step};
 use crate::model::pod::view;
-use crate::policy::{self, PolicySet, kinds};
+use crate::policy::{self, Flaw, PolicySet, kinds};
 use crate::problem::{Doing, Problem, Result};
 use crate::sandbox::{CompiledPlugin, Failure, Pace, World};
 
@@ -74,9 +74,9 @@ pub fn run(file: &Path, plugin: &Arc<CompiledPlugin>, update: bool) -> Result<Ve
         .clone();
 
     let mut results = Vec::new();
-    for (index, own) in written.iter_mut().enumerate() {
+    for (index, as_written) in written.iter_mut().enumerate() {
         let place = document.place(&edit::Path::default().then(Step::Index(index)));
-        let case = Case::deserialize(&*own)
+        let case = Case::deserialize(&*as_written)
             .map_err(|error| Problem::input(error.to_string()).at(&place))?;
         let mut result = CaseResult {
             name: if case.name.is_empty() { place } else { case.name.clone() },
@@ -86,7 +86,10 @@ pub fn run(file: &Path, plugin: &Arc<CompiledPlugin>, update: bool) -> Result<Ve
             Err(fault) => result.fault = Some(fault),
             Ok(actual)
                 if case.expect.as_ref().is_some_and(|expected| agrees(expected, &actual)) => {}
-            Ok(actual) if update => (own["expect"], result.updated) = (actual.into(), true),
+            Ok(actual) if update => {
+                as_written["expect"] = actual.into();
+                result.updated = true;
+            }
             Ok(actual) => {
                 let expected = case.expect.map_or(Value::Null, Value::from);
                 result.differences.push(Difference {
@@ -109,35 +112,98 @@ pub fn run(file: &Path, plugin: &Arc<CompiledPlugin>, update: bool) -> Result<Ve
 /// A message need only hold the expected words.
 fn agrees(expected: &Map<String, Value>, actual: &Map<String, Value>) -> bool {
     expected.len() == actual.len()
-        && expected.iter().all(|(key, own)| match (own, actual.get(key)) {
+        && expected.iter().all(|(key, wanted)| match (wanted, actual.get(key)) {
             (Value::String(words), Some(Value::String(message))) => message.contains(words),
-            (own, actual) => Some(own) == actual,
+            (wanted, actual) => Some(wanted) == actual,
         })
 }
 
 impl Case {
     fn object(&self, world: World) -> Result<(Value, edit::Path), String> {
-        let mut own = json!({"metadata": self.metadata, "spec": self.spec});
+        let mut subject = json!({"metadata": self.metadata, "spec": self.spec});
         if world == World::Node {
-            own["metadata"]["name"] = self.metadata.get("name").cloned().unwrap_or("node-1".into());
-            (own["apiVersion"], own["kind"], own["status"]) =
-                ("v1".into(), "Node".into(), self.status.clone().into());
-            return Ok((own, edit::Path::default()));
+            subject["metadata"]["name"] =
+                self.metadata.get("name").cloned().unwrap_or("node-1".into());
+            subject["apiVersion"] = "v1".into();
+            subject["kind"] = "Node".into();
+            subject["status"] = self.status.clone().into();
+            return Ok((subject, edit::Path::default()));
         }
         let kind = self.kind.as_deref().unwrap_or("Deployment");
-        let path = edit::Path::of(
-            kinds::built_in("v1", kind)
-                .ok_or(format!("`{kind}` is not a built-in workload kind"))?
-                .template,
-        );
+        let built_in = kinds::built_in("v1", kind)
+            .ok_or(format!("`{kind}` is not a built-in workload kind"))?;
+        let path = edit::Path::of(built_in.template);
         if !self.spec.contains_key("containers") {
-            own["spec"]["containers"] = json!([{"name": "app", "image": "app:1"}]);
+            subject["spec"]["containers"] = json!([{"name": "app", "image": "app:1"}]);
         }
         let mut object = Value::Null;
-        path.make(&mut object).into_iter().for_each(|slot| *slot = own.clone());
-        (object["apiVersion"], object["kind"], object["metadata"]["name"]) =
-            ("v1".into(), kind.into(), "web".into());
+        if let Some(slot) = path.make(&mut object) {
+            *slot = subject;
+        }
+        object["apiVersion"] = "v1".into();
+        object["kind"] = kind.into();
+        object["metadata"]["name"] = "web".into();
         Ok((object, path))
+    }
+
+    /// One policy, which runs the plugin with the case's settings.
+    fn policies(
+        &self,
+        plugin: &Arc<CompiledPlugin>,
+        flaws: &mut Vec<Flaw>,
+    ) -> Result<PolicySet, String> {
+        let mutator = json!({"plugin": plugin.description.name, "config": self.config});
+        let document = json!({
+            "apiVersion": policy::API_VERSION, "kind": plugin.world.policy_kind(),
+            "metadata": {"name": "test"}, "spec": {"mutators": [mutator]},
+        });
+        let outline = policy::outline(&document, flaws).map_err(|flaw| flaw.problem.message)?;
+        let policy = policy::build(outline, &mut |_| Some(Ok(plugin.clone())), flaws);
+        Ok(PolicySet::new([Arc::new(policy)]))
+    }
+
+    fn inventory(&self) -> Result<Inventory, String> {
+        let mut inventory = Inventory::default();
+        let namespace = self
+            .namespace
+            .iter()
+            .map(|metadata| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+        for object in namespace.chain(self.context.iter().cloned()) {
+            inventory.add(Workload::of(&object)).map_err(|fault| fault.to_string())?;
+        }
+        Ok(inventory)
+    }
+
+    fn namespace_name(&self) -> &str {
+        let Some(metadata) = &self.namespace else { return "default" };
+        metadata.get("name").and_then(Value::as_str).unwrap_or("")
+    }
+
+    /// The object after one run of the chain, and how that run went.
+    fn evaluate<'p>(
+        &self,
+        world: World,
+        policies: &'p PolicySet,
+        inventory: &Inventory,
+        object: &Value,
+    ) -> Result<(Value, Outcome<'p>), String> {
+        let mut after = object.clone();
+        if world == World::Node {
+            let before = Arc::new(nodes::project(object));
+            let setting = inventory.node_setting(object);
+            let outcome = nodes::evaluate(policies, before.clone(), setting, Pace::Full).outcome;
+            view::write_back(&mut after, &before, &outcome.after);
+            return Ok((after, outcome));
+        }
+        let workload = Workload::of(object);
+        let setting = inventory.setting(workload, self.namespace_name());
+        let templates =
+            workload.templates(policies, &setting).map_err(|fault| fault.to_string())?;
+        let template =
+            templates.into_iter().flatten().next().ok_or("the case has no pod template")?;
+        let outcome = chain::evaluate(policies.of(World::Pod), &template, Pace::Full);
+        template.write_back(&mut after, &outcome.after);
+        Ok((after, outcome))
     }
 
     /// What the plugin does, in the form of `expect`. The error is a fault that no case may expect.
@@ -148,59 +214,14 @@ impl Case {
     ) -> Result<Map<String, Value>, String> {
         let only =
             |key: &str, message: String| Ok(Map::from_iter([(key.to_owned(), message.into())]));
-        let mutator = json!({"plugin": plugin.description.name, "config": self.config});
-        let document = json!({
-            "apiVersion": policy::API_VERSION, "kind": plugin.world.policy_kind(),
-            "metadata": {"name": "test"}, "spec": {"mutators": [mutator]},
-        });
         let mut flaws = Vec::new();
-        let outline =
-            policy::outline(&document, &mut flaws).map_err(|flaw| flaw.problem.message)?;
-        let policies = PolicySet::new([Arc::new(policy::build(
-            outline,
-            &mut |_| Some(Ok(plugin.clone())),
-            &mut flaws,
-        ))]);
+        let policies = self.policies(plugin, &mut flaws)?;
         if let Some(flaw) = flaws.pop() {
             return only("invalid", flaw.problem.message);
         }
-        let mut inventory = Inventory::default();
-        let namespace = self
-            .namespace
-            .iter()
-            .map(|own| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": own}));
-        for object in namespace.chain(self.context.iter().cloned()) {
-            inventory.add(Workload::of(&object)).map_err(|fault| fault.to_string())?;
-        }
-        let namespace = self
-            .namespace
-            .as_ref()
-            .map_or("default", |own| own.get("name").and_then(Value::as_str).unwrap_or(""));
+        let inventory = self.inventory()?;
         let (object, path) = self.object(plugin.world)?;
-        let step = |object: &Value| -> Result<(Value, Outcome), String> {
-            let mut after = object.clone();
-            if plugin.world == World::Node {
-                let before = Arc::new(nodes::project(object));
-                let outcome = nodes::evaluate(
-                    &policies,
-                    before.clone(),
-                    inventory.node_setting(object),
-                    Pace::Full,
-                )
-                .outcome;
-                view::write_back(&mut after, &before, &outcome.after);
-                return Ok((after, outcome));
-            }
-            let workload = Workload::of(object);
-            let templates = workload
-                .templates(&policies, &inventory.setting(workload, namespace))
-                .map_err(|f| f.to_string())?;
-            let template =
-                templates.into_iter().flatten().next().ok_or("the case has no pod template")?;
-            let outcome = chain::evaluate(policies.of(World::Pod), &template, Pace::Full);
-            template.write_back(&mut after, &outcome.after);
-            Ok((after, outcome))
-        };
+        let step = |object: &Value| self.evaluate(plugin.world, &policies, &inventory, object);
 
         let (after, outcome) = step(&object)?;
         match &outcome.stop {
@@ -225,7 +246,9 @@ impl Case {
         let mut observed = changed_fields(&template(&object), &template(&after));
         let warnings: Vec<_> =
             outcome.steps.iter().flat_map(|step| step.entries.warnings.clone()).collect();
-        observed.extend((!warnings.is_empty()).then(|| ("warnings".to_owned(), warnings.into())));
+        if !warnings.is_empty() {
+            observed.insert("warnings".to_owned(), warnings.into());
+        }
         Ok(observed)
     }
 }
@@ -237,12 +260,11 @@ fn changed_fields(before: &Value, after: &Value) -> Map<String, Value> {
             .into_iter()
             .filter_map(Value::as_object)
             .flat_map(Map::keys);
-        let changed = keys
+        let changed: Map<_, _> = keys
             .filter(|key| before[part][key] != after[part][key])
-            .map(|key| (key.clone(), after[part][key].clone()));
-        Some(changed.collect::<Map<_, _>>())
-            .filter(|own| !own.is_empty())
-            .map(|own| (part.to_owned(), own.into()))
+            .map(|key| (key.clone(), after[part][key].clone()))
+            .collect();
+        (!changed.is_empty()).then(|| (part.to_owned(), changed.into()))
     };
     ["metadata", "spec"].into_iter().filter_map(part).collect()
 }

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use crate::catalog::Catalog;
 use crate::disk;
+use crate::model::names;
 use crate::problem::{Doing, Problem, Result};
 
 /// Builds the project in `folder`, checks that the result loads, and returns its file and size.
@@ -23,8 +24,7 @@ pub fn build(folder: &Path, catalog: &Catalog) -> Result<(PathBuf, usize)> {
         return Err(problem.hint("run this in a folder that `podloom plugin new` made"));
     };
     let described = catalog.compile(&name, &component)?.description.name.clone();
-    let name =
-        if crate::model::names::dns_subdomain(&described).is_ok() { described } else { name };
+    let name = if names::dns_subdomain(&described).is_ok() { described } else { name };
     let file = folder.join(format!("{name}.wasm"));
     disk::replace(&file, &component).cannot(format_args!("write {}", file.display()))?;
     Ok((file, component.len()))
@@ -66,7 +66,7 @@ pub fn component_in(folder: &Path) -> Result<PathBuf> {
         std::fs::read_dir(folder).cannot(format_args!("read {}", folder.display()))?.flatten();
     let mut found = files
         .map(|file| file.path())
-        .filter(|path| path.extension().is_some_and(|own| own == "wasm"));
+        .filter(|path| path.extension().is_some_and(|extension| extension == "wasm"));
     found.next().filter(|_| found.next().is_none()).ok_or_else(|| {
         Problem::input(format!("{} does not hold exactly one .wasm file", folder.display()))
             .hint("run `podloom plugin build` first, or name the plugin with --plugin")

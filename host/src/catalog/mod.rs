@@ -98,20 +98,22 @@ impl Catalog {
         }
         // A name holds no slash, so a policy cannot reach a file outside the plugin folders.
         let is_name = !reference.is_empty() && names::label_value(reference).is_ok();
-        let mut files =
-            self.folders.iter().filter(|_| is_name).map(|f| f.join(format!("{reference}.wasm")));
+        let mut files = self
+            .folders
+            .iter()
+            .filter(|_| is_name)
+            .map(|folder| folder.join(format!("{reference}.wasm")));
         let file = files.find_map(|path| Stamp::of(&path).map(|stamp| Origin::File(path, stamp)));
-        file.or_else(|| {
-            BUNDLED.iter().position(|(name, _)| *name == reference).map(Origin::Bundled)
-        })
-        .ok_or_else(|| {
-            let hint = match is_name && !reference.ends_with(".wasm") {
-                true => suggestion(reference, "plugins", self.names().iter().map(String::as_str)),
-                false => "name a bundled plugin, NAME for NAME.wasm in --plugin-dir, or oci://…"
-                    .to_owned(),
-            };
-            Problem::input(format!("there is no plugin `{reference}`")).hint(hint)
-        })
+        let bundled = || BUNDLED.iter().position(|(name, _)| *name == reference);
+        if let Some(origin) = file.or_else(|| bundled().map(Origin::Bundled)) {
+            return Ok(origin);
+        }
+        let hint = if is_name && !reference.ends_with(".wasm") {
+            suggestion(reference, "plugins", self.names().iter().map(String::as_str))
+        } else {
+            "name a bundled plugin, NAME for NAME.wasm in --plugin-dir, or oci://…".to_owned()
+        };
+        Err(Problem::input(format!("there is no plugin `{reference}`")).hint(hint))
     }
 
     /// The plugin if it can be had in a moment: one that is loaded, or a bundled one, which is small.
@@ -130,7 +132,7 @@ impl Catalog {
         };
         let slot = self.slots.lock().get(reference)?.clone();
         let loaded = slot.loaded.lock();
-        loaded.as_ref().filter(|(own, _)| *own == origin).map(|(_, plugin)| plugin.clone())
+        loaded.as_ref().filter(|(source, _)| *source == origin).map(|(_, plugin)| plugin.clone())
     }
 
     pub fn load(&self, reference: &str) -> Result<Arc<CompiledPlugin>> {
@@ -154,11 +156,14 @@ impl Catalog {
 
     /// Loads those of the plugins that are on this machine side by side, for [`Self::load`] to find.
     pub fn warm<'a>(&self, references: impl IntoIterator<Item = &'a str>) {
-        let local: BTreeSet<_> =
-            references.into_iter().filter(|own| !own.starts_with(oci::SCHEME)).collect();
+        let local: BTreeSet<_> = references
+            .into_iter()
+            .filter(|reference| !reference.starts_with(oci::SCHEME))
+            .collect();
         // Not rayon's threads: compiling uses those, and one that waits for a slot would starve it.
         std::thread::scope(|scope| {
-            for reference in local.into_iter().filter(|own| self.peek(own).is_none()).take(16) {
+            let unloaded = local.into_iter().filter(|reference| self.peek(reference).is_none());
+            for reference in unloaded.take(16) {
                 let _ =
                     std::thread::Builder::new().spawn_scoped(scope, move || self.load(reference));
             }

@@ -87,25 +87,29 @@ pub fn guarded_patch(read: &Value, wanted: &Value) -> json_patch::Patch {
     patch
 }
 
-impl Cluster {
-    pub async fn connect(connection: &Connection) -> Result<Self> {
+impl Connection {
+    async fn config(&self) -> Result<Config> {
         let options =
-            KubeConfigOptions { context: connection.kube_context.clone(), ..Default::default() };
-        let config = match &connection.kubeconfig {
+            KubeConfigOptions { context: self.kube_context.clone(), ..Default::default() };
+        match &self.kubeconfig {
             Some(path) => {
-                match Kubeconfig::read_from(path).cannot(format_args!("read {}", path.display())) {
-                    Ok(file) => Config::from_custom_kubeconfig(file, &options)
-                        .await
-                        .cannot("use the kubeconfig"),
-                    Err(problem) => Err(problem),
-                }
+                let file =
+                    Kubeconfig::read_from(path).cannot(format_args!("read {}", path.display()))?;
+                Config::from_custom_kubeconfig(file, &options).await.cannot("use the kubeconfig")
             }
             None if options.context.is_some() => {
                 Config::from_kubeconfig(&options).await.cannot("use the kubeconfig")
             }
             None => Config::infer().await.cannot("find a cluster"),
-        };
-        let mut config = config
+        }
+    }
+}
+
+impl Cluster {
+    pub async fn connect(connection: &Connection) -> Result<Self> {
+        let mut config = connection
+            .config()
+            .await
             .map_err(|problem| problem.hint("give a kubeconfig with --kubeconfig or KUBECONFIG"))?;
         config.connect_timeout = Some(Duration::from_secs(10));
         // Callers decide what to repeat; a paced write must not be retried behind their backs.
@@ -161,11 +165,12 @@ impl Cluster {
         mut patch: Value,
     ) -> Result<Value, ApiError> {
         patch["metadata"]["resourceVersion"] = read["metadata"]["resourceVersion"].clone();
-        let (own, params) = (Workload::of(read), manager(FIELD_MANAGER));
-        let api = self.api(resource, own.namespace());
+        let target = Workload::of(read);
+        let params = manager(FIELD_MANAGER);
+        let api = self.api(resource, target.namespace());
         let answer = match patch.get("status") {
-            Some(_) => call(api.patch_status(own.name(), &params, &Patch::Merge(patch))).await,
-            None => call(api.patch(own.name(), &params, &Patch::Merge(patch))).await,
+            Some(_) => call(api.patch_status(target.name(), &params, &Patch::Merge(patch))).await,
+            None => call(api.patch(target.name(), &params, &Patch::Merge(patch))).await,
         };
         Ok(answer?.value)
     }
@@ -176,7 +181,8 @@ impl Cluster {
         resource: &ApiResource,
         mut visit: impl FnMut(Value),
     ) -> Result<(), ApiError> {
-        let (api, mut params) = (self.api(resource, None), ListParams::default().limit(PAGE));
+        let api = self.api(resource, None);
+        let mut params = ListParams::default().limit(PAGE);
         loop {
             let page = call(api.list(&params)).await?;
             page.items.into_iter().for_each(|object| visit(object.typed(resource)));
@@ -189,8 +195,11 @@ impl Cluster {
 
     /// Adds every object of a kind to an inventory.
     pub async fn survey(&self, resource: &ApiResource, inventory: &mut Inventory) -> Result<()> {
-        // The API server has validated these, so they always read.
-        let listed = self.list(resource, |object| drop(inventory.add(Workload::of(&object)))).await;
+        let add = |object: Value| {
+            // The API server has validated these, so they always read.
+            let _ = inventory.add(Workload::of(&object));
+        };
+        let listed = self.list(resource, add).await;
         listed.map_err(|error| error.explain(format_args!("list {}", resource.plural)))
     }
 
@@ -198,18 +207,25 @@ impl Cluster {
     /// the first of the namespaces that allows one.
     pub async fn drops_pod_resources(&self, namespaces: &[&str]) -> Result<bool, ApiError> {
         let mut refusal = ApiError { code: 0, message: "no namespace to try it in".to_owned() };
+        let resource = resources::of("v1", "PodTemplate", "podtemplates");
         for namespace in namespaces {
-            let spec = json!({"resources": {"requests": {"cpu": "1"}}, "containers": [{"name": "probe", "image": "none"}]});
-            let metadata = json!({"generateName": "podloom-probe-", "namespace": namespace});
-            let probe = json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": {"spec": spec}});
-            match self
-                .create(&resources::of("v1", "PodTemplate", "podtemplates"), probe, true)
-                .await
-            {
+            match self.create(&resource, pod_resources_probe(namespace), true).await {
                 Ok(stored) => return Ok(stored["template"]["spec"]["resources"].is_null()),
                 Err(error) => refusal = error,
             }
         }
         Err(refusal)
     }
+}
+
+fn pod_resources_probe(namespace: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "PodTemplate",
+        "metadata": {"generateName": "podloom-probe-", "namespace": namespace},
+        "template": {"spec": {
+            "resources": {"requests": {"cpu": "1"}},
+            "containers": [{"name": "probe", "image": "none"}],
+        }},
+    })
 }

@@ -41,11 +41,11 @@ pub fn policies(world: World) -> ApiResource {
     of(policy::API_VERSION, world.policy_kind(), world.policy_plural())
 }
 
-pub fn workload(own: &kinds::Kind) -> ApiResource {
-    of(format!("{}/v1", own.group).trim_start_matches('/'), own.kind, own.plural)
+pub fn workload(kind: &kinds::Kind) -> ApiResource {
+    of(format!("{}/v1", kind.group).trim_start_matches('/'), kind.kind, kind.plural)
 }
 
 /// The built-in kinds whose template can be changed after they are created.
 pub fn updatable_workloads() -> impl Iterator<Item = ApiResource> {
-    kinds::BUILT_IN.iter().filter(|own| !matches!(own.kind, "Pod" | "Job")).map(workload)
+    kinds::BUILT_IN.iter().filter(|kind| !matches!(kind.kind, "Pod" | "Job")).map(workload)
 }

@@ -35,7 +35,7 @@ impl ServerCertVerifier for Verifier {
         match self.usual.verify_server_cert(leaf, intermediates, name, ocsp, now) {
             Err(error)
                 if error.to_string().contains(REFUSAL)
-                    && self.authorities.iter().any(|own| own == leaf) =>
+                    && self.authorities.iter().any(|authority| authority == leaf) =>
             {
                 verify_server_name(&leaf.try_into()?, name)
                     .map(|()| ServerCertVerified::assertion())

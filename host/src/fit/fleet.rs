@@ -10,7 +10,7 @@ use super::needs::Needs;
 use crate::model::journal::Fault;
 use crate::model::read::{self, Read};
 use crate::model::types::{Amounts, Labels, NodeTerm, Requirement, Taint};
-use crate::text::near_match;
+use crate::text::{clip, near_match};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 const MAX_OBSTACLES: usize = 6;
@@ -69,21 +69,19 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new<'a>(nodes: impl IntoIterator<Item = &'a NodeFacts>) -> Self {
-        let (mut fleet, mut taints) = (Self::default(), HashMap::<&Taint, Holders>::new());
+        let mut fleet = Self::default();
+        let mut taints = HashMap::<&Taint, Holders>::new();
         let mut offers = Vec::new();
         for (node, position) in nodes.into_iter().zip(0..) {
             fleet.len += 1;
             fleet.names.insert(node.name.clone(), position);
             for (key, value) in &node.labels {
-                fleet
-                    .labels
-                    .entry(key.clone())
-                    .or_default()
-                    .entry(value.clone())
-                    .or_default()
-                    .push(position);
+                let values = fleet.labels.entry(key.clone()).or_default();
+                values.entry(value.clone()).or_default().push(position);
             }
-            node.taints.iter().for_each(|taint| taints.entry(taint).or_default().push(position));
+            for taint in &node.taints {
+                taints.entry(taint).or_default().push(position);
+            }
             fleet.unnamed.push(if node.allocatable.is_some() { 0 } else { u128::MAX });
             let Some(allocatable) = &node.allocatable else { continue };
             if allocatable.is_empty() || allocatable.get("pods").is_some_and(|pods| pods.is_zero())
@@ -94,8 +92,8 @@ impl Fleet {
                 .extend(allocatable.iter().map(|(name, amount)| (name, position, amount.millis())));
         }
         for (name, position, amount) in offers {
-            fleet.offers.entry(name.clone()).or_insert_with(|| fleet.unnamed.clone())
-                [position as usize] = amount;
+            let by_node = fleet.offers.entry(name.clone()).or_insert_with(|| fleet.unnamed.clone());
+            by_node[position as usize] = amount;
         }
         fleet.taints =
             taints.into_iter().map(|(taint, holders)| (taint.clone(), holders)).collect();
@@ -167,31 +165,30 @@ impl Fleet {
         near.map(|(key, value)| format!(" (did you mean {key}={value}?)")).unwrap_or_default()
     }
 
+    fn describe_rule(&self, rule: &Requirement) -> String {
+        let sought =
+            rule.values.first().filter(|_| rule.operator == "In" && self.meeting(rule).is_clear());
+        let near = sought.map(|value| self.near_label(&rule.key, value)).unwrap_or_default();
+        format!("{rule}{near}")
+    }
+
     fn describe_terms(&self, terms: &[NodeTerm]) -> String {
-        let rule = |rule: &Requirement| {
-            let sought = rule
-                .values
-                .first()
-                .filter(|_| rule.operator == "In" && self.meeting(rule).is_clear());
-            format!(
-                "{rule}{}",
-                sought.map(|value| self.near_label(&rule.key, value)).unwrap_or_default()
-            )
+        let describe = |term: &NodeTerm| {
+            let rules = term.match_expressions.iter().chain(&term.match_fields);
+            rules.map(|rule| self.describe_rule(rule)).collect::<Vec<_>>().join(" and ")
         };
-        let term = |own: &NodeTerm| {
-            own.match_expressions
-                .iter()
-                .chain(&own.match_fields)
-                .map(rule)
-                .collect::<Vec<_>>()
-                .join(" and ")
-        };
-        crate::text::clip(&terms.iter().map(term).collect::<Vec<_>>().join(", or "), 300)
-            .into_owned()
+        clip(&terms.iter().map(describe).collect::<Vec<_>>().join(", or "), 300).into_owned()
     }
 
     pub(super) fn filter(&self, needs: &Needs) -> Fit {
         let mut sieve = Sieve { left: self.others(self.set([])), obstacles: Vec::new() };
+        self.sift_by_labels(needs, &mut sieve);
+        self.sift_by_taints(needs, &mut sieve);
+        self.sift_by_room(needs, &mut sieve);
+        Fit { eligible: sieve.left.count_ones(..), total: self.len, obstacles: sieve.obstacles }
+    }
+
+    fn sift_by_labels(&self, needs: &Needs, sieve: &mut Sieve) {
         if let Some(name) = &needs.node_name {
             sieve.keep(&self.set(self.names.get(name)), ARE, || format!("not the nodeName {name}"));
         }
@@ -208,12 +205,15 @@ impl Fleet {
                 format!("the node affinity {}", self.describe_terms(&needs.terms))
             });
         }
+    }
+
+    fn sift_by_taints(&self, needs: &Needs, sieve: &mut Sieve) {
         for (taint, holders) in &self.taints {
             let holders = holders.iter().map(|position| *position as usize);
             // A pod that names its node never meets the scheduler, but the kubelet still evicts it.
             if holders.clone().any(|position| sieve.left.contains(position))
                 && (needs.node_name.is_none() || taint.effect == "NoExecute")
-                && !needs.tolerations.iter().any(|own| own.tolerates(taint))
+                && !needs.tolerations.iter().any(|toleration| toleration.tolerates(taint))
             {
                 match taint.key.as_str() {
                     CORDON => sieve.remove(holders, ARE, || "cordoned".to_owned()),
@@ -221,6 +221,9 @@ impl Fleet {
                 }
             }
         }
+    }
+
+    fn sift_by_room(&self, needs: &Needs, sieve: &mut Sieve) {
         for (name, amount) in needs.requests.iter().filter(|(_, amount)| !amount.is_zero()) {
             let amount = if name == "cpu" { *amount } else { amount.ceil() };
             let offers = self.offers.get(name).unwrap_or(&self.unnamed);
@@ -233,7 +236,6 @@ impl Fleet {
             ["takes", "take"],
             || "no pods".to_owned(),
         );
-        Fit { eligible: sieve.left.count_ones(..), total: self.len, obstacles: sieve.obstacles }
     }
 }
 

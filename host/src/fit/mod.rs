@@ -12,6 +12,7 @@ use std::fmt;
 pub use fleet::{Fleet, NodeFacts};
 
 use crate::chain::{Outcome, Template};
+use crate::text::count;
 use needs::Needs;
 
 pub const LEAVES_OUT: &str =
@@ -27,7 +28,7 @@ pub struct Fit {
 
 impl fmt::Display for Fit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {}", self.eligible, crate::text::count(self.total, "node"))?;
+        write!(f, "{} of {}", self.eligible, count(self.total, "node"))?;
         if self.obstacles.is_empty() {
             Ok(())
         } else {
@@ -59,7 +60,8 @@ impl Fleet {
 
     pub fn compare(&self, before: &Template, after: &Template) -> Comparison {
         let is_daemon_set = after.around.workload.kind == "DaemonSet";
-        let fits = (self.fit(before), self.fit(after));
+        let fit_before = self.fit(before);
+        let fit_after = self.fit(after);
         // The DaemonSet controller picks nodes by the template alone; the class's selector and the
         // requests only come in once the Pod exists.
         let stuck = |template: &Template, fit: &Fit| {
@@ -68,10 +70,10 @@ impl Fleet {
                 .saturating_sub(fit.eligible)
         };
         let stuck_daemons = match is_daemon_set {
-            true => stuck(after, &fits.1).saturating_sub(stuck(before, &fits.0)),
+            true => stuck(after, &fit_after).saturating_sub(stuck(before, &fit_before)),
             false => 0,
         };
-        Comparison { before: fits.0, after: fits.1, stuck_daemons, is_daemon_set }
+        Comparison { before: fit_before, after: fit_after, stuck_daemons, is_daemon_set }
     }
 
     /// The step after which a template fitted fewer than `enough` nodes for good. `None` when it did so
@@ -83,12 +85,10 @@ impl Fleet {
         enough: usize,
     ) -> Option<String> {
         let mut view = serde_json::Value::clone(&base.view);
-        let (mut fitted, mut culprit) = (self.fit(base).eligible >= enough, None);
-        for step in outcomes
-            .into_iter()
-            .flat_map(Outcome::enforced)
-            .filter(|step| !step.entries.edits.is_empty())
-        {
+        let mut fitted = self.fit(base).eligible >= enough;
+        let mut culprit = None;
+        let steps = outcomes.into_iter().flat_map(Outcome::enforced);
+        for step in steps.filter(|step| !step.entries.edits.is_empty()) {
             for edit in &step.entries.edits {
                 edit.change.apply(&edit.path, &mut view);
             }

@@ -43,9 +43,9 @@ impl Needs {
         let is_daemon = template.around.workload.kind == "DaemonSet";
         for default in ["not-ready", "unreachable"].map(|name| lifecycle(name, "NoExecute")) {
             // The API server adds these unless a toleration has their key and effect, whatever its value.
-            let mentions = |own: &Toleration| {
-                (own.key.is_empty() || own.key == default.key)
-                    && (own.effect.is_empty() || own.effect == default.effect)
+            let mentions = |toleration: &Toleration| {
+                (toleration.key.is_empty() || toleration.key == default.key)
+                    && (toleration.effect.is_empty() || toleration.effect == default.effect)
             };
             if is_daemon || !needs.tolerations.iter().any(mentions) {
                 needs.tolerations.push(default);
@@ -63,8 +63,9 @@ impl Needs {
 
     /// The error is why no Pod could be made at all.
     pub fn of(template: &Template) -> Result<Self, String> {
-        let (view, cluster, text) =
-            (&*template.view, &template.around.cluster, |fault: Fault| fault.to_string());
+        let view = &*template.view;
+        let cluster = &template.around.cluster;
+        let text = |fault: Fault| fault.to_string();
         let mut needs = Self::of_daemon_controller(template)?;
         let footprint = Footprint::of(view).map_err(text)?;
         let footprint =
@@ -84,11 +85,10 @@ impl Needs {
         let class =
             classes.get(&name).ok_or_else(|| missing("RuntimeClass", &name, classes.keys()))?;
         for (key, value) in &class.node_selector {
-            if let Some(own) =
-                needs.selector.insert(key.clone(), value.clone()).filter(|own| own != value)
-            {
+            let replaced = needs.selector.insert(key.clone(), value.clone());
+            if let Some(other) = replaced.filter(|other| other != value) {
                 return Err(format!(
-                    "RuntimeClass `{name}` selects {key}={value}, but the pod selects {key}={own}"
+                    "RuntimeClass `{name}` selects {key}={value}, but the pod selects {key}={other}"
                 ));
             }
         }

@@ -50,8 +50,9 @@ impl Signature {
         let claim: Value = serde_json::from_str(payload).unwrap_or_default();
         let (signed, names_it) = if *enveloped {
             let mut subjects = claim["subject"].as_array().into_iter().flatten();
-            let names_it = subjects
-                .any(|own| own["digest"]["sha256"].as_str() == digest.strip_prefix("sha256:"));
+            let names_it = subjects.any(|subject| {
+                subject["digest"]["sha256"].as_str() == digest.strip_prefix("sha256:")
+            });
             let signed = format!(
                 "DSSEv1 {} {STATEMENT_TYPE} {} {payload}",
                 STATEMENT_TYPE.len(),
@@ -109,7 +110,7 @@ fn fetch(digest: &str, remote: &Remote, store: &Store) -> Result<Vec<Signature>,
     if referrers.is_empty() {
         referrers = list(&json(remote.manifest(&tag))?["manifests"])
             .iter()
-            .map(|own| text(&own["digest"]))
+            .map(|manifest| text(&manifest["digest"]))
             .collect();
     }
     let mut layers = list(&json(remote.manifest(&format!("{tag}.sig")))?["layers"]);
@@ -131,9 +132,9 @@ fn fetch(digest: &str, remote: &Remote, store: &Store) -> Result<Vec<Signature>,
             let bundle = json(blob())?;
             let envelope = &bundle["dsseEnvelope"];
             let payload = BASE64_STANDARD.decode(text(&envelope["payload"])).unwrap_or_default();
-            found.extend(list(&envelope["signatures"]).iter().map(|own| Signature {
+            found.extend(list(&envelope["signatures"]).iter().map(|entry| Signature {
                 payload: String::from_utf8_lossy(&payload).into_owned(),
-                signature: text(&own["sig"]),
+                signature: text(&entry["sig"]),
                 enveloped: true,
             }));
         }

@@ -137,7 +137,11 @@ fn resolve(remote: &Remote, store: &Store) -> Result<String, Miss> {
     match (remote.manifest(remote.image.tag().unwrap_or("latest")), store.named(&name)) {
         (Ok(manifest), _) => Ok(store.put_named(&name, &manifest)),
         (Err(Miss { unreachable: true, problem, .. }), Some(manifest)) => {
-            tracing::warn!(reference = name, cause = ?problem.message, "using the digest that this tag last had");
+            tracing::warn!(
+                reference = name,
+                cause = ?problem.message,
+                "using the digest that this tag last had"
+            );
             Ok(digest(&manifest))
         }
         (Err(miss), _) => Err(miss),
@@ -150,7 +154,7 @@ fn component_layer(manifest: &[u8]) -> Result<(String, u64)> {
         .as_array()
         .into_iter()
         .flatten()
-        .filter(|l| l["mediaType"] == LAYER_TYPE);
+        .filter(|layer| layer["mediaType"] == LAYER_TYPE);
     let only = layers.next().filter(|_| layers.next().is_none());
     only.and_then(|layer| Some((layer["digest"].as_str()?.to_owned(), layer["size"].as_u64()?)))
         .ok_or_else(|| {

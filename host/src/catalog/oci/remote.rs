@@ -39,7 +39,7 @@ impl From<OciError> for Miss {
         let problem = Problem::input(&text);
         let has_code = |codes: &[OciErrorCode]| match &error {
             OciError::RegistryError { envelope, .. } => {
-                envelope.errors.iter().any(|e| codes.contains(&e.code))
+                envelope.errors.iter().any(|entry| codes.contains(&entry.code))
             }
             _ => false,
         };
@@ -97,9 +97,9 @@ pub struct Remote {
 impl Remote {
     pub fn new(registry: &Registry, image: Reference) -> Result<Self> {
         let authorities = CertificateDer::pem_slice_iter(&registry.authorities).flatten();
-        let der = |own: CertificateDer| Certificate {
+        let der = |certificate: CertificateDer| Certificate {
             encoding: CertificateEncoding::Der,
-            data: own.to_vec(),
+            data: certificate.to_vec(),
         };
         let config = ClientConfig {
             protocol: ClientProtocol::HttpsExcept(registry.plain_http.clone()),
@@ -114,12 +114,8 @@ impl Remote {
     fn credentials(&self) -> &RegistryAuth {
         self.credentials.get_or_init(|| {
             let host = self.image.registry();
-            let found = docker_credential::get_credential(if host == "docker.io" {
-                "index.docker.io"
-            } else {
-                host
-            });
-            match found {
+            let server = if host == "docker.io" { "index.docker.io" } else { host };
+            match docker_credential::get_credential(server) {
                 Ok(DockerCredential::UsernamePassword(user, password)) => {
                     RegistryAuth::Basic(user, password)
                 }
@@ -162,7 +158,8 @@ impl Remote {
     pub fn manifest(&self, name: &str) -> Result<Vec<u8>, Miss> {
         let make = if name.contains(':') { Reference::with_digest } else { Reference::with_tag };
         let image = make(self.image.registry().into(), self.image.repository().into(), name.into());
-        let (client, credentials) = (&self.client, self.credentials());
+        let client = &self.client;
+        let credentials = self.credentials();
         let types = [MANIFEST_TYPE, INDEX_TYPE, DOCKER_MANIFEST_TYPE];
         self.block(async {
             Ok(client.pull_manifest_raw(&image, credentials, &types).await?.0.to_vec())
@@ -171,26 +168,23 @@ impl Remote {
 
     /// The digests of the manifests that refer to this one.
     pub fn referrers(&self, digest: &str) -> Result<Vec<String>, Miss> {
-        let (client, credentials, image) =
-            (&self.client, self.credentials(), self.image.clone_with_digest(digest.into()));
+        let client = &self.client;
+        let credentials = self.credentials();
+        let image = self.image.clone_with_digest(digest.into());
         self.block(async {
             client.store_auth_if_needed(image.resolve_registry(), credentials).await;
-            Ok(client
-                .pull_referrers(&image, None)
-                .await?
-                .manifests
-                .into_iter()
-                .map(|own| own.digest)
-                .collect())
+            let index = client.pull_referrers(&image, None).await?;
+            Ok(index.manifests.into_iter().map(|manifest| manifest.digest).collect())
         })
     }
 
     pub fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>, Miss> {
-        let (client, credentials, image) = (&self.client, self.credentials(), &self.image);
+        let Self { client, image, .. } = self;
+        let credentials = self.credentials();
         self.block(async {
             client.store_auth_if_needed(image.resolve_registry(), credentials).await;
-            let (mut stream, mut bytes) =
-                (client.pull_blob_stream(image, digest).await?, Vec::new());
+            let mut stream = client.pull_blob_stream(image, digest).await?;
+            let mut bytes = Vec::new();
             while let Some(chunk) = stream.try_next().await.map_err(OciError::from)? {
                 bytes.extend(chunk);
                 if bytes.len() as u64 > size {
@@ -202,7 +196,8 @@ impl Remote {
     }
 
     pub fn push(&self, blobs: &[&[u8]], manifest: &[u8]) -> Result<(), Miss> {
-        let (client, credentials, image) = (&self.client, self.credentials(), &self.image);
+        let Self { client, image, .. } = self;
+        let credentials = self.credentials();
         self.block(async {
             client.auth(image, credentials, RegistryOperation::Push).await?;
             for blob in blobs {

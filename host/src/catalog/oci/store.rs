@@ -32,7 +32,9 @@ impl Store {
     }
 
     fn write(path: Option<PathBuf>, bytes: &[u8]) {
-        if let Some(Err(error)) = path.map(|path| disk::replace(&path, bytes)) {
+        if let Some(path) = path
+            && let Err(error) = disk::replace(&path, bytes)
+        {
             tracing::debug!(%error, "cannot write to the plugin cache");
         }
     }
