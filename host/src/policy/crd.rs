@@ -11,24 +11,24 @@ use crate::sandbox::{Description, World};
 /// With `keep_unknown`, the API server stores unknown keys instead of dropping them. Dropped, a
 /// misspelt `match` would silently match every workload; kept, podloom refuses it.
 fn structural(schema: &mut Value, keep_unknown: bool) {
-    let Some(own) = schema.as_object_mut() else { return };
-    own.retain(|key, value| {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.retain(|key, value| {
         !(matches!(key.as_str(), "default" | "format" | "title")
             || (key == "additionalProperties" && value.is_boolean()))
     });
-    if let Some(first) = own.get("type").and_then(|kinds| kinds.get(0)).cloned() {
-        own.insert("type".into(), first);
+    if let Some(first) = keywords.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+        keywords.insert("type".into(), first);
     }
     if keep_unknown
-        && own.get("type").is_some_and(|t| t == "object")
-        && !own.contains_key("additionalProperties")
+        && keywords.get("type").is_some_and(|kind| kind == "object")
+        && !keywords.contains_key("additionalProperties")
     {
-        own.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+        keywords.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
     }
-    for (key, inner) in own {
+    for (key, inner) in keywords {
         match (key.as_str(), inner) {
             ("properties", Value::Object(all)) => {
-                all.values_mut().for_each(|one| structural(one, keep_unknown))
+                all.values_mut().for_each(|property| structural(property, keep_unknown))
             }
             ("items" | "additionalProperties", inner) => structural(inner, keep_unknown),
             _ => {}
@@ -37,7 +37,8 @@ fn structural(schema: &mut Value, keep_unknown: bool) {
 }
 
 pub fn definition(world: World) -> Value {
-    let (mut spec, mut status) = (schema::of_spec(world), schema::of::<Status>());
+    let mut spec = schema::of_spec(world);
+    let mut status = schema::of::<Status>();
     structural(&mut spec, true);
     structural(&mut status, false);
     let column =
@@ -70,7 +71,12 @@ pub fn definition(world: World) -> Value {
         "spec": {
             "group": GROUP,
             "scope": "Cluster",
-            "names": {"kind": kind, "plural": plural, "singular": kind.to_lowercase(), "categories": ["podloom"]},
+            "names": {
+                "kind": kind,
+                "plural": plural,
+                "singular": kind.to_lowercase(),
+                "categories": ["podloom"],
+            },
             "versions": [{
                 "name": VERSION,
                 "served": true,
@@ -89,16 +95,23 @@ pub fn definition(world: World) -> Value {
 
 /// One schema for both kinds, which also knows the settings of these plugins.
 pub fn editor_schema(plugins: &[(String, World, Description)]) -> Value {
-    let when = |key: &str, is: &str, then: Value| json!({"if": {"required": [key], "properties": {key: {"const": is}}}, "then": {"properties": then}});
+    let when = |key: &str, is: &str, then: Value| {
+        json!({
+            "if": {"required": [key], "properties": {key: {"const": is}}},
+            "then": {"properties": then},
+        })
+    };
     let for_world = |world: World| {
-        let own = plugins.iter().filter(|(_, own, _)| *own == world);
+        let usable = plugins.iter().filter(|(_, plugin_world, _)| *plugin_world == world);
         let mut spec = schema::of_spec(world);
         let mutator = &mut spec["properties"]["mutators"]["items"];
         mutator["properties"]["plugin"]["examples"] =
-            own.clone().map(|(name, ..)| name.as_str()).collect();
-        let settings = own.map(|(name, _, description)| {
+            usable.clone().map(|(name, ..)| name.as_str()).collect();
+        let settings = usable.map(|(name, _, description)| {
             let mut config = description.settings_schema.clone();
-            config.as_object_mut().map(|own| own.shift_remove("$schema"));
+            if let Some(keywords) = config.as_object_mut() {
+                keywords.shift_remove("$schema");
+            }
             when("plugin", name, json!({"config": config}))
         });
         mutator["allOf"] = settings.collect();

@@ -43,19 +43,20 @@ pub fn group(api_version: &str) -> &str {
 pub fn built_in(api_version: &str, kind: &str) -> Option<&'static Kind> {
     // Old manifests say `extensions/v1beta1`, or plain `v1`, for what is in `apps` now.
     let group = group(api_version);
-    BUILT_IN
-        .iter()
-        .find(|own| own.kind == kind && (own.group == group || matches!(group, "" | "extensions")))
+    BUILT_IN.iter().find(|entry| {
+        entry.kind == kind && (entry.group == group || matches!(group, "" | "extensions"))
+    })
 }
 
 /// A kind that every policy knows.
 pub fn known(api_version: &str, kind: &str) -> Option<&'static Kind> {
-    built_in(api_version, kind)
-        .or_else(|| WELL_KNOWN.iter().find(|k| k.kind == kind && k.group == group(api_version)))
+    built_in(api_version, kind).or_else(|| {
+        WELL_KNOWN.iter().find(|entry| entry.kind == kind && entry.group == group(api_version))
+    })
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    BUILT_IN.iter().chain(WELL_KNOWN).map(|own| own.kind)
+    BUILT_IN.iter().chain(WELL_KNOWN).map(|entry| entry.kind)
 }
 
 /// Keys joined by dots, of which each may end in `[*]` for every item of a list, or in `.*` for every
@@ -127,5 +128,5 @@ pub fn lookalikes(object: &Value) -> Vec<String> {
 
 /// The group and kind of each custom workload that needs no entry in `spec.workloads`.
 pub fn well_known<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
-    WELL_KNOWN.iter().map(|own| (own.group, own.kind))
+    WELL_KNOWN.iter().map(|entry| (entry.group, entry.kind))
 }

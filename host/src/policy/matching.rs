@@ -33,10 +33,12 @@ impl fmt::Display for Mismatch<'_> {
             Self::Namespace(names) => {
                 write!(f, "its namespace is not in match.namespaces ({})", names.join(", "))
             }
-            Self::NamespaceLabels(own) => {
-                write!(f, "its namespace does not meet match.namespaceSelector {}", json(own))
+            Self::NamespaceLabels(selector) => {
+                write!(f, "its namespace does not meet match.namespaceSelector {}", json(selector))
             }
-            Self::Labels(own) => write!(f, "its labels do not meet match.selector {}", json(own)),
+            Self::Labels(selector) => {
+                write!(f, "its labels do not meet match.selector {}", json(selector))
+            }
             Self::Excluded => f.write_str("`exclude` matches it"),
             Self::Retiring => f.write_str("the policy is being deleted"),
             Self::NotDeclared => {
@@ -54,15 +56,15 @@ fn selects<'a>(selector: &LabelSelector, label: impl Fn(&str) -> Option<&'a str>
 
 impl Match {
     fn test(&self, kind: &str, namespace: &Namespace, labels: &Value) -> Result<(), Mismatch<'_>> {
-        if !self.kinds.is_empty() && !self.kinds.iter().any(|own| own == kind) {
+        if !self.kinds.is_empty() && !self.kinds.iter().any(|listed| listed == kind) {
             return Err(Mismatch::Kind(&self.kinds));
         }
         let is_listed = |pattern: &String| WildMatch::new(pattern).matches(&namespace.name);
         if !self.namespaces.is_empty() && !self.namespaces.iter().any(is_listed) {
             return Err(Mismatch::Namespace(&self.namespaces));
         }
-        if let Some(selector) =
-            self.selector.as_ref().filter(|own| !selects(own, |key| labels[key].as_str()))
+        if let Some(selector) = &self.selector
+            && !selects(selector, |key| labels[key].as_str())
         {
             return Err(Mismatch::Labels(selector));
         }

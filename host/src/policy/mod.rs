@@ -1,17 +1,23 @@
 //! Policies: their documents, and the loaded form that holds compiled plugins.
 
+mod build;
 pub mod crd;
+mod flaw;
 pub mod kinds;
 mod load;
 mod matching;
+mod outline;
 mod schema;
 pub mod spec;
 pub mod status;
 
 use std::sync::Arc;
 
-pub use load::{Flaw, build, load_files, load_object, outline};
+pub use build::build;
+pub use flaw::Flaw;
+pub use load::{load_files, load_object};
 pub use matching::Mismatch;
+pub use outline::outline;
 
 use crate::model::grant;
 use crate::sandbox::{CompiledPlugin, World};
@@ -61,7 +67,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// With no plugin loaded yet; see [`build`].
+    /// With no plugin loaded yet; see [`build()`].
     pub fn outlined(name: &str, world: World, spec: Spec) -> Self {
         Self {
             name: name.to_owned(),

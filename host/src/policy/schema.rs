@@ -2,18 +2,18 @@
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::load::Flaw;
+use super::flaw::Flaw;
 use super::spec::{NodeSpec, Spec};
 use crate::model::edit::{Path, Step};
-use crate::problem::Problem;
 use crate::sandbox::World;
 use crate::text::suggestion;
 
 pub fn of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07()
-        .with(|own| (own.inline_subschemas, own.meta_schema) = (true, None));
+    let mut settings = SchemaSettings::draft07();
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
@@ -32,14 +32,12 @@ pub fn prune(value: &mut Value, schema: &Value, path: &Path, flaws: &mut Vec<Fla
             prune(item, &schema["items"], &path.clone().then(Step::Index(index)), flaws);
         }),
         Value::Object(map) => map.retain(|key, item| {
-            let (path, known) = (path.clone().key(key.clone()), schema["properties"].get(key));
+            let path = path.clone().key(key.clone());
+            let known = schema["properties"].get(key);
             if known.is_none() && schema["additionalProperties"] == false {
-                let keys = schema["properties"].as_object().into_iter().flat_map(|own| own.keys());
+                let keys = schema["properties"].as_object().into_iter().flat_map(Map::keys);
                 let hint = suggestion(key, "keys here", keys.map(String::as_str));
-                flaws.push(Flaw {
-                    path,
-                    problem: Problem::input(format!("unknown key `{key}`")).hint(hint),
-                });
+                flaws.push(Flaw::new(path, format!("unknown key `{key}`")).hint(hint));
                 return false;
             }
             prune(item, known.unwrap_or(&schema["additionalProperties"]), &path, flaws);

@@ -54,21 +54,26 @@ pub struct NodeSpec {
 
 impl Default for NodeSpec {
     fn default() -> Self {
-        let (r#match, exclude) = Default::default();
-        Self { order: 100, mode: Mode::Enforce, r#match, exclude, mutators: Vec::new() }
+        Self {
+            order: 100,
+            mode: Mode::Enforce,
+            r#match: NodeMatch::default(),
+            exclude: NodeMatch::default(),
+            mutators: Vec::new(),
+        }
     }
 }
 
 impl From<NodeSpec> for Spec {
-    fn from(own: NodeSpec) -> Self {
+    fn from(spec: NodeSpec) -> Self {
         let widen = |nodes: NodeMatch| Match { selector: nodes.selector, ..Match::default() };
         Self {
-            order: own.order,
-            mode: own.mode,
-            r#match: widen(own.r#match),
-            exclude: widen(own.exclude),
+            order: spec.order,
+            mode: spec.mode,
+            r#match: widen(spec.r#match),
+            exclude: widen(spec.exclude),
             target: Target::Templates,
-            mutators: own.mutators,
+            mutators: spec.mutators,
             deny_node_name: false,
             rollout: Rollout::default(),
             workloads: Vec::new(),

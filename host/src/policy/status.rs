@@ -93,6 +93,6 @@ impl Status {
     }
 
     pub fn is_halted(&self) -> bool {
-        self.in_flight.iter().any(|own| !own.failure.is_empty())
+        self.in_flight.iter().any(|slot| !slot.failure.is_empty())
     }
 }

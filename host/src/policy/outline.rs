@@ -1,0 +1,141 @@
+//! Reads and checks a policy document, short of loading its plugins.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::flaw::{Flaw, explained, follow};
+use super::spec::{Match, NodeSpec, Spec};
+use super::{API_VERSION, Policy, kinds, schema};
+use crate::model::edit::{Path, Step};
+use crate::model::names;
+use crate::sandbox::World;
+use crate::text::suggestion;
+
+/// A policy's name, kind and spec, with no plugin loaded. The error is for a document from which not
+/// even the workloads that it is meant for can be told; lesser flaws go to `flaws`.
+pub fn outline(object: &Value, flaws: &mut Vec<Flaw>) -> Result<Policy, Flaw> {
+    let world = world_of(object)?;
+    let name = name_of(object)?;
+
+    let spec = spec_of(object, world, flaws)?;
+    check_match(&spec, "match", &spec.r#match)?;
+    check_match(&spec, "exclude", &spec.exclude)?;
+    check_rollout(&spec, flaws);
+    check_workloads(&spec, flaws);
+    Ok(Policy::outlined(name, world, spec))
+}
+
+fn world_of(object: &Value) -> Result<World, Flaw> {
+    let kind = object["kind"].as_str().unwrap_or("");
+    let worlds = [World::Pod, World::Node];
+    let world = worlds.into_iter().find(|world| world.policy_kind() == kind).ok_or_else(|| {
+        let hint = suggestion(kind, "policy kinds", worlds.map(World::policy_kind));
+        Flaw::new(Path::of(&["kind"]), format!("`{kind}` is not a kind of policy")).hint(hint)
+    })?;
+    if object["apiVersion"] != API_VERSION {
+        let message = format!("{} is not a version that this podloom reads", object["apiVersion"]);
+        return Err(
+            Flaw::new(Path::of(&["apiVersion"]), message).hint(format!("write {API_VERSION}"))
+        );
+    }
+    Ok(world)
+}
+
+fn name_of(object: &Value) -> Result<&str, Flaw> {
+    let name = object["metadata"]["name"].as_str().unwrap_or("");
+    let named = if name.is_empty() {
+        Err("a policy needs a name".to_owned())
+    } else {
+        names::dns_subdomain(name)
+    };
+    named.map_err(|cause| Flaw::new(Path::of(&["metadata", "name"]), cause))?;
+    Ok(name)
+}
+
+fn spec_of(object: &Value, world: World, flaws: &mut Vec<Flaw>) -> Result<Spec, Flaw> {
+    let spec = schema::of_spec(world);
+    let properties =
+        json!({"apiVersion": {}, "kind": {}, "metadata": {}, "spec": spec, "status": {}});
+    let mut object = object.clone();
+    let known = json!({"properties": properties, "additionalProperties": false});
+    schema::prune(&mut object, &known, &Path::default(), flaws);
+    // Without a misspelt key under `match`, or a misspelt `match` itself, the policy would match too much.
+    if let Some(flaw) =
+        flaws.iter().find(|flaw| !matches!(flaw.path.key_at(1), Some("mutators" | "rollout")))
+    {
+        return Err(flaw.clone());
+    }
+    if !object["spec"].is_object() {
+        return Err(Flaw::new(Path::of(&["spec"]), "a policy needs a spec")
+            .hint("list its plugins in spec.mutators"));
+    }
+    match world {
+        World::Pod => typed::<Spec>(&object["spec"]),
+        World::Node => typed::<NodeSpec>(&object["spec"]),
+    }
+}
+
+fn typed<T: DeserializeOwned + Into<Spec>>(spec: &Value) -> Result<Spec, Flaw> {
+    serde_path_to_error::deserialize::<_, T>(spec).map(T::into).map_err(|error| {
+        let path = follow(Path::of(&["spec"]), spec, &error.path().to_string());
+        explained(path, &error.inner().to_string())
+    })
+}
+
+fn check_match(spec: &Spec, key: &'static str, criteria: &Match) -> Result<(), Flaw> {
+    let at = |field| Path::of(&["spec", key, field]);
+    let known = || {
+        kinds::names()
+            .map(|kind| -> &str { kind })
+            .chain(spec.workloads.iter().map(|custom| custom.kind.as_str()))
+    };
+    if let Some(index) = criteria.kinds.iter().position(|kind| !known().any(|name| name == kind)) {
+        let kind = &criteria.kinds[index];
+        let message = format!("`{kind}` is not a workload kind, nor named in spec.workloads");
+        let hint = suggestion(kind, "kinds", known());
+        return Err(Flaw::new(at("kinds").then(Step::Index(index)), message).hint(hint));
+    }
+    if let Some(index) = criteria
+        .namespaces
+        .iter()
+        .position(|name| names::dns_subdomain(&name.replace(['*', '?'], "x")).is_err())
+    {
+        let message = format!("`{}` can match no namespace", criteria.namespaces[index]);
+        let hint = "use lower-case letters, digits, `-`, and the wildcards `*` and `?`";
+        return Err(Flaw::new(at("namespaces").then(Step::Index(index)), message).hint(hint));
+    }
+    for (field, selector) in
+        [("selector", &criteria.selector), ("namespaceSelector", &criteria.namespace_selector)]
+    {
+        if let Some(selector) = selector {
+            selector.check().map_err(|cause| explained(at(field), &cause))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_rollout(spec: &Spec, flaws: &mut Vec<Flaw>) {
+    for (key, value) in [
+        ("maxInFlight", spec.rollout.max_in_flight),
+        ("timeoutSeconds", spec.rollout.timeout_seconds),
+    ] {
+        if value == 0 {
+            flaws.push(Flaw::new(Path::of(&["spec", "rollout", key]), "it must be at least 1"));
+        }
+    }
+}
+
+fn check_workloads(spec: &Spec, flaws: &mut Vec<Flaw>) {
+    for (index, custom) in spec.workloads.iter().enumerate() {
+        let checked = match custom.template_paths.as_slice() {
+            [] => Err("it needs at least one of `templatePaths`".to_owned()),
+            _ if kinds::built_in(&format!("{}/v1", custom.group), &custom.kind).is_some() => {
+                Err(format!("{} is built in and needs no entry", custom.kind))
+            }
+            paths => names::dns_subdomain(&custom.group)
+                .and(paths.iter().try_for_each(|path| kinds::check_pattern(path))),
+        };
+        let path = Path::of(&["spec", "workloads"]).then(Step::Index(index));
+        flaws.extend(checked.err().map(|cause| Flaw::new(path, cause)));
+    }
+}
