@@ -35,10 +35,10 @@ impl<'p> Write<'p, '_> {
         standing: &[&Entry],
         policy: &'p Policy,
     ) -> Vec<Entry> {
-        let later = self.policies.of(World::Pod).skip_while(|own| own.name != policy.name);
-        let later: Vec<&str> = later.map(|own| own.name.as_str()).collect();
-        let is_own = |entry: &&Entry| entry.policy == policy.name;
-        let place = standing.iter().position(is_own);
+        let later = self.policies.of(World::Pod).skip_while(|other| other.name != policy.name);
+        let later: Vec<&str> = later.map(|other| other.name.as_str()).collect();
+        let is_advanced = |entry: &&Entry| entry.policy == policy.name;
+        let place = standing.iter().position(is_advanced);
         let place = place
             .or_else(|| standing.iter().position(|entry| later.contains(&entry.policy.as_str())));
         let (before, after) = standing.split_at(place.unwrap_or(standing.len()));
@@ -49,11 +49,11 @@ impl<'p> Write<'p, '_> {
             edits.extend(entries(base, chain.steps()));
         }
         edits.extend(
-            after.iter().filter(|entry| !is_own(entry)).flat_map(|entry| replay(chain, entry)),
+            after.iter().filter(|entry| !is_advanced(entry)).flat_map(|entry| replay(chain, entry)),
         );
         if after
             .iter()
-            .any(|entry| is_own(entry) && !entry.change.stands(&entry.path, chain.view()))
+            .any(|entry| is_advanced(entry) && !entry.change.stands(&entry.path, chain.view()))
         {
             let relied_on = self.newly_wanted(base, chain.view(), policy);
             edits.extend(relied_on.iter().flat_map(|entry| replay(chain, entry)));
@@ -65,15 +65,15 @@ impl<'p> Write<'p, '_> {
     /// found their work done by an edit that is now gone, and so have nothing on record.
     fn newly_wanted(&self, base: &Template, advanced: &Value, policy: &Policy) -> Vec<Entry> {
         let wanted = |view: Value| {
-            let others = self.on_templates().filter(|own| own.name != policy.name);
+            let others = self.on_templates().filter(|other| other.name != policy.name);
             entries(base, &chain::evaluate(others, &base.with_view(view), Pace::Full).steps)
                 .collect::<Vec<_>>()
         };
         let anyway = wanted(base.path.get(self.new).map(view::project).unwrap_or_default());
         let mut now = wanted(advanced.clone());
-        now.retain(|own| {
+        now.retain(|entry| {
             !anyway.iter().any(|other| {
-                other.path == own.path && other.change.written() == own.change.written()
+                other.path == entry.path && other.change.written() == entry.change.written()
             })
         });
         now

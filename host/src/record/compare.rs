@@ -1,6 +1,6 @@
 //! When two templates count as the same.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::model::edit::Path;
 use crate::model::pod::view;
@@ -10,7 +10,7 @@ use crate::text::sha256;
 
 fn is_blank(value: &Value) -> bool {
     value.is_null()
-        || value.as_object().is_some_and(|m| m.is_empty())
+        || value.as_object().is_some_and(Map::is_empty)
         || value.as_array().is_some_and(Vec::is_empty)
 }
 
@@ -22,11 +22,13 @@ fn drop_blank(holder: &mut Value, key: &str, depth: usize) {
         .as_object()
         .filter(|_| depth > 0)
         .into_iter()
-        .flat_map(|m| m.keys().cloned())
+        .flat_map(|map| map.keys().cloned())
         .collect();
     inner.iter().for_each(|key| drop_blank(field, key, depth - 1));
-    if is_blank(field) {
-        holder.as_object_mut().map(|map| map.shift_remove(key));
+    if is_blank(field)
+        && let Some(map) = holder.as_object_mut()
+    {
+        map.shift_remove(key);
     }
 }
 
@@ -35,9 +37,9 @@ fn tidy_resources(holder: &mut Value) {
     for side in ["requests", "limits"] {
         let amounts = holder
             .get_mut("resources")
-            .and_then(|own| own.get_mut(side))
+            .and_then(|resources| resources.get_mut(side))
             .and_then(Value::as_object_mut);
-        for amount in amounts.into_iter().flat_map(|own| own.values_mut()) {
+        for amount in amounts.into_iter().flat_map(Map::values_mut) {
             if let Ok(quantity) = Quantity::read(amount) {
                 *amount = format!("{}m", quantity.millis()).into();
             }
@@ -51,19 +53,19 @@ fn tidy(template: &Value) -> Value {
     let mut template = template.clone();
     drop_blank(&mut template, "metadata", 1);
     if let Some(spec) = template.get_mut("spec") {
-        view::EDITABLE
-            .iter()
-            .for_each(|key| drop_blank(spec, key, if *key == "affinity" { 2 } else { 0 }));
-        if spec["schedulerName"] == "default-scheduler" {
-            spec.as_object_mut().map(|map| map.shift_remove("schedulerName"));
+        for key in view::EDITABLE {
+            drop_blank(spec, key, if key == "affinity" { 2 } else { 0 });
+        }
+        if spec["schedulerName"] == "default-scheduler"
+            && let Some(map) = spec.as_object_mut()
+        {
+            map.shift_remove("schedulerName");
         }
         tidy_resources(spec);
         for list in view::CONTAINER_LISTS {
-            spec.get_mut(list)
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .flatten()
-                .for_each(tidy_resources);
+            if let Some(containers) = spec.get_mut(list).and_then(Value::as_array_mut) {
+                containers.iter_mut().for_each(tidy_resources);
+            }
         }
     }
     template.sort_all_objects();

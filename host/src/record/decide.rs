@@ -2,20 +2,24 @@
 
 use serde_json::Value;
 
-use super::advance::{entries, replay};
+use super::advance::entries;
 use super::compare::{digest, same_scheduling};
 use super::ownership::Claims;
 use super::{Entry, Record, annotation, revert};
 use crate::chain::{Chain, Outcome, Setting, Stop, Template, Workload};
-use crate::model::edit::{Change, Path};
+use crate::model::edit::Path;
 use crate::model::journal::{Fault, RECORD_ANNOTATION};
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::sandbox::{Failure, Pace, World};
+use crate::sandbox::{Pace, World};
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
     ["kubectl-client-side-apply", "kubectl-edit", "kubectl-patch", "kubectl-set"];
+const TEMPLATE_STAYS: &str =
+    "this would change only podloom's own edits, so the template stays; change the policy instead";
+const NO_ROOM: &str =
+    "there is no room in the annotations to record podloom's edits, so they cannot be undone";
 
 #[derive(Clone, Copy)]
 pub enum Intent<'p> {
@@ -56,6 +60,12 @@ pub struct Decision<'p> {
     pub warnings: Vec<String>,
 }
 
+/// An object without our edits, and those that stood in it.
+struct Reverted {
+    base: Value,
+    standing: Vec<Entry>,
+}
+
 /// A chain's result before it is recorded.
 struct Draft<'p> {
     object: Value,
@@ -65,7 +75,23 @@ struct Draft<'p> {
 
 impl<'p> Decision<'p> {
     pub fn stop(&self) -> Option<&Stop<'p>> {
-        self.edited.iter().find_map(|own| own.outcome.stop.as_ref())
+        self.edited.iter().find_map(|edited| edited.outcome.stop.as_ref())
+    }
+}
+
+impl Reverted {
+    fn new<'e>(object: &Value, edits: impl DoubleEndedIterator<Item = &'e Entry>) -> Self {
+        let (base, standing) = revert(object, edits);
+        Self { base, standing }
+    }
+}
+
+impl Draft<'_> {
+    fn is_interrupted(&self) -> bool {
+        self.edited
+            .iter()
+            .filter_map(|edited| edited.outcome.stop.as_ref())
+            .any(Stop::is_interruption)
     }
 }
 
@@ -93,22 +119,12 @@ impl<'p> Write<'p, '_> {
         self.paths(a).iter().all(|path| same_scheduling(template(path, a), template(path, b)))
     }
 
-    fn is_job_update(&self) -> bool {
-        self.old.is_some()
-            && matches!(self.intent, Intent::Admit)
-            && self.new["kind"] == "Job"
-            && self.new["apiVersion"] == "batch/v1"
-    }
-
     pub fn decide(&self) -> Result<Decision<'p>, Fault> {
         let mut warnings = Vec::new();
-        let mut record = self
-            .old
-            .map_or(Ok(Record::default()), |old| Record::read(old, self.policies))
-            .unwrap_or_else(|why| {
-                warnings.push(format!("the annotation {RECORD_ANNOTATION} is discarded: {why}"));
-                Record::default()
-            });
+        let mut record = self.stored_record().unwrap_or_else(|why| {
+            warnings.push(format!("the annotation {RECORD_ANNOTATION} is discarded: {why}"));
+            Record::default()
+        });
         let new_digest = self.digest(self.new);
         let unchanged = self.old.is_some_and(|old| self.digest(old) == new_digest);
         let earlier = record
@@ -120,64 +136,82 @@ impl<'p> Write<'p, '_> {
         let ours = earlier.unwrap_or(record.current()).iter().filter(is_ours);
         let moved_from = self.old.filter(|_| earlier.is_none());
         let ours: Vec<_> = ours.map(|entry| entry.relocated(moved_from, self.new)).collect();
-        let (base, standing) = revert(self.new, ours.iter());
-        // On reinvocation the object already holds the edits of our first call, which the stored object
-        // knows nothing of. The incoming record names them. It is believed only where that leads to
-        // the old template, or where the policies make just those edits again.
-        let echo = Record::read(self.new, self.policies).ok();
-        let echo = echo.filter(|own| {
-            !own.current().is_empty() && annotation(self.new) != self.old.and_then(annotation)
-        });
-        let echo = echo.map(|own| revert(self.new, own.current().iter()));
+        let reverted = Reverted::new(self.new, ours.iter());
+        let echo = self.echo();
 
-        let kept = self.old.filter(|_| matches!(self.intent, Intent::Admit)).and_then(|old| {
-            let (old_base, edits) = revert(
-                old,
-                record
-                    .earlier(&self.digest(old))
-                    .unwrap_or(record.current())
-                    .iter()
-                    .filter(is_ours),
-            );
-            let old_digest = self.digest(&old_base);
-            let same = unchanged
-                || [Some(&base), echo.as_ref().map(|(base, _)| base)]
-                    .into_iter()
-                    .flatten()
-                    .any(|own| self.digest(own) == old_digest);
-            same.then(|| Draft { object: self.with_templates_of(old), edits, edited: Vec::new() })
-        });
-        if kept.is_some() && !unchanged && claims.is_by_hand() {
-            warnings.push("this would change only podloom's own edits, so the template stays; change the policy instead".into());
-        }
-        let mut draft = match (kept, echo) {
-            (Some(kept), _) => kept,
-            (None, Some((echo_base, echoed))) if !self.is_job_update() => {
-                let draft = self.run(echo_base, &echoed)?;
-                let confirmed =
-                    same_edits(&draft.edits, &echoed) && self.places_alike(&draft.object, self.new);
-                let interrupted = draft
-                    .edited
-                    .iter()
-                    .any(|own| own.outcome.stop.as_ref().is_some_and(Stop::is_interruption));
-                if confirmed || interrupted { draft } else { self.run(base, &standing)? }
+        let mut draft = match self.kept(&record, is_ours, unchanged, &reverted, echo.as_ref()) {
+            Some(kept) => {
+                if !unchanged && claims.is_by_hand() {
+                    warnings.push(TEMPLATE_STAYS.into());
+                }
+                kept
             }
-            (None, _) => self.run(base, &standing)?,
+            None => self.evaluate(reverted, echo)?,
         };
         if !draft.edited.is_empty() && self.places_alike(&draft.object, self.new) {
             draft.object = self.new.clone();
         }
-        let own_edits_changed = matches!(self.intent, Intent::Advance(policy) if {
-            let own = |edits: &[Entry]| edits.iter().filter(|entry| entry.policy == policy.name).cloned().collect::<Vec<_>>();
-            !same_edits(&own(&draft.edits), &own(record.current()))
-        });
+        let own_edits_changed = self.advanced_edits_differ(&draft.edits, record.current());
         if !draft.edited.is_empty() || !same_edits(&draft.edits, record.current()) {
             record.push(self.digest(&draft.object), draft.edits);
         }
         if !record.write(&mut draft.object) {
-            warnings.push("there is no room in the annotations to record podloom's edits, so they cannot be undone".into());
+            warnings.push(NO_ROOM.into());
         }
         Ok(Decision { object: draft.object, edited: draft.edited, own_edits_changed, warnings })
+    }
+
+    pub(super) fn stored_record(&self) -> Result<Record, String> {
+        self.old.map_or(Ok(Record::default()), |old| Record::read(old, self.policies))
+    }
+
+    /// On reinvocation the object already holds the edits of our first call, which the stored
+    /// object knows nothing of. The incoming record names them. It is believed only where that
+    /// leads to the old template, or where the policies make just those edits again.
+    fn echo(&self) -> Option<Reverted> {
+        let incoming = Record::read(self.new, self.policies).ok()?;
+        let is_echo =
+            !incoming.current().is_empty() && annotation(self.new) != self.old.and_then(annotation);
+        is_echo.then(|| Reverted::new(self.new, incoming.current().iter()))
+    }
+
+    /// The write with the old template, if it is a user's and changes nothing but our edits.
+    fn kept(
+        &self,
+        record: &Record,
+        is_ours: impl Fn(&&Entry) -> bool,
+        unchanged: bool,
+        reverted: &Reverted,
+        echo: Option<&Reverted>,
+    ) -> Option<Draft<'p>> {
+        let old = self.old.filter(|_| matches!(self.intent, Intent::Admit))?;
+        let recorded = record.earlier(&self.digest(old)).unwrap_or(record.current());
+        let (old_base, edits) = revert(old, recorded.iter().filter(is_ours));
+        let old_digest = self.digest(&old_base);
+        let is_as_before = |new: &Reverted| self.digest(&new.base) == old_digest;
+        let same = unchanged || is_as_before(reverted) || echo.is_some_and(is_as_before);
+        same.then(|| Draft { object: self.with_templates_of(old), edits, edited: Vec::new() })
+    }
+
+    /// Starts from the echo if the policies bear it out, and otherwise from the stored record.
+    fn evaluate(&self, reverted: Reverted, echo: Option<Reverted>) -> Result<Draft<'p>, Fault> {
+        if let Some(echo) = echo.filter(|_| !self.is_job_update()) {
+            let draft = self.run(echo.base, &echo.standing)?;
+            let confirmed = same_edits(&draft.edits, &echo.standing)
+                && self.places_alike(&draft.object, self.new);
+            if confirmed || draft.is_interrupted() {
+                return Ok(draft);
+            }
+        }
+        self.run(reverted.base, &reverted.standing)
+    }
+
+    fn advanced_edits_differ(&self, a: &[Entry], b: &[Entry]) -> bool {
+        let Intent::Advance(policy) = self.intent else { return false };
+        let of_policy = |edits: &[Entry]| -> Vec<Entry> {
+            edits.iter().filter(|entry| entry.policy == policy.name).cloned().collect()
+        };
+        !same_edits(&of_policy(a), &of_policy(b))
     }
 
     fn with_templates_of(&self, old: &Value) -> Value {
@@ -198,13 +232,15 @@ impl<'p> Write<'p, '_> {
     fn run(&self, mut object: Value, standing: &[Entry]) -> Result<Draft<'p>, Fault> {
         let templates =
             Workload::of(&object).templates(self.policies, self.setting)?.unwrap_or_default();
-        let (mut edits, mut edited) = (Vec::new(), Vec::new());
+        let mut edits = Vec::new();
+        let mut edited = Vec::new();
         for base in templates {
-            let own: Vec<_> = standing.iter().filter(|entry| entry.template == base.path).collect();
+            let held: Vec<_> =
+                standing.iter().filter(|entry| entry.template == base.path).collect();
             let mut chain = Chain::new(&base, self.pace);
             match self.intent {
                 Intent::Advance(policy) => {
-                    edits.extend(self.advance(&mut chain, &base, &own, policy))
+                    edits.extend(self.advance(&mut chain, &base, &held, policy))
                 }
                 _ if self.is_job_update() => self.repeat(&mut chain, &base, &mut edits),
                 _ => {
@@ -220,28 +256,5 @@ impl<'p> Write<'p, '_> {
             edited.push(Edited { base, outcome });
         }
         Ok(Draft { object, edits, edited })
-    }
-
-    /// A Job's template is all but immutable, so it gets the edits of its creation and no new ones.
-    fn repeat(&self, chain: &mut Chain<'p, '_>, base: &Template, edits: &mut Vec<Entry>) {
-        let record =
-            self.old.and_then(|old| Record::read(old, self.policies).ok()).unwrap_or_default();
-        let own = record.current().iter().filter(|entry| entry.template == base.path);
-        edits.extend(own.flat_map(|entry| replay(chain, entry)));
-    }
-
-    /// A suspended Job may change its placement. It gets no new edits, so a change that a policy would
-    /// deny or override is refused.
-    fn guard_job(&self, changed: &Template) -> Option<Stop<'p>> {
-        let before = changed.path.get(self.old?)?;
-        let outcome = crate::chain::evaluate(self.on_templates(), changed, self.pace);
-        let overridden = outcome.enforced().find_map(|step| {
-            let edit = step.entries.edits.iter().find(|edit| {
-                matches!(&edit.change, Change::Set { old: Some(old), .. } if edit.path.get(before) != Some(old))
-            })?;
-            let failure = Failure::Denied(format!("it would override {}, but a Job takes no new edits", edit.path));
-            Some(Stop::Plugin { policy: step.policy, plugin: step.plugin, failure })
-        });
-        outcome.stop.clone().or(overridden)
     }
 }

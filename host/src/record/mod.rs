@@ -6,9 +6,12 @@
 mod advance;
 mod compare;
 mod decide;
+mod job;
 mod ownership;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -21,7 +24,7 @@ use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, is_reserved_annotation};
 use crate::model::pod::{NODE_TERMS, PodDraft, view};
 use crate::model::types::Attraction;
-use crate::policy::PolicySet;
+use crate::policy::{Policy, PolicySet};
 
 const VERSION: u32 = 1;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
@@ -71,6 +74,7 @@ impl Entry {
     /// while a policy holds the grant for its key, or while the one that removed it is being undone.
     fn is_confined(&self, policies: &PolicySet) -> bool {
         let key = |depth| self.path.key_at(depth).unwrap_or("");
+        let is_being_undone = |policy: &Arc<Policy>| policy.retiring && policy.name == self.policy;
         match (key(0), key(1), &self.path.0[..], &self.change) {
             (
                 "metadata",
@@ -81,7 +85,7 @@ impl Entry {
                 !is_reserved_annotation(name)
                     && (new.is_some()
                         || policies.grants(&format!("{side}:{name}"))
-                        || policies.all().iter().any(|own| own.retiring && own.name == self.policy))
+                        || policies.all().iter().any(is_being_undone))
             }
             ("spec", list, [_, _, Step::Named { .. }, _, _, ..], _)
                 if view::CONTAINER_LISTS.contains(&list) =>
@@ -98,10 +102,12 @@ impl Entry {
         let mut entry = self.clone();
         if let Some((old, Step::Index(index))) = old.zip(entry.path.0.get_mut(NODE_TERMS.len())) {
             let terms = self.template.join(&Path::of(&NODE_TERMS));
-            let own = terms.get(old).and_then(|all| all.get(*index));
-            let now = terms.get(new).and_then(Value::as_array).filter(|all| all.get(*index) != own);
-            *index =
-                now.and_then(|all| all.iter().position(|term| Some(term) == own)).unwrap_or(*index);
+            let recorded = terms.get(old).and_then(|all| all.get(*index));
+            let now =
+                terms.get(new).and_then(Value::as_array).filter(|all| all.get(*index) != recorded);
+            *index = now
+                .and_then(|all| all.iter().position(|term| Some(term) == recorded))
+                .unwrap_or(*index);
         }
         entry
     }
@@ -116,7 +122,8 @@ pub fn revert<'e>(
     object: &Value,
     edits: impl DoubleEndedIterator<Item = &'e Entry>,
 ) -> (Value, Vec<Entry>) {
-    let (mut base, mut standing) = (object.clone(), Vec::new());
+    let mut base = object.clone();
+    let mut standing = Vec::new();
     for entry in edits.rev() {
         if entry.stands(&base)
             && let Some(template) = entry.template.make(&mut base)
@@ -134,7 +141,9 @@ fn is_well_formed(template: &Value) -> bool {
     let pod = PodDraft::new(view::project(template).into(), Default::default());
     let names =
         [pod.runtime_class(), pod.priority_class(), pod.scheduler_name(), pod.preemption_policy()];
-    let terms = |own| pod.required_pod_terms(own).is_ok() && pod.pod_preferences(own).is_ok();
+    let terms = |attraction| {
+        pod.required_pod_terms(attraction).is_ok() && pod.pod_preferences(attraction).is_ok()
+    };
     names.iter().all(Result::is_ok)
         && [pod.labels(), pod.annotations(), pod.node_selector()].iter().all(Result::is_ok)
         && [Attraction::Affinity, Attraction::AntiAffinity].into_iter().all(terms)
@@ -182,11 +191,10 @@ impl Record {
 
     /// The edits of an older revision that had this template, as after `kubectl rollout undo`.
     fn earlier(&self, digest: &str) -> Option<&[Entry]> {
-        self.revisions
-            .iter()
-            .skip(1)
-            .find(|own| own.templates.iter().any(|t| t == digest))
-            .map(|own| &own.edits[..])
+        let mut older = self.revisions.iter().skip(1);
+        let revision =
+            older.find(|revision| revision.templates.iter().any(|other| other == digest))?;
+        Some(&revision.edits)
     }
 
     /// The annotation of an object with its template at `path`, cut down to the edits that this template
@@ -197,24 +205,23 @@ impl Record {
             .then(|| compare::digest(object, std::slice::from_ref(path)));
         let edits =
             digest.and_then(|digest| record.earlier(&digest)).unwrap_or(record.current()).to_vec();
-        serde_json::to_string(&Self {
-            revisions: vec![Revision { templates: Vec::new(), edits }],
-            ..record
-        })
-        .ok()
+        let revisions = vec![Revision { templates: Vec::new(), edits }];
+        serde_json::to_string(&Self { revisions, ..record }).ok()
     }
 
     fn push(&mut self, digest: String, edits: Vec<Entry>) {
-        self.revisions.iter_mut().for_each(|own| own.templates.retain(|other| *other != digest));
+        for revision in &mut self.revisions {
+            revision.templates.retain(|other| *other != digest);
+        }
         match self.revisions.first_mut().filter(|newest| newest.edits == edits) {
             Some(newest) => newest.templates.insert(0, digest),
             None => self.revisions.insert(0, Revision { templates: vec![digest], edits }),
         }
         let mut room = MAX_TEMPLATES;
-        self.revisions.retain_mut(|own| {
-            own.templates.truncate(room);
-            room -= own.templates.len();
-            !own.templates.is_empty()
+        self.revisions.retain_mut(|revision| {
+            revision.templates.truncate(room);
+            room -= revision.templates.len();
+            !revision.templates.is_empty()
         });
     }
 

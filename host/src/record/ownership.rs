@@ -1,6 +1,6 @@
 //! Tells when a user has made one of our values their own, by setting that very value.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Entry;
 use crate::model::edit::{Change, Step};
@@ -39,9 +39,7 @@ fn ownership(manager: &Value, entry: &Entry) -> Option<bool> {
         }
         fields = match step {
             Step::Key(key) => fields.get(format!("f:{key}"))?,
-            Step::Named { name } => {
-                fields.get(format!("k:{}", serde_json::json!({"name": name})))?
-            }
+            Step::Named { name } => fields.get(format!("k:{}", json!({"name": name})))?,
             Step::Index(_) => return None,
         };
     }
@@ -69,13 +67,14 @@ impl<'a> Claims<'a> {
 
     /// Whether the write is an edit, a patch or a rollback, rather than a manifest being applied.
     pub fn is_by_hand(&self) -> bool {
-        matches!(self.manager, "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
-            // `kubectl rollout undo` names no manager, and the API server takes one from its user agent.
- || (self.manager.is_empty() && self.has_updated("kubectl"))
+        // `kubectl rollout undo` names no manager, and the API server takes one from its user agent.
+        let is_undo = self.manager.is_empty() && self.has_updated("kubectl");
+        is_undo || matches!(self.manager, "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
     }
 
     fn has_updated(&self, manager: &str) -> bool {
-        managers(self.new).any(|own| own["manager"] == manager && own["operation"] == "Update")
+        managers(self.new)
+            .any(|listed| listed["manager"] == manager && listed["operation"] == "Update")
     }
 
     fn by_client_side_apply(&self, entry: &Entry) -> bool {
@@ -97,14 +96,14 @@ impl<'a> Claims<'a> {
         managers(self.new).any(|manager| {
             let Some(atomic) = ownership(manager, entry) else { return false };
             let mut before =
-                self.old.into_iter().flat_map(managers).filter(|own| same(own, manager));
-            let gained = !before.any(|own| ownership(own, entry).is_some());
+                self.old.into_iter().flat_map(managers).filter(|earlier| same(earlier, manager));
+            let gained = !before.any(|earlier| ownership(earlier, entry).is_some());
             if manager["operation"] == "Apply" {
                 // A server-side apply states the whole of every field that it owns.
                 // But if it changed something and the template is as it was, this may be a reinvocation
                 // after our first call put the value back.
                 let may_be_ours = self.unchanged
-                    && !self.old.into_iter().flat_map(managers).any(|own| own == manager);
+                    && !self.old.into_iter().flat_map(managers).any(|earlier| earlier == manager);
                 gained
                     || (manager["manager"] == self.manager
                         && !self.has_updated(self.manager)
