@@ -18,6 +18,7 @@ mod problem;
 mod progress;
 mod record;
 mod sandbox;
+mod stored;
 mod text;
 
 pub use cli::run;

@@ -1,5 +1,6 @@
 //! Data on stdout, and diagnostics on stderr and in the log file.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -53,8 +54,8 @@ pub fn start_logging(verbose: u8, log_file: Option<&Path>, json: bool) -> Result
             .cannot(format_args!("open {}", path.display()))?;
         LOG_FILE.get_or_init(|| file);
     }
-    let own = if verbose == 0 { Level::INFO } else { Level::DEBUG };
-    let mut filter = Targets::new().with_target("podloom", own);
+    let level = if verbose == 0 { Level::INFO } else { Level::DEBUG };
+    let mut filter = Targets::new().with_target("podloom", level);
     if verbose > 1 {
         filter = filter.with_default(Level::DEBUG).with_target("cranelift", Level::WARN);
     }
@@ -67,8 +68,8 @@ pub fn start_logging(verbose: u8, log_file: Option<&Path>, json: bool) -> Result
 
 /// Lines after the first are indented, so that none can pass for a diagnostic of its own.
 fn labelled(label: &str, colour: AnsiColor, text: &str) {
-    let (style, lines) =
-        (Style::new().bold().fg_color(Some(colour.into())), text.lines().map(printable));
+    let style = Style::new().bold().fg_color(Some(colour.into()));
+    let lines = text.lines().map(printable);
     let text = format!("{style}{label}:{style:#} {}\n", lines.collect::<Vec<_>>().join("\n  | "));
     let _ = Diagnostics.write_all(text.as_bytes());
 }
@@ -78,7 +79,7 @@ pub fn remark(text: &str) {
 }
 
 pub fn warnings(all: &[String]) {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let distinct: Vec<_> = all.iter().filter(|text| seen.insert(*text)).collect();
     distinct.iter().take(MAX_SHOWN).for_each(|text| labelled("warning", AnsiColor::Yellow, text));
     if distinct.len() > MAX_SHOWN {
@@ -93,7 +94,9 @@ pub fn warnings(all: &[String]) {
 pub fn errors(Problems(all): &Problems) -> u8 {
     for problem in all.iter().take(MAX_SHOWN) {
         labelled("error", AnsiColor::Red, &problem.message);
-        problem.hint.iter().for_each(|hint| labelled("  hint", AnsiColor::Cyan, hint));
+        if let Some(hint) = &problem.hint {
+            labelled("  hint", AnsiColor::Cyan, hint);
+        }
     }
     if all.len() > MAX_SHOWN {
         remark(&format!("and {}", count(all.len() - MAX_SHOWN, "more error")));

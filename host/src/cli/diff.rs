@@ -1,5 +1,7 @@
 //! `podloom diff`.
 
+use std::io::IsTerminal;
+
 use anstyle::{AnsiColor, Style};
 use similar::{Algorithm, ChangeTag, DiffOp};
 
@@ -49,7 +51,8 @@ fn operations(old: &[&str], new: &[&str], seams: &[(usize, usize)]) -> Vec<DiffO
         (ends.partition_point(|end| *end < offset) + 1).min(ends.len())
     };
     let seams = seams.iter().map(|(a, b)| (line_after(&old_ends, *a), line_after(&new_ends, *b)));
-    let (mut all, mut from) = (Vec::<DiffOp>::new(), (0, 0));
+    let mut all = Vec::<DiffOp>::new();
+    let mut from = (0, 0);
     for to in seams.chain([(old.len(), new.len())]) {
         for operation in
             similar::capture_diff(Algorithm::Myers, old, from.0..to.0, new, from.1..to.1)
@@ -70,7 +73,7 @@ pub fn unified(name: &str, old: &str, new: &str, seams: &[(usize, usize)]) -> St
         return String::new();
     }
     let colour = console::wants_colour();
-    let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stdout());
+    let on_terminal = std::io::stdout().is_terminal();
     let paint = |style: Style, text: &str| {
         // In a pipe the text must stay exact, so that `patch` can apply it.
         let text = if on_terminal { printable(text.trim_end_matches('\r')) } else { text.into() };

@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 
 use crate::catalog::Catalog;
 use crate::catalog::oci::{PublicKey, Registry};
+use crate::disk;
 use crate::model::journal::Caps;
 use crate::model::quantity::Quantity;
 use crate::problem::{Doing, Problem, Result};
@@ -25,25 +26,76 @@ pub struct EngineArgs {
     #[arg(long, global = true, env = "PODLOOM_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// The memory that one call may use
-    #[arg(long, global = true, env = "PODLOOM_PLUGIN_MEMORY", value_name = "SIZE", default_value = "64Mi", value_parser = memory)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_PLUGIN_MEMORY",
+        value_name = "SIZE",
+        default_value = "64Mi",
+        value_parser = memory
+    )]
     plugin_memory: usize,
     /// The time that one call may take
-    #[arg(long, global = true, env = "PODLOOM_PLUGIN_TIMEOUT", value_name = "TIME", default_value = "250ms", value_parser = duration)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_PLUGIN_TIMEOUT",
+        value_name = "TIME",
+        default_value = "250ms",
+        value_parser = duration
+    )]
     plugin_timeout: Duration,
     /// The edits that one call may make
-    #[arg(long, global = true, env = "PODLOOM_MAX_EDITS", value_name = "N", hide_short_help = true, default_value_t = Caps::default().edits)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_MAX_EDITS",
+        value_name = "N",
+        hide_short_help = true,
+        default_value_t = Caps::default().edits
+    )]
     max_edits: usize,
     /// The notes and warnings that one call may give
-    #[arg(long, global = true, env = "PODLOOM_MAX_NOTES", value_name = "N", hide_short_help = true, default_value_t = Caps::default().notes)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_MAX_NOTES",
+        value_name = "N",
+        hide_short_help = true,
+        default_value_t = Caps::default().notes
+    )]
     max_notes: usize,
     /// The longest string that a plugin may pass
-    #[arg(long, global = true, env = "PODLOOM_MAX_STRING_BYTES", value_name = "SIZE", hide_short_help = true, value_parser = size, default_value_t = Caps::default().string_bytes)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_MAX_STRING_BYTES",
+        value_name = "SIZE",
+        hide_short_help = true,
+        value_parser = size,
+        default_value_t = Caps::default().string_bytes
+    )]
     max_string_bytes: usize,
     /// The longest list that a plugin may pass
-    #[arg(long, global = true, env = "PODLOOM_MAX_LIST_ITEMS", value_name = "N", hide_short_help = true, default_value_t = Caps::default().list_items)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_MAX_LIST_ITEMS",
+        value_name = "N",
+        hide_short_help = true,
+        default_value_t = Caps::default().list_items
+    )]
     max_list_items: usize,
     /// The largest plugin file
-    #[arg(long, global = true, env = "PODLOOM_MAX_PLUGIN_SIZE", value_name = "SIZE", hide_short_help = true, default_value = "64Mi", value_parser = size)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_MAX_PLUGIN_SIZE",
+        value_name = "SIZE",
+        hide_short_help = true,
+        default_value = "64Mi",
+        value_parser = size
+    )]
     max_plugin_size: usize,
     /// Refuse OCI plugins that this cosign public key has not signed
     #[arg(
@@ -74,7 +126,15 @@ pub struct EngineArgs {
     )]
     plain_http: Vec<String>,
     /// The time that one transfer to or from a registry may take
-    #[arg(long, global = true, env = "PODLOOM_REGISTRY_TIMEOUT", value_name = "TIME", hide_short_help = true, default_value = "30s", value_parser = duration)]
+    #[arg(
+        long,
+        global = true,
+        env = "PODLOOM_REGISTRY_TIMEOUT",
+        value_name = "TIME",
+        hide_short_help = true,
+        default_value = "30s",
+        value_parser = duration
+    )]
     registry_timeout: Duration,
 }
 
@@ -92,7 +152,7 @@ fn memory(text: &str) -> Result<usize, String> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    crate::disk::read_file(path, 4 << 20).cannot(format_args!("read {}", path.display()))
+    disk::read_file(path, 4 << 20).cannot(format_args!("read {}", path.display()))
 }
 
 impl EngineArgs {

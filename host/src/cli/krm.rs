@@ -15,14 +15,15 @@ use crate::model::edit::Path;
 use crate::model::names;
 use crate::policy::{self, PolicySet};
 use crate::problem::{Problem, Result};
+use crate::text::count;
 
 /// The source's one document, if that is a ResourceList.
 pub fn resource_list(source: &Source) -> Option<Piece> {
     let pieces = source.text.contains("ResourceList").then(|| source.pieces())?.ok()?;
     let is_list = |piece: &Piece| {
-        Document::parse(source, piece).is_ok_and(|own| {
-            own.value()["kind"] == "ResourceList"
-                && own.value()["apiVersion"]
+        Document::parse(source, piece).is_ok_and(|document| {
+            document.value()["kind"] == "ResourceList"
+                && document.value()["apiVersion"]
                     .as_str()
                     .is_some_and(|version| version.starts_with("config.kubernetes.io/"))
         })
@@ -46,11 +47,13 @@ pub fn run(
     catalog: &Catalog,
 ) -> Result<(), Problems> {
     let document = Document::parse(source, piece)?;
-    let (mut edited, mut results) = (document.value().clone(), Vec::new());
+    let mut edited = document.value().clone();
+    let mut results = Vec::new();
     let policies =
         given.map_or_else(|| function_config(&document, catalog), Ok).map_err(Problems::from);
-    let batch = policies
-        .and_then(|own| Batch::new(input, own, Inventory::default(), std::slice::from_ref(source)));
+    let batch = policies.and_then(|policies| {
+        Batch::new(input, policies, Inventory::default(), std::slice::from_ref(source))
+    });
     let problems = match batch {
         Ok(batch) => edit_items(&batch, &document, &mut edited, &mut results)?,
         Err(Problems(problems)) => {
@@ -75,8 +78,9 @@ pub fn run(
 
 fn function_config(document: &Document, catalog: &Catalog) -> Result<PolicySet> {
     let path = Path::of(&["functionConfig"]);
-    let Some(object) =
-        path.get(document.value()).filter(|own| own.as_object().is_some_and(|map| !map.is_empty()))
+    let Some(object) = path
+        .get(document.value())
+        .filter(|config| config.as_object().is_some_and(|map| !map.is_empty()))
     else {
         return Err(Problem::input("the ResourceList has no functionConfig")
             .hint("give a SchedulingPolicy as the function's config"));
@@ -87,8 +91,9 @@ fn function_config(document: &Document, catalog: &Catalog) -> Result<PolicySet> 
         object["metadata"] = json!({"name": "function-config"});
     }
     let located = Located { path, object: &object, api_version: "", kind: "" };
-    let policy =
-        policy::load_object(document, &located, &mut |own| Some(catalog.load(&own.plugin)))?;
+    let policy = policy::load_object(document, &located, &mut |mutator| {
+        Some(catalog.load(&mutator.plugin))
+    })?;
     Ok(PolicySet::new([Arc::new(policy)]))
 }
 
@@ -98,26 +103,14 @@ fn edit_items(
     edited: &mut Value,
     results: &mut Vec<Value>,
 ) -> Result<Vec<Problem>> {
-    let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+    let mut problems = Vec::new();
+    let mut warnings = Vec::new();
     for located in document.objects()? {
         let annotations = &located.object["metadata"]["annotations"];
         if annotations["config.kubernetes.io/local-config"] == "true" {
             continue;
         }
-        let workload = located.workload();
-        let mut report = |severity: &str, message: String| {
-            let mut reference = json!({"apiVersion": located.api_version, "kind": located.kind, "name": workload.name()});
-            workload
-                .namespace()
-                .into_iter()
-                .for_each(|namespace| reference["namespace"] = namespace.into());
-            let mut result =
-                json!({"message": message, "severity": severity, "resourceRef": reference});
-            if let Some(path) = annotations["internal.config.kubernetes.io/path"].as_str() {
-                result["file"] = json!({"path": path});
-            }
-            results.push(result);
-        };
+        let mut report = |severity, message| results.push(result(&located, severity, message));
         match batch.examine(document, &located) {
             Err(problem) => {
                 report("error", problem.to_string());
@@ -126,21 +119,33 @@ fn edit_items(
             Ok(examined) => {
                 let steps = examined.parts.iter().flat_map(|part| part.outcome.enforced());
                 for step in steps.filter(|step| !step.entries.edits.is_empty()) {
-                    report(
-                        "info",
-                        format!(
-                            "{} made {}",
-                            step.author(),
-                            crate::text::count(step.entries.edits.len(), "edit")
-                        ),
-                    );
+                    let edits = count(step.entries.edits.len(), "edit");
+                    report("info", format!("{} made {edits}", step.author()));
                 }
                 examined.warnings.iter().for_each(|text| report("warning", text.clone()));
-                located.path.make(edited).into_iter().for_each(|object| examined.apply(object));
+                if let Some(object) = located.path.make(edited) {
+                    examined.apply(object);
+                }
                 warnings.extend(examined.warnings);
             }
         }
     }
     console::warnings(&warnings);
     Ok(problems)
+}
+
+/// An entry for the list's `results`, about one of its items.
+fn result(located: &Located, severity: &str, message: String) -> Value {
+    let workload = located.workload();
+    let mut reference =
+        json!({"apiVersion": located.api_version, "kind": located.kind, "name": workload.name()});
+    if let Some(namespace) = workload.namespace() {
+        reference["namespace"] = namespace.into();
+    }
+    let mut result = json!({"message": message, "severity": severity, "resourceRef": reference});
+    let annotations = &located.object["metadata"]["annotations"];
+    if let Some(path) = annotations["internal.config.kubernetes.io/path"].as_str() {
+        result["file"] = json!({"path": path});
+    }
+    result
 }

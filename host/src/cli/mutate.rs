@@ -1,5 +1,6 @@
 //! `podloom mutate`.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -7,8 +8,9 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::args::MutateArgs;
-use super::batch::{Batch, Results};
+use super::batch::Batch;
 use super::console::{self, Problems};
+use super::documents::Results;
 use super::krm;
 use crate::catalog::Catalog;
 use crate::disk::Staged;
@@ -23,9 +25,7 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
     let input = &args.input;
     // With no policy, only a ResourceList on stdin can bring one.
     let on_stdin = input.files.iter().all(|path| path.as_os_str() == "-");
-    let brings_policy = input.policies.is_empty()
-        && on_stdin
-        && !std::io::IsTerminal::is_terminal(&std::io::stdin());
+    let brings_policy = input.policies.is_empty() && on_stdin && !std::io::stdin().is_terminal();
     let policies = if brings_policy { None } else { Some(input.load_policies(catalog)?) };
     if args.in_place
         && (input.files.is_empty() || input.files.iter().any(|path| path.as_os_str() == "-"))
@@ -35,7 +35,10 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
             .into());
     }
     let sources = input.sources()?;
-    if let ([source], true) = (&sources[..], on_stdin && !args.check && args.output.is_none())
+    if let [source] = &sources[..]
+        && on_stdin
+        && !args.check
+        && args.output.is_none()
         && let Some(piece) = krm::resource_list(source)
     {
         return krm::run(input, policies, source, &piece, catalog);
@@ -43,8 +46,9 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
     let policies = policies.map_or_else(|| input.load_policies(catalog), Ok)?;
     let batch = Batch::new(input, policies, Inventory::default(), &sources)?;
 
-    if let Some(format) =
-        args.output.filter(|own| !args.check && sources.iter().any(|source| source.format != *own))
+    if let Some(format) = args.output
+        && !args.check
+        && sources.iter().any(|source| source.format != format)
     {
         return convert(&batch, &sources, format);
     }
@@ -63,7 +67,8 @@ pub fn assemble(source: &Source, pieces: &Rewritten) -> String {
         .iter()
         .filter_map(|(piece, text)| Some(text.as_ref()?.len().saturating_sub(piece.range.len())))
         .sum();
-    let (mut out, mut copied) = (String::with_capacity(source.text.len() + grown), 0);
+    let mut out = String::with_capacity(source.text.len() + grown);
+    let mut copied = 0;
     for (piece, text) in pieces {
         if let Some(text) = text {
             out.extend([&source.text[copied..piece.range.start], text]);

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::args::{PluginCommand, Report};
 use super::console::{self, Problems};
 use super::diff;
-use crate::authoring::{self, cases, scaffold};
+use crate::authoring::cases::{self, CaseResult, Difference};
+use crate::authoring::{self, scaffold};
 use crate::catalog::{Catalog, Origin, oci};
 use crate::disk;
 use crate::manifest::to_yaml;
@@ -76,16 +77,28 @@ fn source(catalog: &Catalog, name: &str) -> String {
 fn list(catalog: &Catalog, output: Report) -> Result<()> {
     let all = descriptions(catalog);
     if output == Report::Json {
-        let entry = |(name, world, own): &(String, World, Description)| {
-            let source = source(catalog, name);
-            json!({"name": name, "version": own.version, "world": world, "source": source, "summary": own.summary, "grants": own.grants})
+        let entry = |(name, world, description): &(String, World, Description)| {
+            json!({
+                "name": name,
+                "version": description.version,
+                "world": world,
+                "source": source(catalog, name),
+                "summary": description.summary,
+                "grants": description.grants,
+            })
         };
         return console::json(&all.iter().map(entry).collect::<Vec<_>>());
     }
     let mut rows = vec![["NAME", "VERSION", "POLICY", "SOURCE", "SUMMARY"].map(str::to_owned)];
-    for (name, world, own) in all {
+    for (name, world, description) in all {
         let source = source(catalog, &name);
-        rows.push([name, own.version, world.policy_kind().to_owned(), source, own.summary]);
+        rows.push([
+            name,
+            description.version,
+            world.policy_kind().to_owned(),
+            source,
+            description.summary,
+        ]);
     }
     console::data(table(&rows))
 }
@@ -99,43 +112,47 @@ fn load(catalog: &Catalog, plugin: &str) -> Result<Arc<CompiledPlugin>> {
 
 fn inspect(catalog: &Catalog, name: &str, output: Report) -> Result<()> {
     let plugin = load(catalog, name)?;
-    let (own, source, digest) =
-        (&plugin.description, source(catalog, name), format!("sha256:{}", plugin.digest));
+    let description = &plugin.description;
+    let source = source(catalog, name);
+    let digest = format!("sha256:{}", plugin.digest);
     if output == Report::Json {
-        let mut described = journal::json(own);
-        (described["world"], described["source"], described["digest"]) =
-            (json!(plugin.world), json!(source), json!(digest));
+        let mut described = journal::json(description);
+        described["world"] = json!(plugin.world);
+        described["source"] = json!(source);
+        described["digest"] = json!(digest);
         return console::json(&described);
     }
     let facts = [
         ("policy", plugin.world.policy_kind().to_owned()),
         ("source", source),
         ("digest", digest),
-        ("grants", own.grants.join(", ")),
+        ("grants", description.grants.join(", ")),
     ];
     let mut rows = vec![["SETTING", "TYPE", "DESCRIPTION"].map(str::to_owned)];
-    setting_rows(&own.settings_schema, "", &mut rows);
-    let title = format!("{} {}: {}", own.name, own.version, own.summary);
+    setting_rows(&description.settings_schema, "", &mut rows);
+    let title = format!("{} {}: {}", description.name, description.version, description.summary);
     let facts = table(&facts.map(|(key, value)| [format!("{key}:"), value]));
     console::data(format!("{}\n{facts}\n{}", printable(&title), table(&rows)))
 }
 
 fn setting_rows(schema: &Value, prefix: &str, rows: &mut Vec<[String; 3]>) {
-    for (key, own) in schema["properties"].as_object().into_iter().flatten() {
-        let kind = match own["enum"].as_array() {
+    for (key, setting) in schema["properties"].as_object().into_iter().flatten() {
+        let kind = match setting["enum"].as_array() {
             Some(cases) => cases.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("|"),
-            None => own["type"].as_str().or(own["type"][0].as_str()).unwrap_or("any").to_owned(),
+            None => {
+                setting["type"].as_str().or(setting["type"][0].as_str()).unwrap_or("any").to_owned()
+            }
         };
         let required =
             schema["required"].as_array().is_some_and(|all| all.iter().any(|name| name == key));
-        let description = own["description"].as_str().unwrap_or("").replace('\n', " ");
+        let description = setting["description"].as_str().unwrap_or("").replace('\n', " ");
         rows.push([
             format!("{prefix}{key}"),
             kind + if required { ", required" } else { "" },
             description,
         ]);
         for (inner, joint) in
-            [(own, "."), (&own["items"], "[]."), (&own["additionalProperties"], ".*.")]
+            [(setting, "."), (&setting["items"], "[]."), (&setting["additionalProperties"], ".*.")]
         {
             setting_rows(inner, &format!("{prefix}{key}{joint}"), rows);
         }
@@ -151,31 +168,27 @@ fn test(catalog: &Catalog, path: PathBuf, plugin: Option<String>, update: bool) 
         }
     };
     let results = cases::run(&file, &plugin, update)?;
-    let mut out = String::new();
-    for result in &results {
-        let status =
-            if result.passed() { if result.updated { "updated" } else { "ok" } } else { "FAILED" };
-        out += &format!("{status}  {}\n", printable(&result.name));
-        for difference in &result.differences {
-            out += &diff::unified(
-                difference.what,
-                &to_yaml(&difference.expected),
-                &to_yaml(&difference.actual),
-                &[],
-            );
-        }
-        out.extend(
-            result
-                .fault
-                .iter()
-                .flat_map(|fault| fault.lines())
-                .map(|line| format!("  {}\n", printable(line))),
-        );
-    }
+    let out: String = results.iter().map(case_report).collect();
     let failed = results.iter().filter(|result| !result.passed()).count();
     console::data(format!("{out}{} passed, {failed} failed\n", results.len() - failed))?;
     match failed {
         0 => Ok(()),
         _ => Err(Problem::refusal(format!("{} failed", count(failed, "case")))),
     }
+}
+
+fn case_report(result: &CaseResult) -> String {
+    let status = match (result.passed(), result.updated) {
+        (false, _) => "FAILED",
+        (true, true) => "updated",
+        (true, false) => "ok",
+    };
+    let mut out = format!("{status}  {}\n", printable(&result.name));
+    for Difference { what, expected, actual } in &result.differences {
+        out += &diff::unified(what, &to_yaml(expected), &to_yaml(actual), &[]);
+    }
+    for line in result.fault.iter().flat_map(|fault| fault.lines()) {
+        out += &format!("  {}\n", printable(line));
+    }
+    out
 }

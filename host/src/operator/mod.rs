@@ -6,7 +6,7 @@
 mod args;
 mod certificates;
 mod controller;
-pub mod health;
+mod health;
 mod lease;
 mod loader;
 mod metrics;

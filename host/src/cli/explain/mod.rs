@@ -126,8 +126,8 @@ impl Size {
     }
 }
 
-pub fn amounts(own: &Amounts) -> String {
-    let parts: Vec<_> = own.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
+pub fn amounts(side: &Amounts) -> String {
+    let parts: Vec<_> = side.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
     if parts.is_empty() { "none".to_owned() } else { parts.join(",") }
 }
 
@@ -139,25 +139,30 @@ fn author(step: &Step) -> Author {
     }
 }
 
+/// Whether a step left `value` in the field, or wrote anything below it.
+fn wrote(step: &Step, path: &Path, value: Option<&Value>) -> bool {
+    step.entries.edits.iter().any(|edit| {
+        if edit.path == *path {
+            edit.change.written() == value
+                && (value.is_some() || matches!(edit.change, Change::Set { .. }))
+        } else {
+            edit.path.0.starts_with(&path.0) && edit.change.written().is_some()
+        }
+    })
+}
+
 /// Fields on which a later mutator undid an earlier one's edit, or gave way to it.
 fn conflicts(outcome: &Outcome, at: &Path) -> Vec<Conflict> {
-    let (steps, mut found): (Vec<_>, Vec<Conflict>) = (outcome.enforced().collect(), Vec::new());
+    let steps: Vec<_> = outcome.enforced().collect();
+    let mut found = Vec::new();
     for (index, later) in steps.iter().enumerate() {
         let overriding =
             later.entries.edits.iter().filter(|edit| !matches!(edit.change, Change::Add(_)));
         let overriding = overriding.map(|edit| (&edit.path, edit.change.old(), true));
-        let yielding = later.entries.yielded.iter().map(|own| (&own.path, Some(&own.kept), false));
+        let yielding =
+            later.entries.yielded.iter().map(|yielded| (&yielded.path, Some(&yielded.kept), false));
         for (path, met, later_wins) in overriding.chain(yielding) {
-            let wrote_it = |step: &&&Step| {
-                step.entries.edits.iter().any(|edit| match edit.path == *path {
-                    true => {
-                        edit.change.written() == met
-                            && (met.is_some() || matches!(edit.change, Change::Set { .. }))
-                    }
-                    false => edit.path.0.starts_with(&path.0) && edit.change.written().is_some(),
-                })
-            };
-            if let Some(earlier) = steps[..index].iter().rfind(wrote_it) {
+            if let Some(earlier) = steps[..index].iter().rfind(|step| wrote(step, path, met)) {
                 let (winner, loser) = if later_wins { (later, earlier) } else { (earlier, later) };
                 found.push(Conflict {
                     field: at.join(path).to_string(),
@@ -171,9 +176,12 @@ fn conflicts(outcome: &Outcome, at: &Path) -> Vec<Conflict> {
 }
 
 fn report(batch: &Batch, workload: Workload, part: &Part) -> TemplateReport {
-    let (at, outcome) = (part.path(), &part.outcome);
-    let (mut edits, mut kept, mut notes, mut warnings) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let at = part.path();
+    let outcome = &part.outcome;
+    let mut edits = Vec::new();
+    let mut kept = Vec::new();
+    let mut notes = Vec::new();
+    let mut warnings = Vec::new();
     for step in &outcome.steps {
         let field =
             |path: &Path, action, old: Option<&Value>, new: Option<&Value>, reason: &str| {
@@ -194,9 +202,9 @@ fn report(batch: &Batch, workload: Workload, part: &Part) -> TemplateReport {
             };
             field(&edit.path, action, edit.change.old(), edit.change.written(), &edit.reason)
         }));
-        let yielded = step.entries.yielded.iter();
-        kept.extend(yielded.map(|own| {
-            field(&own.path, "keep", Some(&own.kept), own.wanted.as_ref(), "the field has a value")
+        kept.extend(step.entries.yielded.iter().map(|yielded| {
+            let reason = "the field has a value";
+            field(&yielded.path, "keep", Some(&yielded.kept), yielded.wanted.as_ref(), reason)
         }));
         let remark = |text: &String| Remark { text: text.clone(), author: author(step) };
         notes.extend(step.entries.notes.iter().map(remark));
@@ -221,10 +229,9 @@ fn report(batch: &Batch, workload: Workload, part: &Part) -> TemplateReport {
             .collect(),
         notes,
         warnings,
-        settles: part
-            .template
-            .iter()
-            .all(|own| chain::settles(batch.policies.of(World::Pod), own, &outcome.after)),
+        settles: part.template.iter().all(|template| {
+            chain::settles(batch.policies.of(World::Pod), template, &outcome.after)
+        }),
         footprint,
     }
 }

@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Author, Explanation, FieldReport, FootprintChange, TemplateReport, amounts};
+use super::{
+    Author, Conflict, Explanation, FieldReport, FootprintChange, Remark, TemplateReport, Unmatched,
+    amounts,
+};
 use crate::model::types::{Amounts, Resources};
 use crate::text::{count, printable};
 
@@ -24,9 +27,9 @@ fn shown(value: &Option<Value>) -> String {
     value.as_ref().map_or("unset".to_owned(), Value::to_string)
 }
 
-fn edit(own: &FieldReport) -> [String; 2] {
-    let FieldReport { field, old, new, reason, author, .. } = own;
-    let change = match own.action {
+fn edit(report: &FieldReport) -> [String; 2] {
+    let FieldReport { field, old, new, reason, author, .. } = report;
+    let change = match report.action {
         "add" => format!("+ {field}: {}", shown(new)),
         "remove" => format!("- {field}: {}", shown(old)),
         _ => format!(
@@ -57,47 +60,50 @@ fn footprint(FootprintChange { replicas, before, after }: &FootprintChange) -> V
     lines
 }
 
-fn template(own: &TemplateReport) -> Vec<String> {
-    let mut lines: Vec<String> = own.edits.iter().flat_map(edit).collect();
+fn template(report: &TemplateReport) -> Vec<String> {
+    let mut lines: Vec<String> = report.edits.iter().flat_map(edit).collect();
     if lines.is_empty() {
         lines.push("no change".to_owned());
     }
-    for FieldReport { field, old, new, author, .. } in &own.kept {
+    for FieldReport { field, old, new, author, .. } in &report.kept {
         lines.extend([
             format!("= {field}: {} is kept", shown(old)),
             format!("    {author} wanted {}", shown(new)),
         ]);
     }
-    lines.extend(
-        own.conflicts
-            .iter()
-            .map(|c| format!("conflict over {}: {} wins against {}", c.field, c.winner, c.loser)),
-    );
-    if !own.settles {
+    lines.extend(report.conflicts.iter().map(|Conflict { field, winner, loser }| {
+        format!("conflict over {field}: {winner} wins against {loser}")
+    }));
+    if !report.settles {
         lines.push(
             "the chain does not settle: a second run would change the result again".to_owned(),
         );
     }
     lines.extend(
-        own.unmatched
-            .iter()
-            .map(|own| format!("policy {} does not match: {}", own.policy, own.reason)),
+        report.unmatched.iter().map(|Unmatched { policy, reason }| {
+            format!("policy {policy} does not match: {reason}")
+        }),
     );
     lines.extend(
-        own.warnings.iter().map(|own| format!("warning from {}: {}", own.author, own.text)),
+        report
+            .warnings
+            .iter()
+            .map(|Remark { author, text }| format!("warning from {author}: {text}")),
     );
-    lines.extend(own.notes.iter().map(|own| format!("note from {}: {}", own.author, own.text)));
-    lines.extend(own.footprint.iter().flat_map(footprint));
+    lines.extend(
+        report.notes.iter().map(|Remark { author, text }| format!("note from {author}: {text}")),
+    );
+    lines.extend(report.footprint.iter().flat_map(footprint));
     lines
 }
 
-pub fn render(own: &Explanation) -> String {
-    let namespace = own.namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
-    let mut lines =
-        vec![format!("{} {namespace}{} ({}:{})", own.kind, own.name, own.file, own.line)];
-    lines.extend(own.left_alone.iter().map(|why| format!("  left alone: {why}")));
-    for report in &own.templates {
-        let several = own.templates.len() > 1;
+pub fn render(explanation: &Explanation) -> String {
+    let Explanation { file, line, kind, namespace, name, left_alone, templates } = explanation;
+    let namespace = namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
+    let mut lines = vec![format!("{kind} {namespace}{name} ({file}:{line})")];
+    lines.extend(left_alone.iter().map(|why| format!("  left alone: {why}")));
+    for report in templates {
+        let several = templates.len() > 1;
         lines.extend(several.then(|| format!("  {}", report.path)));
         lines.extend(
             template(report)

@@ -1,25 +1,26 @@
 //! The cluster as a plan sees it, from `--context` files, the API server, or both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kube::api::ApiResource;
 use serde_json::Value;
 
 use crate::catalog::{Catalog, oci};
 use crate::chain::{Workload, controller_of};
 use crate::cli::args::PlanArgs;
-use crate::cli::batch;
 use crate::cli::console::{self, Problems};
+use crate::cli::{documents, live};
 use crate::cluster::{self, ApiError, Cluster, resources};
 use crate::fit::NodeFacts;
 use crate::inventory::{Inventory, malformed};
 use crate::manifest::Source;
 use crate::model::read::Read;
-use crate::operator::health::condensed;
 use crate::policy::spec::{Mode, MutatorSpec};
 use crate::policy::{self, Policy, PolicySet, kinds};
 use crate::problem::{Problem, Result};
 use crate::sandbox::World;
+use crate::stored::condensed;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -34,25 +35,25 @@ pub struct Snapshot {
 
 /// Whether a plan covers this object. Running Pods and Jobs cannot change, and what a built-in workload
 /// owns follows its owner.
-fn is_planned(own: Workload, policies: &PolicySet, excluded: &[String]) -> bool {
-    let is_stored = !own.object["metadata"]["uid"].is_null();
-    let owner = controller_of(own.object).map(|(owner, _)| owner);
+fn is_planned(workload: Workload, policies: &PolicySet, excluded: &[String]) -> bool {
+    let is_stored = !workload.object["metadata"]["uid"].is_null();
+    let owner = controller_of(workload.object).map(|(owner, _)| owner);
     let follows_owner = owner.is_some_and(|owner| {
-        Workload { api_version: &owner.api_version, kind: &owner.kind, ..own }
+        Workload { api_version: &owner.api_version, kind: &owner.kind, ..workload }
             .template_paths(policies)
             .is_some()
     });
-    own.template_paths(policies).is_some()
+    workload.template_paths(policies).is_some()
         && !(follows_owner
-            || own.is_mirror_pod()
-            || (is_stored && (own.is_pod() || own.kind == "Job")))
-        && !own.namespace().is_some_and(|name| excluded.iter().any(|own| own == name))
+            || workload.is_mirror_pod()
+            || (is_stored && (workload.is_pod() || workload.kind == "Job")))
+        && !workload.namespace().is_some_and(|name| excluded.iter().any(|other| other == name))
 }
 
 impl Snapshot {
     pub fn take(args: &PlanArgs, catalog: &Catalog) -> Result<Self, Problems> {
-        let given = policy::load_files(&args.policies, catalog, &mut |own| {
-            Some(catalog.load(&own.plugin))
+        let given = policy::load_files(&args.policies, catalog, &mut |mutator| {
+            Some(catalog.load(&mutator.plugin))
         })?;
         if given.of(World::Pod).next().is_none() {
             return Err(Problem::input("`plan` takes a SchedulingPolicy")
@@ -65,7 +66,7 @@ impl Snapshot {
             || args.connection.kubeconfig.is_some()
             || args.connection.kube_context.is_some();
         if asked || declared.workloads.is_empty() {
-            crate::cli::runtime()?.block_on(snapshot.read_cluster(args, &given))?;
+            live::runtime()?.block_on(snapshot.read_cluster(args, &given))?;
         }
         snapshot.absorb(declared);
 
@@ -78,11 +79,11 @@ impl Snapshot {
             .installed
             .all()
             .iter()
-            .filter(|own| given.of(World::Pod).all(|new| new.name != own.name));
+            .filter(|old| given.of(World::Pod).all(|new| new.name != old.name));
         // A plan asks what enforcing the policy would do, so Audit is set aside.
-        let enforced = given.of(World::Pod).cloned().map(|mut own| {
-            own.spec.mode = Mode::Enforce;
-            Arc::new(own)
+        let enforced = given.of(World::Pod).cloned().map(|mut policy| {
+            policy.spec.mode = Mode::Enforce;
+            Arc::new(policy)
         });
         snapshot.proposed = PolicySet::new(others.cloned().chain(enforced));
         Ok(snapshot)
@@ -96,28 +97,24 @@ impl Snapshot {
     }
 
     fn from_files(args: &PlanArgs, given: &PolicySet) -> Result<Self, Problems> {
-        let parts = batch::process(
-            &Source::open_all(&args.context)?,
-            |_| true,
-            |document| {
-                let mut part = Self::default();
-                part.inventory.add_document(document)?;
-                for located in document.objects()? {
-                    if (located.api_version, located.kind) == ("v1", "Node") {
-                        let node = NodeFacts::read(located.object)
-                            .map_err(|fault| malformed(document, &located, &fault))?;
-                        part.nodes.insert(node.name.clone(), node);
-                    } else if (located.api_version, located.kind)
-                        == (policy::API_VERSION, World::Pod.policy_kind())
-                    {
-                        part.policy_objects.push(located.to_object());
-                    } else if is_planned(located.workload(), given, &args.exclude_namespace) {
-                        part.workloads.push(condensed(located.to_object()).to_string());
-                    }
+        let parts = documents::process_all(&Source::open_all(&args.context)?, |document| {
+            let mut part = Self::default();
+            part.inventory.add_document(document)?;
+            for located in document.objects()? {
+                if (located.api_version, located.kind) == ("v1", "Node") {
+                    let node = NodeFacts::read(located.object)
+                        .map_err(|fault| malformed(document, &located, &fault))?;
+                    part.nodes.insert(node.name.clone(), node);
+                } else if (located.api_version, located.kind)
+                    == (policy::API_VERSION, World::Pod.policy_kind())
+                {
+                    part.policy_objects.push(located.to_object());
+                } else if is_planned(located.workload(), given, &args.exclude_namespace) {
+                    part.workloads.push(condensed(located.to_object()).to_string());
                 }
-                Ok(part)
-            },
-        )?;
+            }
+            Ok(part)
+        })?;
         let mut whole = Self::default();
         parts.into_iter().flatten().for_each(|(_, part)| whole.absorb(part));
         Ok(whole)
@@ -125,11 +122,14 @@ impl Snapshot {
 
     async fn read_cluster(&mut self, args: &PlanArgs, given: &PolicySet) -> Result<()> {
         let cluster = Cluster::connect(&args.connection).await.map_err(|problem| {
-            problem.hint("give a working kubeconfig, or --context files that hold the nodes and the workloads")
+            problem.hint(
+                "give a working kubeconfig, \
+                 or --context files that hold the nodes and the workloads",
+            )
         })?;
-        let unlisted = |plural: &str, error: ApiError| error.explain(format_args!("list {plural}"));
+
         let add_node = |node: Value| {
-            self.nodes.extend(NodeFacts::read(&node).map(|own| (own.name.clone(), own)))
+            self.nodes.extend(NodeFacts::read(&node).map(|facts| (facts.name.clone(), facts)))
         };
         cluster
             .list(&resources::nodes(), add_node)
@@ -147,32 +147,10 @@ impl Snapshot {
             Ok(()) | Err(ApiError { code: 404, .. }) => {}
             Err(error) => return Err(unlisted("the installed policies", error)),
         }
-        crate::cli::probe(&cluster, given, &mut self.inventory).await;
+        live::probe(&cluster, given, &mut self.inventory).await;
 
         let mut all: Vec<_> = resources::updatable_workloads().collect();
-        let groups = cluster::call(cluster.client.list_api_groups())
-            .await
-            .map_err(|error| unlisted("API groups", error))?;
-        let custom = given
-            .of(World::Pod)
-            .flat_map(|policy| &policy.spec.workloads)
-            .map(|own| (own.group.as_str(), own.kind.as_str()));
-        for (group, kind) in
-            custom.chain(kinds::well_known()).collect::<std::collections::BTreeSet<_>>()
-        {
-            let served = groups
-                .groups
-                .iter()
-                .find(|own| own.name == group)
-                .and_then(|own| own.preferred_version.as_ref());
-            let Some(version) = served.map(|own| &own.group_version) else { continue };
-            let listed = cluster::call(cluster.client.list_api_group_resources(version))
-                .await
-                .map_err(|error| unlisted(version, error))?;
-            let found =
-                listed.resources.iter().find(|own| own.kind == kind && !own.name.contains('/'));
-            all.extend(found.map(|own| resources::of(version, kind, &own.name)));
-        }
+        all.extend(custom_workloads(&cluster, given).await?);
         for resource in all {
             let add = |object: Value| {
                 if is_planned(Workload::of(&object), given, &args.exclude_namespace) {
@@ -188,30 +166,59 @@ impl Snapshot {
     }
 }
 
+fn unlisted(what: &str, error: ApiError) -> Problem {
+    error.explain(format_args!("list {what}"))
+}
+
+/// The custom workload kinds that the policies know and the cluster serves.
+async fn custom_workloads(cluster: &Cluster, given: &PolicySet) -> Result<Vec<ApiResource>> {
+    let groups = cluster::call(cluster.client.list_api_groups())
+        .await
+        .map_err(|error| unlisted("API groups", error))?;
+    let declared = given
+        .of(World::Pod)
+        .flat_map(|policy| &policy.spec.workloads)
+        .map(|custom| (custom.group.as_str(), custom.kind.as_str()));
+    let mut all = Vec::new();
+    for (group, kind) in declared.chain(kinds::well_known()).collect::<BTreeSet<_>>() {
+        let served = groups.groups.iter().find(|served| served.name == group);
+        let Some(preferred) = served.and_then(|served| served.preferred_version.as_ref()) else {
+            continue;
+        };
+        let version = &preferred.group_version;
+        let listed = cluster::call(cluster.client.list_api_group_resources(version))
+            .await
+            .map_err(|error| unlisted(version, error))?;
+        let found = listed
+            .resources
+            .iter()
+            .find(|resource| resource.kind == kind && !resource.name.contains('/'));
+        all.extend(found.map(|resource| resources::of(version, kind, &resource.name)));
+    }
+    Ok(all)
+}
+
 /// An installed policy, with the plugin digests that its status pins. One that cannot be loaded here is an
 /// error, unless the plan replaces it anyway.
 fn installed(object: &Value, given: &PolicySet, catalog: &Catalog) -> Result<Option<Arc<Policy>>> {
     if !object["metadata"]["deletionTimestamp"].is_null() {
         return Ok(None);
     }
-    let mut resolve = |own: &MutatorSpec| {
+    let mut resolve = |mutator: &MutatorSpec| {
         let mut pins = object["status"]["plugins"].as_array().into_iter().flatten();
-        let pin =
-            pins.find(|pin| pin["plugin"] == own.plugin && own.plugin.starts_with(oci::SCHEME));
-        let pinned = pin.and_then(|pin| oci::pinned(&own.plugin, pin["digest"].as_str()?).ok());
-        Some(catalog.load(pinned.as_ref().unwrap_or(&own.plugin)))
+        let pin = pins
+            .find(|pin| pin["plugin"] == mutator.plugin && mutator.plugin.starts_with(oci::SCHEME));
+        let pinned = pin.and_then(|pin| oci::pinned(&mutator.plugin, pin["digest"].as_str()?).ok());
+        Some(catalog.load(pinned.as_ref().unwrap_or(&mutator.plugin)))
     };
-    let (name, mut flaws) = (Workload::of(object).name(), Vec::new());
+    let name = Workload::of(object).name();
+    let mut flaws = Vec::new();
     let loaded = policy::outline(object, &mut flaws)
         .map(|outline| policy::build(outline, &mut resolve, &mut flaws));
-    match flaws
-        .into_iter()
-        .next()
-        .map_or(loaded, Err)
-        .map_err(|flaw| flaw.into_problem().at(format_args!("installed policy `{name}`")))
-    {
+    let loaded = flaws.into_iter().next().map_or(loaded, Err);
+    match loaded.map_err(|flaw| flaw.into_problem().at(format_args!("installed policy `{name}`"))) {
         Ok(policy) => Ok(Some(Arc::new(policy))),
-        Err(problem) if given.of(World::Pod).any(|own| own.name == name) => {
+        Err(problem) if given.of(World::Pod).any(|new| new.name == name) => {
             console::warnings(&[problem.message]);
             Ok(None)
         }

@@ -13,13 +13,14 @@ use crate::chain::{Setting, Workload, controller_of};
 use crate::cluster::resources;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
-use crate::operator::health::{Health, condensed, restarting_pods};
+use crate::operator::health::Health;
 use crate::operator::mirror::{self, Mirror};
 use crate::operator::state::{Live, Scenery, Shared};
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
 use crate::record::{Decision, Intent, Write, same_scheduling};
 use crate::sandbox::{Failure, Pace, World};
+use crate::stored::{condensed, restarting_pods};
 
 /// A failure that may have been a passing one is looked at again after this long.
 const RETRY: Duration = Duration::from_secs(30);

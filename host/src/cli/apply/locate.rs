@@ -1,0 +1,92 @@
+//! Finds the API resource that each object goes to.
+
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource as Served;
+use kube::api::ApiResource;
+
+use super::{CRD, Item};
+use crate::chain::Workload;
+use crate::cluster::{self, ApiError, Cluster, resources};
+use crate::policy::kinds;
+use crate::problem::{Problem, Result};
+
+pub struct Target {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+    /// Its CRD is in the input and not in the cluster yet.
+    pub upcoming: bool,
+}
+
+/// Where each object goes, settled before anything is written.
+pub async fn locate(cluster: &Cluster, items: &[Item]) -> Result<Vec<Target>> {
+    let mut served = HashMap::new();
+    let mut targets = Vec::new();
+    for item in items {
+        let workload @ Workload { api_version, kind, .. } = Workload::of(&item.object);
+        if !is_addressable(workload) {
+            let message = "server-side apply needs a valid apiVersion, kind and metadata.name";
+            return Err(Problem::input(message).at(&item.place));
+        }
+        if !served.contains_key(api_version) {
+            served.insert(api_version, discover(cluster, api_version).await?);
+        }
+        let target = existing(workload, &served[api_version]).or_else(|| upcoming(workload, items));
+        targets.push(target.ok_or_else(|| {
+            Problem::input(format!("the cluster has no kind {kind} in {api_version}"))
+                .at(&item.place)
+                .hint("check the apiVersion, or install its CRD first; nothing was written")
+        })?);
+    }
+    Ok(targets)
+}
+
+/// Whether it has all the parts of a URL, and none of them would alter that URL's shape.
+fn is_addressable(workload: Workload) -> bool {
+    let name = workload.object["metadata"]["name"].as_str().unwrap_or("");
+    let is_plain = |part: &str| !part.is_empty() && !part.contains(['?', '#', '%', ' ']);
+    let is_segment = |part: &str| is_plain(part) && !part.contains('/');
+    !workload.kind.is_empty()
+        && is_plain(workload.api_version)
+        && is_segment(name)
+        && workload.namespace().is_none_or(is_segment)
+}
+
+async fn discover(cluster: &Cluster, api_version: &str) -> Result<Vec<Served>> {
+    let listed = match api_version.contains('/') {
+        true => cluster::call(cluster.client.list_api_group_resources(api_version)).await,
+        false => cluster::call(cluster.client.list_core_api_resources(api_version)).await,
+    };
+    match listed {
+        Ok(list) => Ok(list.resources),
+        Err(ApiError { code: 404, .. }) => Ok(Vec::new()),
+        Err(error) => Err(error.explain(format_args!("look up {api_version}"))),
+    }
+}
+
+fn existing(Workload { api_version, kind, .. }: Workload, served: &[Served]) -> Option<Target> {
+    let found =
+        served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'))?;
+    Some(Target {
+        resource: resources::of(api_version, kind, &found.name),
+        namespaced: found.namespaced,
+        upcoming: false,
+    })
+}
+
+/// `items` are sorted, so the CRDs come right after the Namespaces.
+fn upcoming(Workload { api_version, kind, .. }: Workload, items: &[Item]) -> Option<Target> {
+    let mut definitions = items
+        .iter()
+        .take_while(|item| item.object["kind"] == "Namespace" || item.object["kind"] == CRD);
+    definitions.find_map(|item| {
+        let spec = &item.object["spec"];
+        let defines = spec["group"] == kinds::group(api_version) && spec["names"]["kind"] == kind;
+        let plural = spec["names"]["plural"].as_str().filter(|_| defines)?;
+        Some(Target {
+            resource: resources::of(api_version, kind, plural),
+            namespaced: spec["scope"] == "Namespaced",
+            upcoming: true,
+        })
+    })
+}

@@ -1,0 +1,87 @@
+//! Works through the documents of many sources in parallel.
+
+use rayon::prelude::*;
+
+use super::console::{self, Problems};
+use crate::manifest::{Document, Piece, Source};
+use crate::problem::Result;
+use crate::progress;
+
+/// What was made of each piece of each source.
+pub type Results<T> = Vec<Vec<(Piece, T)>>;
+
+/// An item that may parse only as a part of its list.
+struct NeedsItsList;
+
+/// Runs `work` on every document that `wanted` picks by its text, and gathers all problems.
+pub fn process<T: Send>(
+    sources: &[Source],
+    wanted: impl Fn(&str) -> bool + Sync,
+    work: impl Fn(&Document) -> Result<T, Problems> + Sync,
+) -> Result<Results<T>, Problems> {
+    let pick = |source: &Source, mut pieces: Vec<Piece>| {
+        pieces.retain(|piece| wanted(&source.text[piece.range.clone()]));
+        pieces
+    };
+    let pieces = sources
+        .iter()
+        .map(|source| Ok(pick(source, source.fine_pieces()?)))
+        .collect::<Result<Vec<_>>>()?;
+    let bar = progress::documents(pieces.iter().map(Vec::len).sum());
+    let run = |source: &Source, pieces: Vec<Piece>| -> Result<Vec<_>, NeedsItsList> {
+        let one = |piece: Piece| {
+            let done = match Document::parse(source, &piece) {
+                Err(_) if piece.is_list_item() => return Err(NeedsItsList),
+                parsed => parsed.map_err(Problems::from).and_then(|document| work(&document)),
+            };
+            bar.inc(1);
+            Ok(done.map(|done| (piece, done)))
+        };
+        pieces.into_par_iter().map(one).collect()
+    };
+    let run_whole = |source: &Source| {
+        run(source, pick(source, source.pieces().unwrap_or_default())).unwrap_or_default()
+    };
+    let done = sources
+        .par_iter()
+        .zip(pieces)
+        .map(|(source, pieces)| run(source, pieces).unwrap_or_else(|_| run_whole(source)));
+    gather(done.collect())
+}
+
+pub fn process_all<T: Send>(
+    sources: &[Source],
+    work: impl Fn(&Document) -> Result<T, Problems> + Sync,
+) -> Result<Results<T>, Problems> {
+    process(sources, |_| true, work)
+}
+
+/// Every value, or else every problem.
+fn gather<T>(by_source: Vec<Vec<Result<T, Problems>>>) -> Result<Vec<Vec<T>>, Problems> {
+    let mut problems = Vec::new();
+    let mut keep = |result| match result {
+        Ok(value) => Some(value),
+        Err(Problems(more)) => {
+            problems.extend(more);
+            None
+        }
+    };
+    let values = by_source
+        .into_iter()
+        .map(|results| results.into_iter().filter_map(&mut keep).collect())
+        .collect();
+    if problems.is_empty() { Ok(values) } else { Err(Problems(problems)) }
+}
+
+/// Prints the warnings that came with the results, and returns the rest.
+pub fn warn<T>(results: Results<(T, Vec<String>)>) -> Results<T> {
+    let mut warnings = Vec::new();
+    let mut split = |(piece, (value, more)): (Piece, (T, Vec<String>))| {
+        warnings.extend(more);
+        (piece, value)
+    };
+    let results =
+        results.into_iter().map(|source| source.into_iter().map(&mut split).collect()).collect();
+    console::warnings(&warnings);
+    results
+}

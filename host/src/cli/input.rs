@@ -1,0 +1,42 @@
+//! Opens the manifests and the policies that the command line names.
+
+use std::path::PathBuf;
+
+use super::args::Input;
+use super::batch::Batch;
+use super::console::Problems;
+use crate::catalog::Catalog;
+use crate::inventory::Inventory;
+use crate::manifest::Source;
+use crate::policy::{self, PolicySet};
+use crate::problem::{Problem, Result};
+
+impl Input {
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        let stdin = [PathBuf::from("-")];
+        let files = if self.files.is_empty() { &stdin[..] } else { &self.files };
+        let named = files.iter().chain(&self.policies).chain(&self.context);
+        if named.filter(|path| **path == stdin[0]).count() > 1 {
+            return Err(
+                Problem::input("stdin can be read only once").hint("name a file for the others")
+            );
+        }
+        Source::open_all(files)
+    }
+
+    pub fn load_policies(&self, catalog: &Catalog) -> Result<PolicySet> {
+        if self.policies.is_empty() {
+            return Err(Problem::input("no policy was given").hint("name one with -p POLICY"));
+        }
+        policy::load_files(&self.policies, catalog, &mut |mutator| {
+            Some(catalog.load(&mutator.plugin))
+        })
+    }
+
+    /// The policies and the sources, ready to be processed.
+    pub fn open(&self, catalog: &Catalog) -> Result<(Batch, Vec<Source>), Problems> {
+        let policies = self.load_policies(catalog)?;
+        let sources = self.sources()?;
+        Ok((Batch::new(self, policies, Inventory::default(), &sources)?, sources))
+    }
+}
