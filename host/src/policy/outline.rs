@@ -16,7 +16,6 @@ use crate::text::suggestion;
 pub fn outline(object: &Value, flaws: &mut Vec<Flaw>) -> Result<Policy, Flaw> {
     let world = world_of(object)?;
     let name = name_of(object)?;
-
     let spec = spec_of(object, world, flaws)?;
     check_match(&spec, "match", &spec.r#match)?;
     check_match(&spec, "exclude", &spec.exclude)?;

@@ -38,7 +38,7 @@ impl<'p> Write<'p, '_> {
     }
 }
 
-/// A denial, if the step replaces a value that this update changes. `before` is the stored template.
+/// A denial, if the step replaces a value that differs from the stored template's, `before`.
 fn overriding<'p>(step: &Step<'p>, before: &Value) -> Option<Stop<'p>> {
     let edit = step.entries.edits.iter().find(|edit| match &edit.change {
         Change::Set { old: Some(old), .. } => edit.path.get(before) != Some(old),
