@@ -10,7 +10,12 @@ use crate::text::duration;
 #[derive(clap::Args)]
 pub struct ServeArgs {
     /// Serve these policy files, and use no cluster. They are read again when they change
-    #[arg(short, long = "policy", value_name = "POLICY", conflicts_with_all = ["kubeconfig", "kube_context", "webhook_url", "no_webhook"])]
+    #[arg(
+        short,
+        long = "policy",
+        value_name = "POLICY",
+        conflicts_with_all = ["kubeconfig", "kube_context", "webhook_url", "no_webhook"]
+    )]
     pub policies: Vec<PathBuf>,
     /// With -p: Namespaces and classes to consult. May be repeated
     #[arg(long, value_name = "FILE", requires = "policies")]
@@ -31,7 +36,13 @@ pub struct ServeArgs {
     #[arg(long, env = "PODLOOM_TLS_CA", value_name = "FILE", requires = "tls_cert")]
     pub tls_ca: Option<PathBuf>,
     /// How long a certificate that podloom makes is valid. It is renewed after two thirds of that
-    #[arg(long, env = "PODLOOM_CERT_LIFETIME", value_name = "TIME", default_value = "90d", value_parser = lifetime)]
+    #[arg(
+        long,
+        env = "PODLOOM_CERT_LIFETIME",
+        value_name = "TIME",
+        default_value = "90d",
+        value_parser = lifetime
+    )]
     pub cert_lifetime: Duration,
     /// Outside a cluster: the https URL at which the API server reaches --listen
     #[arg(long, env = "PODLOOM_WEBHOOK_URL", value_name = "URL", value_parser = https_url)]
@@ -49,7 +60,13 @@ pub struct ServeArgs {
     #[arg(long, env = "PODLOOM_EXCLUDE_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub exclude_namespace: Vec<String>,
     /// How long to keep serving after SIGTERM, while the Service stops sending requests here
-    #[arg(long, env = "PODLOOM_DRAIN_DELAY", value_name = "TIME", default_value = "0s", value_parser = duration)]
+    #[arg(
+        long,
+        env = "PODLOOM_DRAIN_DELAY",
+        value_name = "TIME",
+        default_value = "0s",
+        value_parser = duration
+    )]
     pub drain_delay: Duration,
     #[command(flatten)]
     pub connection: Connection,
@@ -57,7 +74,7 @@ pub struct ServeArgs {
 
 fn lifetime(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
-        .filter(|own| own.as_secs() >= 30)
+        .filter(|lifetime| lifetime.as_secs() >= 30)
         .ok_or_else(|| "give at least 30s".to_owned())
 }
 

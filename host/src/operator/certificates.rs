@@ -34,11 +34,15 @@ struct Issued {
 }
 
 pub async fn maintain(shared: Arc<Shared>, identity: Arc<Identity>) {
-    let (mut published, mut last_problem) = (None, None);
+    let mut published = None;
+    let mut last_problem = None;
     loop {
         let problem = step(&shared, &identity, &mut published).await.err();
         if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
-            tracing::warn!(cause = %problem, "cannot bring the certificate up to date; trying again");
+            tracing::warn!(
+                cause = %problem,
+                "cannot bring the certificate up to date; trying again"
+            );
         }
         last_problem = problem;
         let starting = !shared.has_certificate.load(SeqCst) && last_problem.is_none();
@@ -82,7 +86,7 @@ async fn step(
 }
 
 fn since(published: &mut Option<(String, Instant)>, certificate: &str) -> Instant {
-    published.take_if(|(own, _)| own != certificate);
+    published.take_if(|(earlier, _)| earlier != certificate);
     published.get_or_insert_with(|| (certificate.to_owned(), Instant::now())).1
 }
 
@@ -98,9 +102,9 @@ fn usable(secret: &Value, names: &[String], lifetime: Duration) -> Option<Issued
     let data = |key: &str| {
         String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
     };
-    let (issued, expires): (Timestamp, Timestamp) =
-        (note(ISSUED)?.parse().ok()?, note(EXPIRES)?.parse().ok()?);
-    let own = Issued {
+    let issued: Timestamp = note(ISSUED)?.parse().ok()?;
+    let expires: Timestamp = note(EXPIRES)?.parse().ok()?;
+    let stored = Issued {
         certificate: data("tls.crt")?,
         key: data("tls.key")?,
         age: super::age(note(ISSUED)?),
@@ -109,29 +113,31 @@ fn usable(secret: &Value, names: &[String], lifetime: Duration) -> Option<Issued
     let lifetime = lifetime.min(expires.duration_since(issued).try_into().ok()?);
     let covered = names
         .iter()
-        .all(|name| note(NAMES).is_some_and(|all| all.split(',').any(|own| own == name)));
-    let sound = tls::pair(own.certificate.as_bytes(), own.key.as_bytes()).is_ok();
-    (covered && sound && own.age < lifetime * 2 / 3).then_some(own)
+        .all(|name| note(NAMES).is_some_and(|all| all.split(',').any(|listed| listed == name)));
+    let sound = tls::pair(stored.certificate.as_bytes(), stored.key.as_bytes()).is_ok();
+    (covered && sound && stored.age < lifetime * 2 / 3).then_some(stored)
 }
 
 async fn current(shared: &Shared, live: &Live) -> Result<Issued> {
-    let (resource, name, lifetime) =
-        (resources::secrets(), format!("{}-tls", shared.args.name), shared.args.cert_lifetime);
+    let resource = resources::secrets();
+    let name = format!("{}-tls", shared.args.name);
+    let lifetime = shared.args.cert_lifetime;
     let names = names(shared, live);
     loop {
         let secret = live.cluster.get(&resource, Some(&live.namespace), &name).await;
         let secret =
             secret.map_err(|error| error.explain(format_args!("read the Secret {name}")))?;
-        if let Some(issued) = secret.as_ref().and_then(|own| usable(own, &names, lifetime)) {
+        if let Some(issued) = secret.as_ref().and_then(|secret| usable(secret, &names, lifetime)) {
             return Ok(issued);
         }
         let mut fresh = issue(&names, lifetime)?;
         let written = match &secret {
             Some(secret) => live.cluster.amend(&resource, secret, fresh).await,
             None => {
-                (fresh["apiVersion"], fresh["kind"]) = ("v1".into(), "Secret".into());
-                (fresh["metadata"]["name"], fresh["metadata"]["namespace"]) =
-                    (name.clone().into(), live.namespace.clone().into());
+                fresh["apiVersion"] = "v1".into();
+                fresh["kind"] = "Secret".into();
+                fresh["metadata"]["name"] = name.clone().into();
+                fresh["metadata"]["namespace"] = live.namespace.clone().into();
                 live.cluster.create(&resource, fresh, false).await
             }
         };
@@ -153,8 +159,8 @@ fn issue(names: &[String], lifetime: Duration) -> Result<Value> {
     let key = rcgen::KeyPair::generate().cannot("make a key")?;
     let mut params = rcgen::CertificateParams::new(names).cannot("make a certificate")?;
     // Backdated, in case the API server's clock is behind.
-    (params.not_before, params.not_after) =
-        ((now - Duration::from_secs(3600)).into(), (now + lifetime).into());
+    params.not_before = (now - Duration::from_secs(3600)).into();
+    params.not_after = (now + lifetime).into();
     params
         .distinguished_name
         .push(rcgen::DnType::CommonName, format!("podloom {}", Timestamp::now()));
@@ -162,7 +168,14 @@ fn issue(names: &[String], lifetime: Duration) -> Result<Value> {
     let certificate = params.self_signed(&key).cannot("sign the certificate")?;
     let expires = Timestamp::try_from(now + lifetime).cannot("tell the time")?;
     Ok(json!({
-        "metadata": {"annotations": {ISSUED: Timestamp::now().to_string(), EXPIRES: expires.to_string(), NAMES: names.join(",")}},
-        "data": {"tls.crt": BASE64_STANDARD.encode(certificate.pem()), "tls.key": BASE64_STANDARD.encode(key.serialize_pem())},
+        "metadata": {"annotations": {
+            ISSUED: Timestamp::now().to_string(),
+            EXPIRES: expires.to_string(),
+            NAMES: names.join(","),
+        }},
+        "data": {
+            "tls.crt": BASE64_STANDARD.encode(certificate.pem()),
+            "tls.key": BASE64_STANDARD.encode(key.serialize_pem()),
+        },
     }))
 }

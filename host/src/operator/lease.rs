@@ -38,12 +38,21 @@ impl Candidate<'_> {
 
     /// Takes or renews the Lease. False when another holds it.
     async fn claim(&mut self) -> Result<bool, ApiError> {
-        let (cluster, resource, now) =
-            (&self.live.cluster, resources::leases(), format!("{:.6}", Timestamp::now()));
-        let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
+        let cluster = &self.live.cluster;
+        let resource = resources::leases();
+        let now = format!("{:.6}", Timestamp::now());
+        let mut spec = json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": DURATION.as_secs(),
+            "renewTime": now,
+        });
         let Some(lease) = self.read().await? else {
-            let metadata = json!({"name": self.name, "namespace": self.live.namespace});
-            let lease = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+            let lease = json!({
+                "apiVersion": resource.api_version,
+                "kind": resource.kind,
+                "metadata": {"name": self.name, "namespace": self.live.namespace},
+                "spec": spec,
+            });
             return cluster.create(&resource, lease, false).await.map(|_| true);
         };
         if lease["spec"] != self.seen.0 {
@@ -94,11 +103,8 @@ impl Candidate<'_> {
         if let Ok(Some(lease)) = self.read().await
             && lease["spec"]["holderIdentity"] == self.identity
         {
-            let _ = self
-                .live
-                .cluster
-                .amend(&resources::leases(), &lease, json!({"spec": {"holderIdentity": null}}))
-                .await;
+            let patch = json!({"spec": {"holderIdentity": null}});
+            let _ = self.live.cluster.amend(&resources::leases(), &lease, patch).await;
         }
     }
 }

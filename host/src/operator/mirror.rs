@@ -12,9 +12,11 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::chain::Workload;
 use crate::cluster::{Cluster, Object};
 use crate::memory::Burst;
 use crate::problem::causes;
+use crate::text::clip;
 
 /// A page is held whole, and a parsed workload with its managedFields takes some 100 KB.
 const PAGE: u32 = 25;
@@ -45,9 +47,16 @@ pub fn config() -> watcher::Config {
 
 /// `namespace/name`, or the name of a cluster-scoped object.
 fn key(object: &Object) -> String {
-    let own = crate::chain::Workload::of(&object.value);
-    own.namespace()
-        .map_or_else(|| own.name().to_owned(), |namespace| format!("{namespace}/{}", own.name()))
+    let named = Workload::of(&object.value);
+    match named.namespace() {
+        Some(namespace) => format!("{namespace}/{}", named.name()),
+        None => named.name().to_owned(),
+    }
+}
+
+fn is_unknown_kind(error: &watcher::Error) -> bool {
+    let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error else { return false };
+    status.code == 404
 }
 
 impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
@@ -99,8 +108,8 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
     ) -> impl Future<Output = ()> + Send + use<T> {
         let events = watcher::watcher(cluster.api(&resource, None), config).boxed();
         let what = resource.plural.clone();
-        self.clone().follow(what, events, bell.clone(), key, move |own: Object| {
-            project(own.typed(&resource))
+        self.clone().follow(what, events, bell.clone(), key, move |object: Object| {
+            project(object.typed(&resource))
         })
     }
 
@@ -112,8 +121,9 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         key: fn(&K) -> String,
         project: impl Fn(K) -> Option<T>,
     ) {
-        let (mut listed, mut pause, mut last_error) =
-            (HashSet::new(), Duration::ZERO, String::new());
+        let mut listed = HashSet::new();
+        let mut pause = Duration::ZERO;
+        let mut last_error = String::new();
         let mut burst = None;
         while let Some(event) = events.next().await {
             match event {
@@ -128,23 +138,23 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
                     self.entries.write().retain(|key, _| listed.contains(key));
                     self.synced.store(true, SeqCst);
                     self.changed(&bell);
-                    (pause, last_error) = Default::default();
+                    pause = Duration::ZERO;
+                    last_error.clear();
                     burst = None;
                 }
                 Ok(Event::Apply(object)) => self.put(key(&object), project(object), &bell),
                 Ok(Event::Delete(object)) => self.put(key(&object), None, &bell),
                 Err(error) => {
                     // A CRD that is not installed has no objects; the watch goes on in case it appears.
-                    if matches!(&error, watcher::Error::InitialListFailed(kube::Error::Api(own)) if own.code == 404)
-                    {
+                    if is_unknown_kind(&error) {
                         self.replace_all(BTreeMap::new(), &bell);
                     }
-                    let error = crate::text::clip(&causes(&error), 400).into_owned();
+                    let error = clip(&causes(&error), 400).into_owned();
                     if error != last_error {
                         tracing::warn!(resource = what, error, "cannot watch; trying again");
                     }
-                    (pause, last_error) =
-                        ((pause * 2).clamp(Duration::from_millis(200), LONGEST_PAUSE), error);
+                    pause = (pause * 2).clamp(Duration::from_millis(200), LONGEST_PAUSE);
+                    last_error = error;
                     tokio::time::sleep(pause).await;
                 }
             }

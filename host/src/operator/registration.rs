@@ -8,6 +8,7 @@ use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
 use super::state::{Live, Shared};
+use crate::chain::Workload;
 use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
 use crate::policy::{self, kinds};
 use crate::problem::{Problem, Result};
@@ -29,7 +30,12 @@ fn webhook(name: &str, failure_policy: &str, rules: Value) -> Value {
 }
 
 fn rule(group: &str, version: &str, resources: &[&str], operations: &[&str]) -> Value {
-    json!({"apiGroups": [group], "apiVersions": [version], "resources": resources, "operations": operations})
+    json!({
+        "apiGroups": [group],
+        "apiVersions": [version],
+        "resources": resources,
+        "operations": operations,
+    })
 }
 
 /// The webhooks as the chart has them by default.
@@ -44,15 +50,16 @@ fn defaults(live: &Live, mutating: bool) -> Vec<Value> {
         )];
     }
     let templates = ["", "apps", "batch"].map(|group| {
-        let own = kinds::BUILT_IN.iter().filter(|own| own.group == group && own.kind != "Pod");
-        rule(group, "v1", &own.map(|own| own.plural).collect::<Vec<_>>(), WRITES)
+        let in_group =
+            kinds::BUILT_IN.iter().filter(|kind| kind.group == group && kind.kind != "Pod");
+        rule(group, "v1", &in_group.map(|kind| kind.plural).collect::<Vec<_>>(), WRITES)
     });
     let rules = [rule("", "v1", &["pods"], &["CREATE"])].into_iter().chain(templates);
     let mut workloads = webhook("workloads", "Fail", rules.collect());
     let outside =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": live.excluded});
-    (workloads["namespaceSelector"], workloads["reinvocationPolicy"]) =
-        (json!({"matchExpressions": [outside]}), "IfNeeded".into());
+    workloads["namespaceSelector"] = json!({"matchExpressions": [outside]});
+    workloads["reinvocationPolicy"] = "IfNeeded".into();
     let mut nodes = webhook("nodes", "Ignore", json!([rule("", "v1", &["nodes"], &["CREATE"])]));
     nodes["timeoutSeconds"] = 3.into();
     vec![workloads, nodes]
@@ -69,11 +76,11 @@ fn merged_bundle(existing: &Value, newest: &str, keep_others: bool) -> String {
     let others = existing
         .split_inclusive(PEM_END)
         .map(str::trim)
-        .filter(|own| keep_others && own.ends_with(PEM_END));
+        .filter(|pem| keep_others && pem.ends_with(PEM_END));
     let all = [newest.trim()]
         .into_iter()
-        .chain(others.filter(|own| !newest.contains(own)).take(MAX_OLD_CERTIFICATES));
-    BASE64_STANDARD.encode(all.flat_map(|own| [own, "\n"]).collect::<String>())
+        .chain(others.filter(|pem| !newest.contains(pem)).take(MAX_OLD_CERTIFICATES));
+    BASE64_STANDARD.encode(all.flat_map(|pem| [pem, "\n"]).collect::<String>())
 }
 
 /// Makes the API server trust `certificate`.
@@ -103,10 +110,15 @@ pub async fn publish(
             Some(found) => update(live, &resource, &found, client_config).await,
             None if url.is_some() => {
                 let mut webhooks = defaults(live, route == "mutate");
-                webhooks
-                    .iter_mut()
-                    .for_each(|own| own["clientConfig"] = client_config(&Value::Null));
-                let object = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": name}, "webhooks": webhooks});
+                for webhook in &mut webhooks {
+                    webhook["clientConfig"] = client_config(&Value::Null);
+                }
+                let object = json!({
+                    "apiVersion": resource.api_version,
+                    "kind": resource.kind,
+                    "metadata": {"name": name},
+                    "webhooks": webhooks,
+                });
                 live.cluster.create(&resource, object, false).await.map(drop)
             }
             None => {
@@ -132,7 +144,8 @@ async fn update(
     if wanted == *found {
         return Ok(());
     }
-    let (api, name) = (live.cluster.api(resource, None), crate::chain::Workload::of(found).name());
+    let api = live.cluster.api(resource, None);
+    let name = Workload::of(found).name();
     let patch = Patch::<()>::Json(cluster::guarded_patch(found, &wanted));
     cluster::call(api.patch(name, &cluster::manager(FIELD_MANAGER), &patch)).await.map(drop)
 }

@@ -7,6 +7,7 @@ mod nodes;
 mod nudge;
 mod report;
 mod rollout;
+mod standing;
 mod survey;
 
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
-use super::survey::advance;
+use super::standing::advance;
 use crate::chain::{Setting, Workload};
 use crate::cluster::{self, ApiError, FIELD_MANAGER};
 use crate::operator::state::Live;
@@ -18,10 +18,10 @@ pub async fn through_webhook(
     object: &Value,
     policy: &Policy,
 ) -> Result<Value, ApiError> {
-    let own = Workload::of(object);
-    let (api, params) =
-        (live.cluster.api(resource, own.namespace()), cluster::manager(&nudge_manager(policy)));
-    Ok(cluster::call(api.patch(own.name(), &params, &Patch::Merge(json!({})))).await?.value)
+    let workload = Workload::of(object);
+    let api = live.cluster.api(resource, workload.namespace());
+    let params = cluster::manager(&nudge_manager(policy));
+    Ok(cluster::call(api.patch(workload.name(), &params, &Patch::Merge(json!({})))).await?.value)
 }
 
 /// Patches the workload, then gives up the ownership that this took.
@@ -29,21 +29,24 @@ pub async fn directly(
     live: &Live,
     resource: &ApiResource,
     object: &Value,
-    (policies, policy): (&PolicySet, &Policy),
+    policies: &PolicySet,
+    policy: &Policy,
     setting: &Setting,
 ) -> Result<Value, ApiError> {
-    let own = Workload::of(object);
-    let (api, params) =
-        (live.cluster.api(resource, own.namespace()), cluster::manager(FIELD_MANAGER));
-    let stored = cluster::call(api.get(own.name())).await?.value;
+    let workload = Workload::of(object);
+    let api = live.cluster.api(resource, workload.namespace());
+    let params = cluster::manager(FIELD_MANAGER);
+    let stored = cluster::call(api.get(workload.name())).await?.value;
     let refused = |message| ApiError { code: 400, message };
     let patch = tokio::task::block_in_place(|| {
         let decision = advance(policies, policy, &stored, setting, false).map_err(refused)?;
-        decision.stop().map_or(Ok(()), |stop| Err(refused(stop.problem().message)))?;
+        if let Some(stop) = decision.stop() {
+            return Err(refused(stop.problem().message));
+        }
         Ok(cluster::guarded_patch(&stored, &decision.object))
     })?;
     let mut written =
-        cluster::call(api.patch(own.name(), &params, &Patch::<()>::Json(patch))).await?.value;
+        cluster::call(api.patch(workload.name(), &params, &Patch::<()>::Json(patch))).await?.value;
 
     // The workload's own controller is writing its status by now, so this may take a few tries.
     for _ in 0..20 {
@@ -56,12 +59,9 @@ pub async fn directly(
         let others: Vec<_> = managers.into_iter().filter(|entry| !is_ours(entry)).collect();
         // An empty list would be ignored; one empty entry clears it.
         let others = if others.is_empty() { json!([{}]) } else { others.into() };
-        written = match live
-            .cluster
-            .amend(resource, &written, json!({"metadata": {"managedFields": others}}))
-            .await
-        {
-            Err(ApiError { code: 409, .. }) => cluster::call(api.get(own.name())).await?.value,
+        let patch = json!({"metadata": {"managedFields": others}});
+        written = match live.cluster.amend(resource, &written, patch).await {
+            Err(ApiError { code: 409, .. }) => cluster::call(api.get(workload.name())).await?.value,
             other => other?,
         };
     }

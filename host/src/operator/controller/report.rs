@@ -14,7 +14,7 @@ use crate::operator::now;
 use crate::operator::state::{Live, Shared};
 use crate::policy::status::{Condition, Status};
 use crate::sandbox::World;
-use crate::text::{clip, printable};
+use crate::text::{clip, printable, sha256};
 
 /// How many workloads or nodes a status names.
 pub const MAX_LISTED: usize = 50;
@@ -40,14 +40,15 @@ pub fn set_condition(
     (reason, message): (&str, &str),
 ) {
     let value = if is_true { "True" } else { "False" };
-    let same = old.conditions.iter().find(|own| own.r#type == kind && own.status == value);
+    let same =
+        old.conditions.iter().find(|earlier| earlier.r#type == kind && earlier.status == value);
     status.conditions.push(Condition {
         r#type: kind.to_owned(),
         status: value.to_owned(),
         reason: reason.to_owned(),
         message: one_line(message),
         observed_generation: status.observed_generation,
-        last_transition_time: same.map_or_else(now, |own| own.last_transition_time.clone()),
+        last_transition_time: same.map_or_else(now, |earlier| earlier.last_transition_time.clone()),
     });
 }
 
@@ -84,16 +85,19 @@ impl<'a> Reporter<'a> {
 
     /// The policies that can be worked on: the loader has seen them, and the cache has our last write.
     pub fn due(&mut self, shared: &Shared) -> Vec<(Arc<Value>, Load)> {
-        let (documents, loads) = (shared.documents(self.world).read(), shared.loads.read());
+        let documents = shared.documents(self.world).read();
+        let loads = shared.loads.read();
         self.replaced.retain(|name, version| {
-            documents.get(name).is_some_and(|own| own["metadata"]["resourceVersion"] == *version)
+            documents
+                .get(name)
+                .is_some_and(|document| document["metadata"]["resourceVersion"] == *version)
         });
         let due = documents
             .iter()
             .filter(|(name, _)| !self.replaced.contains_key(*name))
             .filter_map(|(name, document)| {
-                let (load, metadata) =
-                    (loads.get(&(self.world.policy_kind(), name.clone()))?, &document["metadata"]);
+                let load = loads.get(&(self.world.policy_kind(), name.clone()))?;
+                let metadata = &document["metadata"];
                 (metadata["uid"] == load.uid && metadata["generation"] == load.generation)
                     .then(|| (document.clone(), load.clone()))
             });
@@ -102,11 +106,13 @@ impl<'a> Reporter<'a> {
 
     /// Patches a policy unless it has changed meanwhile, and says whether that worked.
     pub async fn amend(&mut self, document: &Value, patch: Value) -> bool {
-        let (name, version) =
-            (Workload::of(document).name(), &document["metadata"]["resourceVersion"]);
+        let name = Workload::of(document).name();
+        let version = &document["metadata"]["resourceVersion"];
         match self.live.cluster.amend(&resources::policies(self.world), document, patch).await {
             Ok(written) if written["metadata"]["resourceVersion"] == *version => {}
-            Ok(_) => drop(self.replaced.insert(name.to_owned(), version.clone())),
+            Ok(_) => {
+                self.replaced.insert(name.to_owned(), version.clone());
+            }
             Err(error) => {
                 if !matches!(error.code, 404 | 409) {
                     tracing::warn!(policy = name, %error, "cannot write to a policy");
@@ -125,37 +131,36 @@ impl<'a> Reporter<'a> {
         } else if !self.amend(document, json!({"status": new})).await {
             return false;
         }
-        for own in &new.conditions {
-            let is_trouble =
-                (own.r#type == "Ready") != (own.status == "True") && own.reason != "Loading";
-            if is_trouble
-                && !old
-                    .conditions
-                    .iter()
-                    .any(|earlier| earlier.r#type == own.r#type && earlier.reason == own.reason)
-            {
-                self.event(document, EventType::Warning, &own.reason, &own.message).await;
+        for condition in &new.conditions {
+            let is_trouble = (condition.r#type == "Ready") != (condition.status == "True")
+                && condition.reason != "Loading";
+            let is_same = |earlier: &Condition| {
+                earlier.r#type == condition.r#type && earlier.reason == condition.reason
+            };
+            if is_trouble && !old.conditions.iter().any(is_same) {
+                self.event(document, EventType::Warning, &condition.reason, &condition.message)
+                    .await;
             }
         }
-        for warning in new.warnings.iter().filter(|own| !old.warnings.contains(own)) {
+        for warning in new.warnings.iter().filter(|warning| !old.warnings.contains(warning)) {
             self.event(document, EventType::Warning, "PluginWarning", warning).await;
         }
         true
     }
 
     pub async fn event(&self, about: &Value, type_: EventType, reason: &str, note: &str) {
-        let own = Workload::of(about);
+        let subject = Workload::of(about);
         let reference = ObjectReference {
-            api_version: Some(own.api_version.to_owned()),
-            kind: Some(own.kind.to_owned()),
-            name: Some(own.name().to_owned()),
-            namespace: own.namespace().map(str::to_owned),
+            api_version: Some(subject.api_version.to_owned()),
+            kind: Some(subject.kind.to_owned()),
+            name: Some(subject.name().to_owned()),
+            namespace: subject.namespace().map(str::to_owned),
             uid: about["metadata"]["uid"].as_str().map(str::to_owned),
             ..Default::default()
         };
-        tracing::info!(object = own.to_string(), reason, note, "event");
+        tracing::info!(object = subject.to_string(), reason, note, "event");
         // The recorder folds events with the same action into a series and keeps the first note.
-        let action = format!("{reason}-{}", &crate::text::sha256(note.as_bytes())[..8]);
+        let action = format!("{reason}-{}", &sha256(note.as_bytes())[..8]);
         let event = Event {
             type_,
             reason: reason.to_owned(),

@@ -64,7 +64,8 @@ impl Fetcher {
             && last.as_ref().is_none_or(|(result, at)| result.is_ok() || at.elapsed() > RETRY)
         {
             job.running = true;
-            let (shared, jobs) = (self.shared.clone(), self.jobs.clone());
+            let shared = self.shared.clone();
+            let jobs = self.jobs.clone();
             tokio::task::spawn_blocking(move || {
                 let last = Some((work(&shared.catalog), Instant::now()));
                 jobs.lock().insert(key, Job { running: false, last });
@@ -89,7 +90,7 @@ impl Fetcher {
             let name = name.to_owned();
             // The catalogue remembers how it went.
             self.start(name.clone(), move |catalog| {
-                Ok(catalog.load(&name).map(|own| own.digest.clone()).unwrap_or_default())
+                Ok(catalog.load(&name).map(|plugin| plugin.digest.clone()).unwrap_or_default())
             });
             Availability::Fetching
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::disk::Stamp;
 use crate::manifest::Source;
@@ -28,20 +28,20 @@ impl PolicyFiles {
         if stamps == self.stamps {
             return;
         }
-        (self.stamps, self.generation) = (stamps, self.generation + 1);
+        self.stamps = stamps;
+        self.generation += 1;
         match self.read(&shared.args.policies) {
-            Ok(documents) => [World::Pod, World::Node].into_iter().for_each(|world| {
-                let own = documents.iter().filter(|own| own["kind"] == world.policy_kind());
-                let by_name = own.map(|own| {
-                    (own["metadata"]["name"].as_str().unwrap_or("").to_owned(), own.clone())
-                });
-                shared
-                    .documents(world)
-                    .replace_all(by_name.collect::<BTreeMap<_, _>>(), &shared.bell);
-            }),
+            Ok(documents) => {
+                for world in [World::Pod, World::Node] {
+                    shared.documents(world).replace_all(by_name(&documents, world), &shared.bell);
+                }
+            }
             Err(problem) => {
                 shared.metrics.load_failure("");
-                tracing::warn!(cause = %problem, "cannot read the policy files; the last good versions still serve");
+                tracing::warn!(
+                    cause = %problem,
+                    "cannot read the policy files; the last good versions still serve"
+                );
             }
         }
     }
@@ -54,9 +54,11 @@ impl PolicyFiles {
                 document.refuse_duplicates()?;
                 for located in document.objects()? {
                     let mut object = located.to_object();
-                    policy::outline(&object, &mut Vec::new()).map_err(|flaw| flaw.into_problem().at(&source.name))?;
+                    policy::outline(&object, &mut Vec::new())
+                        .map_err(|flaw| flaw.into_problem().at(&source.name))?;
                     let name = object["metadata"]["name"].clone();
-                    object["metadata"] = serde_json::json!({"name": name, "uid": name, "generation": self.generation});
+                    object["metadata"] =
+                        json!({"name": name, "uid": name, "generation": self.generation});
                     object["status"] = Value::Null;
                     documents.push(Arc::new(object));
                 }
@@ -69,4 +71,10 @@ impl PolicyFiles {
         }
         Ok(documents)
     }
+}
+
+fn by_name(documents: &[Arc<Value>], world: World) -> BTreeMap<String, Arc<Value>> {
+    let name = |document: &Value| document["metadata"]["name"].as_str().unwrap_or("").to_owned();
+    let of_world = documents.iter().filter(|document| document["kind"] == world.policy_kind());
+    of_world.map(|document| (name(document), document.clone())).collect()
 }

@@ -1,0 +1,127 @@
+//! Paces a policy through the running workloads.
+//!
+//! A workload is entered in `status.inFlight` before it is touched, by a write that fails if the status has
+//! changed. So a restart, or a second leader, can lose no slot and take none twice.
+
+mod memory;
+mod pacing;
+mod step;
+mod tally;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::report::{Reporter, base_status};
+use super::standing::Standing;
+use super::survey::{Survey, Surveyed};
+use crate::operator::loader::Load;
+use crate::operator::state::{Live, Shared};
+use crate::policy::Policy;
+use crate::policy::spec::Existing;
+use crate::policy::status::Status;
+use crate::sandbox::World;
+use memory::Memory;
+
+const FINALIZER: &str = "podloom.dev/undo";
+
+/// One look at one policy's rollout.
+struct Pass<'a> {
+    survey: &'a Survey,
+    policy: &'a Policy,
+    /// The policy's place in each workload's standings.
+    index: usize,
+    memory: &'a mut Memory,
+}
+
+pub async fn run(shared: Arc<Shared>) {
+    let Some(live) = &shared.live else { return };
+    let mut survey = Survey::start(&shared, live);
+    let mut reporter = Reporter::new(live, World::Pod);
+    let mut memories = HashMap::<String, Memory>::new();
+    let mut rung = shared.bell.subscribe();
+    loop {
+        if tokio::task::block_in_place(|| survey.refresh(&shared, live)) {
+            memories.retain(|name, _| {
+                survey.policies.of(World::Pod).any(|policy| policy.name == *name)
+            });
+            for (document, load) in reporter.due(&shared) {
+                reconcile(&shared, live, &survey, &mut reporter, &mut memories, &document, &load)
+                    .await;
+            }
+        }
+        super::next_pass(&mut rung).await;
+    }
+}
+
+async fn reconcile(
+    shared: &Shared,
+    live: &Live,
+    survey: &Survey,
+    reporter: &mut Reporter<'_>,
+    memories: &mut HashMap<String, Memory>,
+    document: &Value,
+    load: &Load,
+) {
+    let old = Status::of(document);
+    let mut status = base_status(document, &old, load);
+    let Some(policy) = load.policy.as_deref() else {
+        reporter.publish(document, &old, &status).await;
+        return;
+    };
+    let Some(index) =
+        survey.policies.of(World::Pod).position(|surveyed| std::ptr::eq(surveyed, policy))
+    else {
+        return;
+    };
+    let memory = memories.entry(policy.name.clone()).or_default();
+    if memory.revision != policy.revision {
+        let restarted = memory.revision.is_empty() && old.observed_generation == load.generation;
+        *memory = Memory::recalled(policy, &old, restarted);
+    }
+    let paced = policy.spec.rollout.existing == Existing::Paced && !policy.audits();
+    let mut pass = Pass { survey, policy, index, memory };
+    // While the latest version does not load, replicas may be serving different ones.
+    let due = tokio::task::block_in_place(|| {
+        pass.decide(&old, &mut status, paced, load.trouble.is_none())
+    });
+
+    if let Some(finalizers) = changed_finalizers(document, policy, &status, paced) {
+        reporter.amend(document, json!({"metadata": {"finalizers": finalizers}})).await;
+    } else if reporter.publish(document, &old, &status).await {
+        pass.announce(reporter, &status).await;
+        for key in due {
+            pass.step(shared, live, reporter, &key).await;
+        }
+    }
+}
+
+/// The policy's finalizers, if ours is to be added or removed. It stays until the undo is done.
+fn changed_finalizers(
+    document: &Value,
+    policy: &Policy,
+    status: &Status,
+    paced: bool,
+) -> Option<Vec<Value>> {
+    let mut finalizers = document["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+    let undone = status.pending + status.failed + status.in_flight.len() == 0;
+    let has = finalizers.iter().any(|finalizer| finalizer == FINALIZER);
+    let needs = paced && !(policy.retiring && undone);
+    match (has, needs) {
+        (true, false) => finalizers.retain(|finalizer| finalizer != FINALIZER),
+        (false, true) if !policy.retiring => finalizers.push(FINALIZER.into()),
+        _ => return None,
+    }
+    Some(finalizers)
+}
+
+impl<'a> Pass<'a> {
+    fn standing(&self, workload: &'a Surveyed) -> &'a Standing {
+        &workload.standings[self.index]
+    }
+
+    fn is_pending(&self, workload: &'a Surveyed) -> bool {
+        self.standing(workload).is_pending()
+    }
+}

@@ -1,0 +1,78 @@
+//! Edits one workload, and checks what the API server stored.
+
+use std::time::Instant;
+
+use kube::runtime::events::EventType;
+use serde_json::Value;
+
+use super::Pass;
+use super::memory::Attempts;
+use crate::operator::controller::nudge;
+use crate::operator::controller::report::Reporter;
+use crate::operator::controller::standing::{Standing, standing};
+use crate::operator::state::{Live, Shared};
+use crate::policy::Policy;
+
+// Why a workload is still pending after an edit that was stored, and after one that was not.
+const KEEPS_REVERTING: &str =
+    "something keeps reverting the edit; find what, then change the policy to try again";
+const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
+    the webhook's selectors leave it out, or another webhook undoes it";
+
+impl Pass<'_> {
+    pub async fn step(&mut self, shared: &Shared, live: &Live, reporter: &Reporter<'_>, key: &str) {
+        let Self { survey, policy, .. } = *self;
+        let Some(workload) = survey.workloads.get(key) else { return };
+        let object = workload.object();
+        let setting = workload.setting(&survey.scenery.facts);
+        let Some(resource) = survey.resource(&object) else { return };
+        let written = if shared.args.no_webhook {
+            nudge::directly(live, resource, &object, &survey.policies, policy, &setting).await
+        } else {
+            nudge::through_webhook(live, resource, &object, policy).await
+        };
+        let (mut count, mut generation) = match self.memory.attempts.remove(key) {
+            Some(earlier) if earlier.epoch == workload.epoch => (earlier.count, earlier.generation),
+            _ => (0, Value::Null),
+        };
+        let cause = match written {
+            Err(error) => {
+                tracing::warn!(
+                    policy = policy.name,
+                    workload = key,
+                    %error,
+                    "cannot edit a workload"
+                );
+                count += u32::from(!error.is_transient());
+                format!("the API server refuses the edit: {error}")
+            }
+            Ok(stored) => {
+                let after = tokio::task::block_in_place(|| {
+                    standing(&survey.policies, policy, &stored, &setting)
+                });
+                let took = !after.is_pending();
+                // The same generation again means only that the cache was behind.
+                let is_new = stored["metadata"]["generation"] != generation;
+                generation = stored["metadata"]["generation"].clone();
+                count += u32::from(is_new || !took);
+                if took && is_new {
+                    shared.metrics.rollout_step(&policy.name);
+                    announce_edit(reporter, policy, &object, &after).await;
+                }
+                String::from(if took { KEEPS_REVERTING } else { DOES_NOT_REACH })
+            }
+        };
+        let attempts =
+            Attempts { count, last: Instant::now(), generation, epoch: workload.epoch, cause };
+        self.memory.attempts.insert(key.to_owned(), attempts);
+    }
+}
+
+async fn announce_edit(reporter: &Reporter<'_>, policy: &Policy, object: &Value, after: &Standing) {
+    let (reason, did) = match after {
+        Standing::Unrelated => ("Undone", "took its edits back"),
+        _ => ("Edited", "edited the template"),
+    };
+    let note = format!("policy `{}` {did}", policy.name);
+    reporter.event(object, EventType::Normal, reason, &note).await;
+}

@@ -1,0 +1,81 @@
+//! Counts a policy's workloads into its status, and announces those in trouble.
+
+use kube::runtime::events::EventType;
+
+use super::Pass;
+use super::memory::{REVERTED, WOULD_STRAND};
+use crate::operator::controller::report::{MAX_LISTED, Reporter, one_line, set_condition};
+use crate::operator::controller::standing::Standing;
+use crate::policy::status::{Status, Trouble};
+use crate::text::count;
+
+impl Pass<'_> {
+    pub fn tally(&self, old: &Status, status: &mut Status, paced: bool) {
+        let mut held = Vec::new();
+        for (key, workload) in &self.survey.workloads {
+            let standing = self.standing(workload);
+            let trouble = match standing {
+                Standing::Failed(reason, message) => Some((*reason, message.to_string())),
+                Standing::Pending { .. } if paced => self.memory.hold(key, workload),
+                _ => None,
+            };
+            status.matched += usize::from(standing.is_matched());
+            status.up_to_date += usize::from(*standing == Standing::UpToDate);
+            status.pending += usize::from(standing.is_pending() && trouble.is_none());
+            let Some((reason, message)) = trouble else { continue };
+            let trouble = Trouble {
+                object: key.clone(),
+                reason: reason.to_owned(),
+                message: one_line(&message),
+            };
+            status.failed += 1;
+            if matches!(reason, REVERTED | WOULD_STRAND) {
+                held.push(trouble);
+            } else if status.failures.len() < MAX_LISTED {
+                status.failures.push(trouble);
+            }
+        }
+        set_halted(status, old);
+        set_held(status, old, &held);
+        status.failures.splice(..0, held);
+        status.failures.truncate(MAX_LISTED);
+    }
+
+    /// One Event for each of the first workloads that fail, or that an audit would change.
+    pub async fn announce(&mut self, reporter: &Reporter<'_>, status: &Status) {
+        let failing = status.failures.iter().map(|Trouble { object, reason, message }| {
+            (object, EventType::Warning, reason.as_str(), message.as_str())
+        });
+        let workloads = &self.survey.workloads;
+        let audited = workloads
+            .iter()
+            .filter(|(_, workload)| self.policy.audits() && self.is_pending(workload));
+        let audited = audited.take(MAX_LISTED).map(|(key, _)| {
+            (key, EventType::Normal, "WouldChange", "enforced, it would change this template")
+        });
+        for (key, kind, reason, message) in failing.chain(audited).collect::<Vec<_>>() {
+            if let Some(workload) = workloads.get(key)
+                && self.memory.announced.insert(key.clone())
+            {
+                let note = format!("policy `{}`: {message}", self.policy.name);
+                reporter.event(&workload.object(), kind, reason, &note).await;
+            }
+        }
+    }
+}
+
+fn set_halted(status: &mut Status, old: &Status) {
+    let Some(slot) = status.in_flight.iter().find(|slot| !slot.failure.is_empty()) else {
+        return set_condition(status, old, "Halted", false, ("NotHalted", ""));
+    };
+    let why = format!("{}: {}; correct or delete the policy to go on", slot.workload, slot.failure);
+    set_condition(status, old, "Halted", true, ("RolloutHalted", &why));
+}
+
+fn set_held(status: &mut Status, old: &Status, held: &[Trouble]) {
+    let Some(Trouble { object, reason, message }) = held.first() else {
+        return set_condition(status, old, "Held", false, ("NoneHeld", ""));
+    };
+    let why = format!("{} held, such as {object}: {message}", count(held.len(), "workload"));
+    set_condition(status, old, "Held", true, (reason, &why));
+}

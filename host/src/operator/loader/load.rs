@@ -1,0 +1,216 @@
+//! Loads one version of one policy, and settles what serves if that fails.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::fetch::Availability;
+use super::{Plugins, is_retiring};
+use crate::catalog::Catalog;
+use crate::model::grant;
+use crate::operator::state::Shared;
+use crate::policy::spec::{Existing, MutatorSpec, Spec};
+use crate::policy::status::{PluginStatus, Status};
+use crate::policy::{self, Flaw, Policy};
+use crate::problem::Problem;
+use crate::sandbox::World;
+
+/// The reason that is given while a plugin is on its way.
+const LOADING: &str = "Loading";
+
+#[derive(Clone, Default)]
+pub struct Load {
+    pub uid: String,
+    pub generation: i64,
+    /// What serves: the latest version, or else the last good one, or else one whose broken mutators fail.
+    pub policy: Option<Arc<Policy>>,
+    /// The reason and the message, unless the latest version serves.
+    pub trouble: Option<(&'static str, String)>,
+    pub plugins: Vec<PluginStatus>,
+    pub(super) last_good: Option<Arc<Policy>>,
+    /// Changes whenever loading again could end otherwise.
+    pub(super) inputs: String,
+}
+
+/// What came of building a document with the plugins that are at hand.
+struct Attempt {
+    /// Absent when not even the outline can be read.
+    policy: Option<Arc<Policy>>,
+    flaw: Option<Flaw>,
+    /// A plugin was refused for asking for more grants.
+    held: bool,
+}
+
+impl Load {
+    /// What follows this load, now that the document or one of its plugins has changed.
+    pub(super) fn next(
+        self,
+        shared: &Shared,
+        world: World,
+        document: &Value,
+        plugins: &Plugins,
+    ) -> Self {
+        let name = document["metadata"]["name"].as_str().unwrap_or("");
+        let generation = document["metadata"]["generation"].as_i64().unwrap_or(0);
+        let mut load = Self { generation, trouble: None, ..self };
+        if is_retiring(document) {
+            let spec = policy::outline(document, &mut Vec::new()).ok().map(|outline| outline.spec);
+            load.policy = Some(Arc::new(retired(world, name, spec)));
+            return load;
+        }
+        let accepted = if load.last_good.is_some() {
+            load.plugins.clone()
+        } else {
+            Status::of(document).plugins
+        };
+        let attempt = Attempt::new(&shared.catalog, document, plugins, &accepted);
+        if attempt.flaw.is_some() {
+            shared.metrics.load_failure(name);
+        }
+        let trouble = attempt.trouble();
+        let built = attempt.policy;
+        load.plugins = if built.is_some() {
+            statuses(plugins, &accepted, trouble.is_some())
+        } else {
+            accepted
+        };
+        match trouble {
+            Some((reason, message)) => load.fall_back(name, built, reason, &message),
+            None => {
+                let revision = built.as_ref().map(|policy| &policy.revision);
+                tracing::info!(policy = name, revision, "loaded a policy");
+                Self { policy: built.clone(), last_good: built, ..load }
+            }
+        }
+    }
+
+    fn fall_back(
+        self,
+        name: &str,
+        built: Option<Arc<Policy>>,
+        reason: &'static str,
+        message: &str,
+    ) -> Self {
+        let consequence = match (&self.last_good, &built) {
+            (Some(_), _) => "the last good version still serves",
+            (None, Some(_)) => "what the policy matches follows the mutator's onError",
+            (None, None) => "the policy matches nothing",
+        };
+        match reason {
+            LOADING => tracing::debug!(policy = name, cause = message, "waiting for a plugin"),
+            _ => tracing::warn!(
+                policy = name,
+                reason,
+                cause = message,
+                consequence,
+                "cannot load a policy"
+            ),
+        }
+        Self {
+            policy: self.last_good.clone().or(built),
+            trouble: Some((reason, format!("{message} ({consequence})"))),
+            ..self
+        }
+    }
+}
+
+impl Attempt {
+    fn new(
+        catalog: &Catalog,
+        document: &Value,
+        plugins: &Plugins,
+        accepted: &[PluginStatus],
+    ) -> Self {
+        let mut held = false;
+        let mut resolve = |mutator: &MutatorSpec| match plugins.get(&mutator.plugin)? {
+            Availability::Ready { plugin, .. } => {
+                let widening = widening(catalog, mutator, &plugin.description.grants, accepted);
+                held |= widening.is_some();
+                Some(widening.map_or_else(|| Ok(plugin.clone()), Err))
+            }
+            Availability::Failed(problem) => Some(Err(problem.clone())),
+            Availability::Fetching | Availability::Unpinned => None,
+        };
+        let mut flaws = Vec::new();
+        let policy = match policy::outline(document, &mut flaws) {
+            Ok(outline) => Some(Arc::new(policy::build(outline, &mut resolve, &mut flaws))),
+            Err(flaw) => {
+                flaws.push(flaw);
+                None
+            }
+        };
+        Self { policy, flaw: flaws.into_iter().next(), held }
+    }
+
+    /// The reason and the message, unless the policy is whole.
+    fn trouble(&self) -> Option<(&'static str, String)> {
+        if let Some(flaw) = &self.flaw {
+            let reason = match flaw.path.key_at(3) {
+                _ if self.held => "GrantsWidened",
+                Some("plugin") => "PluginFailed",
+                _ => "Invalid",
+            };
+            return Some((reason, flaw.clone().into_problem().to_string()));
+        }
+        let missing =
+            self.policy.as_ref()?.mutators.iter().find(|mutator| mutator.plugin.is_err())?;
+        Some((LOADING, format!("plugin `{}` is being pulled or compiled", missing.name)))
+    }
+}
+
+/// The plugins as the status lists them. While there is trouble, each stays as it was accepted.
+fn statuses(plugins: &Plugins, accepted: &[PluginStatus], in_trouble: bool) -> Vec<PluginStatus> {
+    let describe = |(reference, availability): (&String, &Availability)| {
+        let earlier = accepted.iter().find(|status| status.plugin == *reference).cloned();
+        let Availability::Ready { plugin, digest } = availability else { return earlier };
+        let current = PluginStatus {
+            plugin: reference.clone(),
+            version: plugin.description.version.clone(),
+            digest: digest.clone(),
+            grants: plugin.description.grants.clone(),
+        };
+        earlier.filter(|_| in_trouble).or(Some(current))
+    };
+    plugins.iter().filter_map(describe).collect()
+}
+
+/// The refusal of a replacement that asks for grants which neither its forerunner had nor the
+/// policy lists.
+fn widening(
+    catalog: &Catalog,
+    mutator: &MutatorSpec,
+    declared: &[String],
+    accepted: &[PluginStatus],
+) -> Option<Problem> {
+    // Bundled plugins change only with podloom itself.
+    if catalog.is_bundled(&mutator.plugin) {
+        return None;
+    }
+    let before = &accepted.iter().find(|earlier| earlier.plugin == mutator.plugin)?.grants;
+    let listed = mutator.grants.as_deref().unwrap_or_default();
+    let more: Vec<_> = declared
+        .iter()
+        .filter(|wanted| !grant::covers(before, wanted) && !grant::covers(listed, wanted))
+        .cloned()
+        .collect();
+    (!more.is_empty()).then(|| {
+        Problem::input(format!(
+            "the new `{}` is held: it also asks for {}",
+            mutator.plugin,
+            more.join(", ")
+        ))
+        .hint(format!("to accept it, set the mutator's `grants` to [{}]", declared.join(", ")))
+    })
+}
+
+/// Undo needs no plugin, so it works even for a policy that no longer loads.
+fn retired(world: World, name: &str, spec: Option<Spec>) -> Policy {
+    let mut spec = spec.unwrap_or_else(|| {
+        let mut spec = Spec::default();
+        spec.rollout.existing = Existing::Paced;
+        spec
+    });
+    spec.mutators.clear();
+    let outline = Policy::outlined(name, world, spec);
+    policy::build(outline, &mut |_| None, &mut Vec::new()).retired()
+}
