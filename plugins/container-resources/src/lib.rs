@@ -19,10 +19,10 @@ fn is_exact(name: &str) -> bool {
 
 impl ContainerResources {
     fn fill(&self, pod: &mut Pod, container: &Container, name: &str) {
-        let own = &container.resources;
-        let (own_request, own_limit) = (own.requests.get(name), own.limits.get(name));
+        let existing = &container.resources;
+        let (own_request, own_limit) = (existing.requests.get(name), existing.limits.get(name));
         let mut request =
-            self.requests.get(name).filter(|_| self.r#override || !own.mentions(name));
+            self.requests.get(name).filter(|_| self.r#override || !existing.mentions(name));
         let mut limit = self.limits.get(name).filter(|_| self.r#override || own_limit.is_none());
         if is_exact(name) && own_request.is_some() {
             request = limit.filter(|_| self.r#override);

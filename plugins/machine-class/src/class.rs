@@ -1,7 +1,7 @@
 use std::fmt;
 
 use podloom_sdk::prelude::*;
-use podloom_sdk::{Labels, Toleration};
+use podloom_sdk::{Labels, NodeTerm, Toleration};
 
 const OS: &str = "kubernetes.io/os";
 const ARCH: &str = "kubernetes.io/arch";
@@ -42,7 +42,7 @@ impl Class {
     }
 
     pub fn has(&self, wanted: &[(&str, &str)]) -> bool {
-        wanted.iter().all(|pair| self.properties().any(|own| own == *pair))
+        wanted.iter().all(|pair| self.properties().any(|property| property == *pair))
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -62,14 +62,14 @@ impl Class {
 
     /// What the class needs that the pod's own settings rule out.
     pub fn conflict(&self, pod: &Pod) -> Option<String> {
-        let own = pod.node_selector();
+        let selector = pod.node_selector();
         for (key, value) in self.selector() {
-            if let Some(own) = own.get(key).filter(|own| *own != value) {
-                return Some(format!("{key}={value}, but the pod selects {key}={own}"));
+            if let Some(existing) = selector.get(key).filter(|existing| *existing != value) {
+                return Some(format!("{key}={value}, but the pod selects {key}={existing}"));
             }
         }
         let terms = pod.required_node_terms();
-        let admits = |term: &podloom_sdk::NodeTerm| {
+        let admits = |term: &NodeTerm| {
             let mut rules = term.match_expressions.iter();
             rules.all(|rule| {
                 self.selector().all(|(key, value)| key != rule.key || rule.accepts(Some(value)))
@@ -82,9 +82,10 @@ impl Class {
             ("os", &self.os, pod.os()),
             ("runtime class", &self.runtime_class_name, pod.runtime_class()),
         ];
-        fields.into_iter().find_map(|(field, needed, own)| {
-            let (needed, own) = (needed.as_ref()?, own?);
-            (*needed != own).then(|| format!("the {field} {needed}, but the pod has {own}"))
+        fields.into_iter().find_map(|(field, needed, existing)| {
+            let (needed, existing) = (needed.as_ref()?, existing?);
+            (*needed != existing)
+                .then(|| format!("the {field} {needed}, but the pod has {existing}"))
         })
     }
 

@@ -63,10 +63,11 @@ impl MachineClass {
         let wanted = claim.map_or(Ok(Vec::new()), |claim| properties(claim));
         let wanted = wanted.map_err(|cause| deny(BY_PROPERTIES, cause))?;
         let mut fitting = Vec::new();
-        for (own, class) in &self.classes {
-            if name.is_none_or(|name| name == own) && class.has(&wanted) {
-                let place = if Some(own) == self.default.as_ref() { 0 } else { fitting.len() };
-                fitting.insert(place, own.as_str());
+        for (class_name, class) in &self.classes {
+            if name.is_none_or(|name| name == class_name) && class.has(&wanted) {
+                let place =
+                    if Some(class_name) == self.default.as_ref() { 0 } else { fitting.len() };
+                fitting.insert(place, class_name.as_str());
             }
         }
         if fitting.is_empty() {

@@ -79,11 +79,15 @@ impl NamespacePlacement {
         if pod.workload().kind == "DaemonSet" && !self.daemon_sets {
             return Ok(());
         }
-        let own = pod.node_selector();
+        let selector = pod.node_selector();
         for (key, value) in &labels {
-            if let Some(own) = own.get(key).filter(|own| *own != value && !self.r#override) {
-                let message =
-                    format!("the pod selects {key}={own}, but {source} requires {key}={value}");
+            if let Some(existing) = selector.get(key)
+                && existing != value
+                && !self.r#override
+            {
+                let message = format!(
+                    "the pod selects {key}={existing}, but {source} requires {key}={value}"
+                );
                 return Err(Refusal::Denied(message));
             }
             pod.set_node_selector(key, Some(value), IfSet::Replace, &source);
@@ -100,12 +104,12 @@ impl NamespacePlacement {
         let (allowed, source) =
             setting(namespace, ALLOWED_TOLERATIONS, parse_tolerations, &self.allowed_tolerations)?;
         let workload = pod.workload();
-        for own in pod.tolerations().iter().filter(|_| !allowed.is_empty()) {
-            let built_in = workload.is_pod && is_built_in(own, &workload.kind);
-            if !built_in && !allowed.iter().any(|toleration| toleration.covers(own)) {
-                let own = serde_json::to_string(own).unwrap_or_default();
+        for existing in pod.tolerations().iter().filter(|_| !allowed.is_empty()) {
+            let built_in = workload.is_pod && is_built_in(existing, &workload.kind);
+            if !built_in && !allowed.iter().any(|toleration| toleration.covers(existing)) {
+                let text = serde_json::to_string(existing).unwrap_or_default();
                 return Err(Refusal::Denied(format!(
-                    "{source} does not allow the toleration {own}"
+                    "{source} does not allow the toleration {text}"
                 )));
             }
         }
@@ -127,7 +131,7 @@ impl Mutator for NamespacePlacement {
         for (index, toleration) in self.default_tolerations.iter().enumerate() {
             let key = format!("defaultTolerations[{index}]");
             toleration.check().at_key(&key)?;
-            if !allowed.is_empty() && !allowed.iter().any(|own| own.covers(toleration)) {
+            if !allowed.is_empty() && !allowed.iter().any(|entry| entry.covers(toleration)) {
                 return Err(InvalidSetting::new(key, "`allowedTolerations` does not allow it"));
             }
         }
@@ -138,7 +142,8 @@ impl Mutator for NamespacePlacement {
         let namespace = pod.namespace();
         if !namespace.known {
             pod.warn(&format!(
-                "namespace `{}` is not in the input or --context, so only the cluster defaults apply",
+                "namespace `{}` is not in the input or --context, \
+                 so only the cluster defaults apply",
                 namespace.name
             ));
         }

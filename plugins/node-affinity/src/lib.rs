@@ -39,10 +39,10 @@ impl Mutator for NodeAffinity {
                 return Err(InvalidSetting::new(key, message));
             }
         }
-        for (index, own) in self.preferred.iter().enumerate() {
+        for (index, entry) in self.preferred.iter().enumerate() {
             let key = format!("preferred[{index}]");
-            own.check().at_key(&key)?;
-            if self.preferred[..index].iter().any(|other| other.preference == own.preference) {
+            entry.check().at_key(&key)?;
+            if self.preferred[..index].iter().any(|other| other.preference == entry.preference) {
                 return Err(InvalidSetting::new(key, "an earlier entry has the same preference"));
             }
         }

@@ -94,9 +94,9 @@ impl NodeMutator for NodeGate {
             state.stale = self.prerequisites.left_over(node, &state.seen);
         }
         let survey = self.prerequisites.survey(node, &state.stale);
-        let own = node.taints();
-        let present: Vec<_> =
-            own.iter().filter(|own| taints.iter().any(|t| recognises(t, own))).collect();
+        let on_node = node.taints();
+        let is_ours = |found: &&Taint| taints.iter().any(|taint| recognises(taint, found));
+        let present: Vec<_> = on_node.iter().filter(is_ours).collect();
 
         if survey.waits.is_empty() {
             state.stale.clear();
@@ -134,8 +134,8 @@ impl NodeMutator for NodeGate {
 }
 
 /// A taint with the same key and effect but another value is someone else's.
-fn recognises(configured: &Taint, own: &Taint) -> bool {
-    configured.same_slot(own) && (configured.value.is_empty() || configured.value == own.value)
+fn recognises(configured: &Taint, found: &Taint) -> bool {
+    configured.same_slot(found) && (configured.value.is_empty() || configured.value == found.value)
 }
 
 podloom_sdk::export!(node NodeGate);

@@ -1,3 +1,5 @@
+//! What a gate waits for, and how much of that holds on a node.
+
 use podloom_sdk::prelude::*;
 use podloom_sdk::{Labels, Node, Taint};
 
@@ -72,15 +74,16 @@ impl Prerequisites {
 
     /// The reports that predate a reboot: what was last seen, and each condition's heartbeat now.
     pub fn left_over(&self, node: &Node, seen: &Labels) -> Labels {
-        let (mut stale, conditions) = (seen.clone(), node.conditions());
+        let mut stale = seen.clone();
+        let conditions = node.conditions();
         // If the reboot is noticed late, what was reported since the node came back is fresh already.
-        let ready = conditions.iter().find(|own| own.kind == "Ready");
+        let ready = conditions.iter().find(|condition| condition.kind == "Ready");
         let back_since = ready
-            .map(|own| &own.last_transition)
-            .filter(|time| seen.get(READY_KEY).is_some_and(|own| own != *time));
-        for own in conditions.iter().filter(|own| seen.contains_key(&own.kind)) {
-            if back_since.is_none_or(|time| own.last_heartbeat < *time) {
-                stale.insert(heartbeat_key(&own.kind), own.last_heartbeat.clone());
+            .map(|condition| &condition.last_transition)
+            .filter(|time| seen.get(READY_KEY).is_some_and(|earlier| earlier != *time));
+        for condition in conditions.iter().filter(|condition| seen.contains_key(&condition.kind)) {
+            if back_since.is_none_or(|time| condition.last_heartbeat < *time) {
+                stale.insert(heartbeat_key(&condition.kind), condition.last_heartbeat.clone());
             }
         }
         stale
@@ -88,13 +91,26 @@ impl Prerequisites {
 
     pub fn survey(&self, node: &Node, stale: &Labels) -> Survey {
         let mut survey = Survey::default();
+        self.survey_daemon_sets(node, stale, &mut survey);
+        self.survey_conditions(node, stale, &mut survey);
+        for (what, wanted, actual) in [
+            ("label", &self.labels, node.labels()),
+            ("annotation", &self.annotations, node.annotations()),
+        ] {
+            let missing = wanted.iter().filter(|(key, value)| actual.get(*key) != Some(value));
+            survey.waits.extend(missing.map(|(key, value)| format!("{what} {key}={value}")));
+        }
+        survey
+    }
+
+    fn survey_daemon_sets(&self, node: &Node, stale: &Labels, survey: &mut Survey) {
         let pods = if self.daemon_sets.is_empty() { Vec::new() } else { node.pods() };
         for text in &self.daemon_sets {
             let (namespace, name) = text.split_once('/').unwrap_or_default();
-            let mut own = pods
-                .iter()
-                .filter(|p| p.namespace == namespace && p.daemon_set.as_deref() == Some(name));
-            match own.clone().find(|pod| pod.ready) {
+            let mut members = pods.iter().filter(|pod| {
+                pod.namespace == namespace && pod.daemon_set.as_deref() == Some(name)
+            });
+            match members.clone().find(|pod| pod.ready) {
                 Some(pod) => {
                     if stale.get(text) == Some(&pod.incarnation) {
                         survey
@@ -103,56 +119,49 @@ impl Prerequisites {
                     }
                     survey.seen.insert(text.clone(), pod.incarnation.clone());
                 }
-                None if own.next().is_some() => {
+                None if members.next().is_some() => {
                     survey.waits.push(format!("DaemonSet {text} to be ready"))
                 }
                 None => survey.waits.push(format!("DaemonSet {text} to have a pod here")),
             }
         }
+    }
+
+    fn survey_conditions(&self, node: &Node, stale: &Labels, survey: &mut Survey) {
         let conditions = node.conditions();
-        if let Some(ready) =
-            conditions.iter().find(|own| own.kind == "Ready" && own.status == "True")
+        let ready = conditions.iter().find(|found| found.kind == "Ready" && found.status == "True");
+        if let Some(ready) = ready
+            && !self.conditions.is_empty()
         {
-            survey.seen.extend(
-                (!self.conditions.is_empty())
-                    .then(|| (READY_KEY.into(), ready.last_transition.clone())),
-            );
+            survey.seen.insert(READY_KEY.into(), ready.last_transition.clone());
         }
         for (kind, status) in self.conditions.iter().map(|text| condition(text)) {
-            let Some(own) = conditions.iter().find(|own| own.kind == kind && own.status == status)
+            let Some(found) =
+                conditions.iter().find(|found| found.kind == kind && found.status == status)
             else {
                 survey.waits.push(format!("condition {kind} to be {status}"));
                 continue;
             };
             // The kubelet reports Ready together with the boot id, so that one is never left over.
             if kind != "Ready" {
-                if stale.get(kind) == Some(&own.last_transition)
-                    && stale.get(&heartbeat_key(kind)) == Some(&own.last_heartbeat)
+                if stale.get(kind) == Some(&found.last_transition)
+                    && stale.get(&heartbeat_key(kind)) == Some(&found.last_heartbeat)
                 {
                     survey
                         .waits
                         .push(format!("condition {kind} to be reported again after the reboot"));
                 }
-                survey.seen.insert(kind.to_owned(), own.last_transition.clone());
+                survey.seen.insert(kind.to_owned(), found.last_transition.clone());
             }
         }
-        for (what, wanted, own) in [
-            ("label", &self.labels, node.labels()),
-            ("annotation", &self.annotations, node.annotations()),
-        ] {
-            let missing = wanted.iter().filter(|(key, value)| own.get(*key) != Some(value));
-            survey.waits.extend(missing.map(|(key, value)| format!("{what} {key}={value}")));
-        }
-        survey
     }
 
     /// A prerequisite that the gate itself keeps off the node would hold it shut for ever.
     pub fn warn_of_deadlock(&self, node: &mut Node, taints: &[Taint]) {
-        let own = node.taints();
-        let in_use = taints
-            .iter()
-            .enumerate()
-            .filter(|(i, t)| *i == 0 || own.iter().any(|o| o.same_slot(t)));
+        let on_node = node.taints();
+        let in_use = taints.iter().enumerate().filter(|(index, taint)| {
+            *index == 0 || on_node.iter().any(|found| found.same_slot(taint))
+        });
         for text in &self.daemon_sets {
             let (namespace, name) = text.split_once('/').unwrap_or_default();
             let Some(tolerations) = node.daemon_set_tolerations(namespace, name) else {

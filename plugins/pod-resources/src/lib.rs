@@ -45,16 +45,16 @@ impl PodResources {
             pod.set_pod_resource(bound, name, None, IfSet::Replace, "not in the allow-list");
         }
         let aggregate = pod.aggregate_resources();
-        let own = pod.pod_resources();
+        let existing = pod.pod_resources();
         let if_set = IfSet::overriding(self.r#override);
 
         for (name, (amount, reason)) in self.wanted_requests(&aggregate) {
             // A limit of the workload's own is its budget, and implies the request.
-            if !self.r#override && own.limits.contains_key(&name) {
+            if !self.r#override && existing.limits.contains_key(&name) {
                 continue;
             }
             let replacement = self.default.limits.get(&name).filter(|_| self.r#override);
-            let limit = replacement.or(own.limits.get(&name));
+            let limit = replacement.or(existing.limits.get(&name));
             let amount = limit.map_or(amount, |limit| amount.min(*limit));
             let amount = amount.max(request(&aggregate, &name));
             set(pod, Bound::Request, &name, amount, if_set, &reason);

@@ -46,7 +46,7 @@ impl Default for PodResources {
 
 impl PodResources {
     pub fn allows(&self, name: &str) -> bool {
-        self.allow.as_ref().is_none_or(|allow| allow.iter().any(|own| own == name))
+        self.allow.as_ref().is_none_or(|allow| allow.iter().any(|allowed| allowed == name))
     }
 
     /// The pod-level requests that the settings call for, with the reason for each.

@@ -27,7 +27,9 @@ impl Tolerations {
                 wanted.push((taint.toleration(), reason));
             }
         }
-        wanted.extend(self.tolerations.iter().map(|own| (own.clone(), "a configured toleration")));
+        for toleration in &self.tolerations {
+            wanted.push((toleration.clone(), "a configured toleration"));
+        }
         Ok(wanted)
     }
 }
@@ -45,11 +47,15 @@ impl Mutator for Tolerations {
     fn mutate(&self, pod: &mut Pod) -> Verdict {
         let wanted = self.wanted().map_err(|error| Refusal::Failed(error.to_string()))?;
         if self.r#override {
-            for own in pod.tolerations() {
+            for existing in pod.tolerations() {
                 let mut rivals = wanted.iter().map(|(toleration, _)| toleration);
-                let is_ours = rivals.clone().any(|t| t.covers(&own) && own.covers(t));
-                if !is_ours && rivals.any(|t| t.key == own.key && t.effect == own.effect) {
-                    pod.remove_toleration(&own, "replaced by a configured toleration");
+                let is_ours =
+                    rivals.clone().any(|rival| rival.covers(&existing) && existing.covers(rival));
+                if !is_ours
+                    && rivals
+                        .any(|rival| rival.key == existing.key && rival.effect == existing.effect)
+                {
+                    pod.remove_toleration(&existing, "replaced by a configured toleration");
                 }
             }
         }
