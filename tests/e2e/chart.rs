@@ -12,7 +12,7 @@ fn render(group: &str, values: &str) -> Output {
 }
 
 fn of_kind(rendered: &str, kind: &str) -> Value {
-    documents(rendered).into_iter().find(|own| own["kind"] == kind).unwrap_or_default()
+    documents(rendered).into_iter().find(|object| object["kind"] == kind).unwrap_or_default()
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn with_cert_manager_podloom_may_touch_no_secret_or_registration() {
     let rendered = render("helm4", "tls: {existingSecret: s, certManagerCertificate: c}").ok();
     mentions(&rendered, &["--tls-cert=", "cert-manager.io/inject-ca-from: \"ops/c\""]);
     let rules = [of_kind(&rendered, "Role"), of_kind(&rendered, "ClusterRole")]
-        .map(|own| own["rules"].to_string())
+        .map(|object| object["rules"].to_string())
         .concat();
     assert!(!rules.contains("secrets") && !rules.contains("webhookconfigurations"), "{rules}");
 }
@@ -79,15 +79,15 @@ fn without_the_chart_podloom_registers_what_the_chart_would() {
             cluster.write("POST", &format!("{plural}?dryRun=All"), &charted),
             cluster.get(&format!("{plural}/podloom")),
         ];
-        let [charted, own] = both.map(|mut own| {
-            own["webhooks"]
+        let [charted, self_made] = both.map(|mut configuration| {
+            configuration["webhooks"]
                 .as_array_mut()
                 .unwrap()
                 .iter_mut()
                 .for_each(|webhook| webhook["clientConfig"] = Value::Null);
-            own["webhooks"].take()
+            configuration["webhooks"].take()
         });
-        assert_eq!(own, charted);
+        assert_eq!(self_made, charted);
     }
     cluster
         .kubectl("create -f -")

@@ -112,7 +112,7 @@ fn the_schema_knows_plugin_settings_and_completions_know_flags() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|own| own["if"]["properties"]["plugin"]["const"] == "spread")
+        .find(|rule| rule["if"]["properties"]["plugin"]["const"] == "spread")
         .unwrap();
     assert_eq!(spread["then"]["properties"]["config"]["required"], json!(["topologyKey"]));
     for shell in ["bash", "zsh", "fish"] {

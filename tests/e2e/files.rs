@@ -44,8 +44,8 @@ fn json_stays_json_and_formats_convert() {
     let pod = workload("Pod", "\u{1f600}", "{}");
     let mut edited = pod.clone();
     edited["spec"]["runtimeClassName"] = "gvisor".into();
-    let pretty = |own: &Value| {
-        serde_json::to_string_pretty(own)
+    let pretty = |value: &Value| {
+        serde_json::to_string_pretty(value)
             .unwrap()
             .replace("  ", "\t")
             .replace('\u{1f600}', "\\ud83d\\ude00")
@@ -96,7 +96,7 @@ fn a_folder_becomes_one_stream() {
     scratch.write("in/notes.txt", "{broken");
     let output = documents(&scratch.podloom("mutate -p policy.yaml in in/d.yaml").run().ok());
     assert_eq!(
-        output.iter().map(|own| own["spec"]["runtimeClassName"].clone()).collect::<Vec<_>>(),
+        output.iter().map(|object| object["spec"]["runtimeClassName"].clone()).collect::<Vec<_>>(),
         ["gvisor"; 3]
     );
 }
@@ -126,7 +126,7 @@ fn in_place_keeps_modes_and_links_and_is_all_or_nothing() {
 fn contents(scratch: &Scratch) -> Vec<String> {
     fs::read_dir(scratch.path("in"))
         .unwrap()
-        .map(|own| fs::read_to_string(own.unwrap().path()).unwrap())
+        .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap())
         .collect()
 }
 

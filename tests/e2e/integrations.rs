@@ -35,7 +35,9 @@ fn renderer_args(args: &str) -> String {
 fn sandboxed(rendered: &str) -> usize {
     documents(rendered)
         .iter()
-        .filter(|own| own["kind"] != "Service" && pod_spec(own)["runtimeClassName"] == "gvisor")
+        .filter(|object| {
+            object["kind"] != "Service" && pod_spec(object)["runtimeClassName"] == "gvisor"
+        })
         .count()
 }
 
@@ -82,10 +84,10 @@ fn kustomize_runs_podloom_as_a_function() {
         "{resources: [app.yaml], transformers: [policy.yaml], commonAnnotations: {kept: 'yes'}}",
     );
     let build = |mutators: &str| {
-        let mut own = yaml(&chain(mutators));
-        own["metadata"]["annotations"] =
+        let mut config = yaml(&chain(mutators));
+        config["metadata"]["annotations"] =
             json!({"config.kubernetes.io/function": "exec: {path: ./podloom}"});
-        scratch.write("policy.yaml", own.to_string());
+        scratch.write("policy.yaml", config.to_string());
         run(&scratch, "kustomize", "kustomize", "build --enable-alpha-plugins --enable-exec .")
     };
     let built = build(THREE_EDITS).ok();
@@ -111,7 +113,7 @@ fn a_resource_list_comes_back_with_results_of_explicit_severity() {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|own| own["severity"].clone())
+                .map(|result| result["severity"].clone())
                 .collect::<Value>(),
         )
     };
@@ -125,7 +127,7 @@ fn every_recipe_gives_its_expected_output_and_is_in_the_manual() {
     let manual = fs::read_to_string(repository("docs/recipes.md")).unwrap();
     let recipes: Vec<_> = fs::read_dir(repository("examples/recipes"))
         .unwrap()
-        .map(|own| own.unwrap().path())
+        .map(|entry| entry.unwrap().path())
         .collect();
     assert_eq!(recipes.len(), 6);
     for recipe in recipes {

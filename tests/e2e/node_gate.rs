@@ -5,9 +5,10 @@ use crate::support::operator::Operator;
 use crate::support::*;
 
 fn gate(name: &str, config: &str) -> Value {
-    let mut own = policy(name, &format!("mutators: [{{plugin: node-gate, config: {{{config}}}}}]"));
-    own["kind"] = "NodePolicy".into();
-    own
+    let mut document =
+        policy(name, &format!("mutators: [{{plugin: node-gate, config: {{{config}}}}}]"));
+    document["kind"] = "NodePolicy".into();
+    document
 }
 
 fn taint_keys(node: &Value) -> Vec<String> {
@@ -15,7 +16,7 @@ fn taint_keys(node: &Value) -> Vec<String> {
         .as_array()
         .into_iter()
         .flatten()
-        .map(|own| own["key"].as_str().unwrap().to_owned());
+        .map(|taint| taint["key"].as_str().unwrap().to_owned());
     keys.filter(|key| !key.starts_with("node.kubernetes.io/")).collect()
 }
 
@@ -59,9 +60,9 @@ fn a_malformed_gate_does_not_load() {
 fn a_gate_holds_a_node_from_joining_through_a_reboot() {
     let cluster = Cluster::start();
     let join = |name: &str, taints: &str| {
-        let mut own = node(name, &format!("{{host: {name}}}"), taints);
-        own["status"]["nodeInfo"]["bootID"] = "boot-1".into();
-        cluster.write("POST", "nodes", &own)
+        let mut object = node(name, &format!("{{host: {name}}}"), taints);
+        object["status"]["nodeInfo"]["bootID"] = "boot-1".into();
+        cluster.write("POST", "nodes", &object)
     };
     let taints = |name: &str| taint_keys(&cluster.get(&format!("nodes/{name}")));
     let status = || cluster.get("nodepolicies/driver")["status"].clone();

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use crate::operator_rollout::paced;
 use crate::support::cluster::Cluster;
 use crate::support::operator::Operator;
 use crate::support::*;
@@ -30,7 +29,7 @@ fn pacing_survives_a_killed_leader_and_a_restarted_api_server() {
         cluster
             .items("deployments")
             .iter()
-            .filter(|own| own["spec"]["template"]["spec"]["runtimeClassName"] == "gvisor")
+            .filter(|workload| workload["spec"]["template"]["spec"]["runtimeClassName"] == "gvisor")
             .count()
     };
 

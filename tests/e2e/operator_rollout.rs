@@ -6,10 +6,6 @@ use crate::support::*;
 
 const OWN: &str = "{tolerations: [{key: own, operator: Exists}], nodeSelector: {os: any}}";
 
-pub fn paced(mutators: &str, rollout: &str) -> Value {
-    policy("paced", &format!("{{mutators: [{mutators}], rollout: {{existing: Paced, {rollout}}}}}"))
-}
-
 fn furnish(cluster: &Cluster) {
     cluster.furnish();
     cluster.kubectl("label nodes --all os=any").run().ok();

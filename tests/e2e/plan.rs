@@ -218,12 +218,12 @@ fn the_fit_check_agrees_with_the_real_scheduler() {
     cluster.scratch.write("pods.json", list(cases.iter().map(|(_, pod)| pod.clone())));
     let report =
         cluster.podloom("plan -p policy.yaml --live --context pods.json -o json").run().json();
-    let name = |own: &Value| own.as_str().unwrap().to_owned();
+    let name = |value: &Value| value.as_str().unwrap().to_owned();
     let planned: BTreeMap<_, _> = report["workloads"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|own| (name(&own["name"]), own["eligibleBefore"] == 1))
+        .map(|change| (name(&change["name"]), change["eligibleBefore"] == 1))
         .collect();
     let fitting = planned.values().filter(|fits| **fits).count();
     assert!(

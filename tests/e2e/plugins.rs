@@ -22,7 +22,7 @@ fn each_case_gives_its_fields_and_a_second_run_changes_nothing() {
             .as_array()
             .into_iter()
             .flatten()
-            .map(|own| own.as_str().unwrap())
+            .map(|word| word.as_str().unwrap())
             .collect();
         assert_eq!(
             output.code,
@@ -66,7 +66,7 @@ fn every_workload_kind_is_reached_and_owned_ones_are_left_alone() {
             .as_array()
             .unwrap()
             .iter()
-            .all(|own| pod_spec(own)["runtimeClassName"] == "gvisor")
+            .all(|object| pod_spec(object)["runtimeClassName"] == "gvisor")
     );
 
     let [mut set, mut job, mut mirror] =
@@ -181,7 +181,7 @@ fn every_setting_of_every_plugin_is_in_the_reference() {
     let reference = std::fs::read_to_string(repository("docs/plugins.md")).unwrap();
     let listed = podloom(["plugin", "list", "-o", "json"]).run().json();
     assert_eq!(listed.as_array().unwrap().len(), 12);
-    for plugin in listed.as_array().unwrap().iter().map(|own| own["name"].as_str().unwrap()) {
+    for plugin in listed.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()) {
         let section =
             reference.split("\n## ").find(|section| section.starts_with(plugin)).expect(plugin);
         let described = podloom(["plugin", "inspect", plugin, "-o", "json"]).run().json();

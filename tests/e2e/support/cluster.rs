@@ -183,15 +183,15 @@ impl Cluster {
 
     /// The Deployments that are not fully rolled out.
     pub fn rolling(&self) -> usize {
-        let is_done = |own: &Value| {
+        let is_done = |deployment: &Value| {
             let counts = ["replicas", "updatedReplicas", "availableReplicas"]
-                .map(|key| own["status"][key].as_u64().unwrap_or(0));
-            own["status"]["observedGeneration"] == own["metadata"]["generation"]
-                && counts.iter().all(|n| own["spec"]["replicas"] == *n)
+                .map(|key| deployment["status"][key].as_u64().unwrap_or(0));
+            deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"]
+                && counts.iter().all(|n| deployment["spec"]["replicas"] == *n)
         };
         self.items("deployments")
             .iter()
-            .filter(|own| own["spec"]["paused"] != true && !is_done(own))
+            .filter(|deployment| deployment["spec"]["paused"] != true && !is_done(deployment))
             .count()
     }
 

@@ -33,8 +33,8 @@ pub fn tool(group: &str, name: &str) -> PathBuf {
 
 /// PATH with podloom and this folder in front.
 pub fn path_with(folder: &Path) -> String {
-    let own = Path::new(PODLOOM).parent().unwrap();
-    format!("{}:{}:{}", own.display(), folder.display(), std::env::var("PATH").unwrap())
+    let build_folder = Path::new(PODLOOM).parent().unwrap();
+    format!("{}:{}:{}", build_folder.display(), folder.display(), std::env::var("PATH").unwrap())
 }
 
 pub struct Output {
@@ -187,11 +187,15 @@ pub fn yaml(text: &str) -> Value {
 }
 
 pub fn documents(text: &str) -> Vec<Value> {
-    format!("\n{text}").split("\n---\n").map(yaml).filter(|own| !own.is_null()).collect()
+    format!("\n{text}").split("\n---\n").map(yaml).filter(|document| !document.is_null()).collect()
 }
 
 pub fn policy(name: &str, spec: &str) -> Value {
     json!({"apiVersion": "podloom.dev/v1alpha1", "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": yaml(spec)})
+}
+
+pub fn paced(mutators: &str, rollout: &str) -> Value {
+    policy("paced", &format!("{{mutators: [{mutators}], rollout: {{existing: Paced, {rollout}}}}}"))
 }
 
 /// A policy with just these mutators, as text.

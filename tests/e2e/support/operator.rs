@@ -143,9 +143,9 @@ impl<'c> Operator<'c> {
     /// A condition as `Status Reason: message`.
     pub fn condition(&self, policy: &str, kind: &str) -> String {
         let status = self.status(policy);
-        let own =
-            status["conditions"].as_array().into_iter().flatten().find(|own| own["type"] == kind);
-        let text = |key: &str| own.and_then(|own| own[key].as_str()).unwrap_or("");
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let found = conditions.find(|condition| condition["type"] == kind);
+        let text = |key: &str| found.and_then(|condition| condition[key].as_str()).unwrap_or("");
         format!("{} {}: {}", text("status"), text("reason"), text("message"))
     }
 }
