@@ -88,7 +88,7 @@ def admission_policy(namespace: str) -> list[Json]:
         return f"JSONPatch{{op: 'add', path: '/spec/{path}', value: {value}}}"
 
     toleration = "{'key': key, 'operator': 'Equal', 'value': 'yes', 'effect': 'NoSchedule'}"
-    is_new = "object.spec.tolerations.all(own, !has(own.key) || own.key != key)"
+    is_new = "object.spec.tolerations.all(t, !has(t.key) || t.key != key)"
     pool = add("nodeSelector/pool", "'sandbox'")
     parts = [
         f"(has(object.spec.runtimeClassName) ? [] : [{add('runtimeClassName', repr('gvisor'))}])",
@@ -133,9 +133,9 @@ def against_admission_policy(folder: Path) -> None:
                 specs[name] = json.loads(re.sub(r"kube-api-access-\w+", "", answer))["spec"]
             same = specs["peer"] == specs["podloom"] == workload.edited(specs["plain"])
             require(same, "both make the three edits")
-        plain, peer, own, unmatched = (statistics.median(times[name]) for name in names)
+        plain, peer, ours, unmatched = (statistics.median(times[name]) for name in names)
         report("a dry-run Pod create with neither", f"{plain:.3f} ms")
-        compare("time added", own - plain, peer - plain, "ms")
+        compare("time added", ours - plain, peer - plain, "ms")
         report("added by a review that gives no patch", f"{unmatched - plain:.3f} ms")
         handler = "podloom_review_duration_seconds"
         mean = server.metric(f"{handler}_sum") / server.metric(f"{handler}_count")

@@ -39,7 +39,7 @@ def convert(folder: Path, text: str, form: str) -> str:
 
 
 def as_yaml_list(documents: list[str]) -> str:
-    items = ("-" + textwrap.indent(own, "  ")[1:] for own in documents)
+    items = ("-" + textwrap.indent(document, "  ")[1:] for document in documents)
     return "apiVersion: v1\nkind: List\nitems:\n" + "".join(items)
 
 
@@ -52,7 +52,7 @@ def against_kustomize(folder: Path) -> None:
     (folder / "three.json").write_text(json.dumps(workload.policy(workload.THREE)))
     (folder / "eleven.json").write_text(json.dumps(workload.policy(workload.ELEVEN)))
     edits = [("runtimeClassName", "gvisor"), ("nodeSelector/pool", "sandbox")]
-    additions = [*edits, *(("tolerations/-", own) for own in workload.TOLERATIONS)]
+    additions = [*edits, *(("tolerations/-", entry) for entry in workload.TOLERATIONS)]
     patch = [{"op": "add", "path": f"/spec/template/spec/{p}", "value": v} for p, v in additions]
     patches = [{"target": {"kind": "Deployment"}, "patch": json.dumps(patch)}]
     (folder / "kustomization.yaml").write_text(
@@ -64,7 +64,7 @@ def against_kustomize(folder: Path) -> None:
 
     def check(who: str) -> None:
         items = json.loads(convert(folder, (folder / "out.yaml").read_text(), "json"))["items"]
-        got = {own["metadata"]["name"]: own["spec"]["template"]["spec"] for own in items}
+        got = {item["metadata"]["name"]: item["spec"]["template"]["spec"] for item in items}
         wanted = {f"store-{n}": workload.edited(workload.template(n)["spec"]) for n in range(1000)}
         require(got == wanted, f"{who} makes the three edits")
 
@@ -90,12 +90,12 @@ def plan(folder: Path) -> None:
     def node(number: int) -> workload.Json:
         taints = [{"key": f"team-{number}-0", "effect": "NoSchedule"}]
         room = {"cpu": f"{4000 + number}m", "memory": f"{16_000_000 + number}Ki", "pods": "110"}
-        own = workload.resource(
+        made = workload.resource(
             "v1", "Node", f"n{number}", spec={"taints": taints}, status={"allocatable": room}
         )
         labels = {"pool": "sandbox", "rack": f"r{number}", "kubernetes.io/hostname": f"n{number}"}
-        own["metadata"]["labels"] = labels
-        return own
+        made["metadata"]["labels"] = labels
+        return made
 
     objects = [make(number) for make in (node, workload.deployment) for number in range(5000)]
     objects.append(workload.resource("node.k8s.io/v1", "RuntimeClass", "gvisor"))
@@ -105,5 +105,5 @@ def plan(folder: Path) -> None:
     command = "plan -p three.json --context cluster.yaml -o json"
     seconds, peak = timed([PODLOOM, *command.split()], folder, runs=3)
     changes = json.loads((folder / "out.yaml").read_text())["workloads"]
-    require([own["eligibleAfter"] for own in changes] == [1] * 5000, "each fits just its own node")
+    require([change["eligibleAfter"] for change in changes] == [1] * 5000, "each fits just its change node")
     report("5,000 workloads on 5,000 unlike nodes", f"{seconds:.2f} s, {peak:.0f} MiB")

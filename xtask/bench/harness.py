@@ -27,8 +27,8 @@ def report(what: str, figures: str) -> None:
     print(f"  {what:<44}{figures}", flush=True)
 
 
-def compare(what: str, own: float, peer: float, unit: str) -> None:
-    report(what, f"{own:,.3f} against {peer:,.3f} {unit}: ratio {own / peer:.3f}")
+def compare(what: str, ours: float, peer: float, unit: str) -> None:
+    report(what, f"{ours:,.3f} against {peer:,.3f} {unit}: ratio {ours / peer:.3f}")
 
 
 def require(holds: bool, what: str) -> None:

@@ -22,8 +22,9 @@ from harness import (
     tool,
 )
 
-ROUNDS = 3
-SECONDS = 5
+# Many short turns, so that the machine's drift falls on both alike.
+ROUNDS = 11
+SECONDS = 2
 
 
 def prepare(folder: Path) -> list[workload.Json]:
@@ -46,8 +47,8 @@ def against_opa(folder: Path) -> None:
     flags = f"run --server --addr 127.0.0.1:{port} --skip-version-check --log-level error"
     tls = "--tls-cert-file tls.crt --tls-private-key-file tls.key"
     command: Command = [tool("opa", "opa"), *flags.split(), *tls.split(), HERE / "peer.rego"]
-    with podloom(folder) as own, serving(command, port, "/health", folder) as opa:
-        targets = [(own, "/mutate"), (opa, "/")]
+    with podloom(folder) as ours, serving(command, port, "/health", folder) as opa:
+        targets = [(ours, "/mutate"), (opa, "/")]
         for server, path in targets:
             right_answers(server, path, reviews)
         size = len(json.dumps(reviews[0]))
@@ -68,7 +69,7 @@ def against_opa(folder: Path) -> None:
 
         def mean_micros(name: str) -> float:
             series = f"podloom_{name}_duration_seconds"
-            return own.metric(f"{series}_sum") / own.metric(f"{series}_count") * 1e6
+            return ours.metric(f"{series}_sum") / ours.metric(f"{series}_count") * 1e6
 
         compare("median, 1 connection", *medians(measure(1), "median_ms"), "ms")
         report("of which in the handler", f"{mean_micros('review'):.1f} µs")
@@ -76,7 +77,7 @@ def against_opa(folder: Path) -> None:
         busy = measure(16)
         compare("reviews/s, 16 connections", *medians(busy, "per_second"), "")
         compare("p99, 16 connections", *medians(busy, "p99_ms"), "ms")
-        compare("peak resident memory", own.mebibytes("VmHWM"), opa.mebibytes("VmHWM"), "MiB")
+        compare("peak resident memory", ours.mebibytes("VmHWM"), opa.mebibytes("VmHWM"), "MiB")
 
 
 def start_up(folder: Path) -> None:

@@ -58,12 +58,12 @@ def container(name: str, variables: int) -> Json:
 
 def template(number: int) -> Json:
     """No two numbers give the same selector or tolerations."""
-    own = [{"key": f"team-{number}-{n}", "operator": "Exists"} for n in range(1 + number % 3)]
+    tolerations = [{"key": f"team-{number}-{n}", "operator": "Exists"} for n in range(1 + number % 3)]
     return {
         "metadata": {"labels": {"app": f"store-{number}", "tier": "web"}},
         "spec": {
             "nodeSelector": {"rack": f"r{number}"},
-            "tolerations": own,
+            "tolerations": tolerations,
             "containers": [container("store", 15), container("proxy", 6)],
             "volumes": [{"name": "settings", "configMap": {"name": "store-settings"}}],
         },
@@ -77,9 +77,9 @@ def deployment(number: int, replicas: int = 2) -> Json:
 
 
 def pod(number: int) -> Json:
-    own = {"apiVersion": "v1", "kind": "Pod", **template(number)}
-    own["metadata"]["generateName"] = f"store-{number}-5c8d7b9f64-"
-    return own
+    made = {"apiVersion": "v1", "kind": "Pod", **template(number)}
+    made["metadata"]["generateName"] = f"store-{number}-5c8d7b9f64-"
+    return made
 
 
 def owned_fields(value: Any) -> Json:
@@ -90,16 +90,16 @@ def owned_fields(value: Any) -> Json:
 
 def review(number: int) -> Json:
     """About 7 KB, as when a ReplicaSet's Pod is admitted."""
-    own = pod(number)
+    sent = pod(number)
     fields = owned_fields(template(number))
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"store-{number}-5c8d7b9f64"}
-    own["spec"]["initContainers"] = [container("migrate", 1)]
-    own["metadata"]["labels"]["pod-template-hash"] = "5c8d7b9f64"
-    own["metadata"]["ownerReferences"] = [{**owner, "uid": f"{number:036}", "controller": True}]
-    own["metadata"]["managedFields"] = [{"manager": "kube-controller-manager", "fieldsV1": fields}]
+    sent["spec"]["initContainers"] = [container("migrate", 1)]
+    sent["metadata"]["labels"]["pod-template-hash"] = "5c8d7b9f64"
+    sent["metadata"]["ownerReferences"] = [{**owner, "uid": f"{number:036}", "controller": True}]
+    sent["metadata"]["managedFields"] = [{"manager": "kube-controller-manager", "fieldsV1": fields}]
     for key in ("not-ready", "unreachable"):
         timed = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
-        own["spec"]["tolerations"].append({"key": f"node.kubernetes.io/{key}", **timed})
+        sent["spec"]["tolerations"].append({"key": f"node.kubernetes.io/{key}", **timed})
     request = {
         "uid": f"{number:036}",
         "kind": {"group": "", "version": "v1", "kind": "Pod"},
@@ -107,7 +107,7 @@ def review(number: int) -> Json:
         "namespace": "default",
         "operation": "CREATE",
         "userInfo": {"username": "system:serviceaccount:kube-system:replicaset-controller"},
-        "object": own,
+        "object": sent,
     }
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
 

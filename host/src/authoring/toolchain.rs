@@ -30,15 +30,15 @@ fn host_triple(rustc: &Path) -> Option<String> {
 
 /// The user's own compiler if it has the target, or else conda-forge's, fetched on first use.
 fn wasm_rustc() -> Result<PathBuf, String> {
-    let own = env::var_os("RUSTC").map_or_else(|| PathBuf::from("rustc"), PathBuf::from);
-    if has_target(&own) {
-        return Ok(own);
+    let installed = env::var_os("RUSTC").map_or_else(|| PathBuf::from("rustc"), PathBuf::from);
+    if has_target(&installed) {
+        return Ok(installed);
     }
     let advice = format!(
         "no Rust compiler with the {TARGET} target was found: run `rustup target add {TARGET}`, \
          or install micromamba so that one can be fetched from conda-forge"
     );
-    let (home, triple) = fallback_home().zip(host_triple(&own)).ok_or(&advice)?;
+    let (home, triple) = fallback_home().zip(host_triple(&installed)).ok_or(&advice)?;
     let fallback = home.join("bin/rustc");
     if !has_target(&fallback) {
         eprintln!("fetching Rust {FALLBACK_RUST} with {TARGET} into {}", home.display());

@@ -52,8 +52,10 @@ pub fn project(node: &Value) -> Value {
 pub fn resident(pod: &Value) -> Option<(&str, Resident)> {
     let (metadata, status) = (&pod["metadata"], &pod["status"]);
     let list = |key: &str| status[key].as_array().into_iter().flatten();
-    let ready = list("conditions").find(|own| own["type"] == "Ready").unwrap_or(&Value::Null);
-    let restarts: Vec<_> = list("containerStatuses").map(|own| &own["restartCount"]).collect();
+    let ready =
+        list("conditions").find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
+    let restarts: Vec<_> =
+        list("containerStatuses").map(|container| &container["restartCount"]).collect();
     let incarnation = json!([metadata["uid"], ready["lastTransitionTime"], restarts]).to_string();
     let resident = Resident {
         namespace: metadata["namespace"].as_str().unwrap_or("default").to_owned(),
@@ -141,14 +143,14 @@ pub fn evaluate<'p>(
             draft.journal = real;
         }
     }
-    for (step, own) in releases.iter().filter(|_| !held) {
-        if draft.remove_taints(own).is_ok() {
+    for (step, taints) in releases.iter().filter(|_| !held) {
+        if draft.remove_taints(taints).is_ok() {
             outcome.steps[*step].entries.edits.extend(draft.journal.commit().edits);
         }
     }
     let held_back = releases
         .iter()
-        .filter(|(_, own)| held && !own.is_empty())
+        .filter(|(_, taints)| held && !taints.is_empty())
         .map(|(step, _)| outcome.steps[*step].policy);
     let held_back = held_back.collect();
     NodeOutcome {

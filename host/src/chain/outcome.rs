@@ -57,7 +57,7 @@ impl Step<'_> {
     fn warnings(&self) -> impl Iterator<Item = String> {
         let Self { policy: Policy { name, .. }, plugin, .. } = self;
         let audit = if self.policy.audits() { " (audit)" } else { "" };
-        let own = self
+        let given = self
             .entries
             .warnings
             .iter()
@@ -73,7 +73,7 @@ impl Step<'_> {
                 }
             });
         let audited = self.entries.edits.iter().filter(|_| self.policy.audits());
-        own.chain(failure).chain(
+        given.chain(failure).chain(
             audited.map(|edit| format!("{} (audit) would {}", self.author(), describe(edit))),
         )
     }

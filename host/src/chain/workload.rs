@@ -42,8 +42,8 @@ pub struct Workload<'a> {
 /// The owner reference that is marked as the controller.
 pub fn controller_of(object: &Value) -> Option<(Owner, &str)> {
     let references = object["metadata"]["ownerReferences"].as_array()?;
-    let own = references.iter().find(|reference| reference["controller"] == true)?;
-    Some((Owner::read(own).ok()?, own["uid"].as_str().unwrap_or("")))
+    let controller = references.iter().find(|reference| reference["controller"] == true)?;
+    Some((Owner::read(controller).ok()?, controller["uid"].as_str().unwrap_or("")))
 }
 
 impl Template {
@@ -137,18 +137,19 @@ impl<'a> Workload<'a> {
     /// no workload kind.
     pub fn template_paths(&self, policies: &PolicySet) -> Option<Vec<(Path, Option<Vec<String>>)>> {
         let mut found = kinds::known(self.api_version, self.kind)
-            .map(|own| vec![(Path::of(own.template), None)]);
+            .map(|known| vec![(Path::of(known.template), None)]);
         for policy in policies.of(World::Pod) {
             let named = policy.spec.workloads.iter();
-            let named = named
-                .filter(|own| own.kind == self.kind && own.group == kinds::group(self.api_version));
-            for pattern in named.flat_map(|own| &own.template_paths) {
+            let named = named.filter(|custom| {
+                custom.kind == self.kind && custom.group == kinds::group(self.api_version)
+            });
+            for pattern in named.flat_map(|custom| &custom.template_paths) {
                 let found = found.get_or_insert_default();
                 for path in kinds::expand(pattern, self.object) {
-                    match found.iter_mut().find(|(own, _)| *own == path) {
+                    match found.iter_mut().find(|(seen, _)| *seen == path) {
                         Some((_, names)) => names
                             .iter_mut()
-                            .for_each(|own: &mut Vec<_>| own.push(policy.name.clone())),
+                            .for_each(|names: &mut Vec<_>| names.push(policy.name.clone())),
                         None => found.push((path, Some(vec![policy.name.clone()]))),
                     }
                 }
@@ -180,19 +181,19 @@ impl<'a> Workload<'a> {
     fn selector(&self, path: &Path, template: &Value) -> Result<Option<LabelSelector>, Fault> {
         let by_labels = |match_labels: Labels| LabelSelector { match_labels, ..Default::default() };
         if self.is_built_in(&["ReplicationController"]) {
-            let own: Labels = read::at(self.object, &["spec", "selector"])?;
-            return Ok(Some(by_labels(if own.is_empty() {
+            let stated: Labels = read::at(self.object, &["spec", "selector"])?;
+            return Ok(Some(by_labels(if stated.is_empty() {
                 read::at(template, &["metadata", "labels"])?
             } else {
-                own
+                stated
             })));
         }
         let beside = path
             .0
             .split_last()
             .and_then(|(_, above)| Path(above.to_vec()).key("selector").get(self.object));
-        let selector = beside.and_then(|own| LabelSelector::read(own).ok());
-        Ok(selector.filter(|own| *own != LabelSelector::default()))
+        let selector = beside.and_then(|selector| LabelSelector::read(selector).ok());
+        Ok(selector.filter(|selector| *selector != LabelSelector::default()))
     }
 
     /// Its pod templates; `None` for an object of no workload kind.

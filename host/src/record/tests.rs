@@ -24,7 +24,7 @@ fn policies(all: &[(&str, &str, Value)]) -> PolicySet {
         let spec = json!({"mutators": [{"plugin": plugin, "config": config}]});
         let document = json!({"apiVersion": policy::API_VERSION, "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": spec});
         let outline = policy::outline(&document, &mut Vec::new()).unwrap();
-        Arc::new(policy::build(outline, &mut |own| Some(CATALOG.load(&own.plugin)), &mut Vec::new()))
+        Arc::new(policy::build(outline, &mut |mutator| Some(CATALOG.load(&mutator.plugin)), &mut Vec::new()))
     }))
 }
 
@@ -71,7 +71,7 @@ fn admit(policies: &PolicySet, new: &Value, old: Option<&Value>) -> Value {
 }
 
 fn advance(policies: &PolicySet, name: &str, object: &Value) -> Value {
-    let policy = policies.of(World::Pod).find(|own| own.name == name).unwrap();
+    let policy = policies.of(World::Pod).find(|policy| policy.name == name).unwrap();
     decide(policies, object, Some(object), Intent::Advance(policy)).object
 }
 
@@ -229,9 +229,11 @@ fn terms(object: &Value) -> Vec<Vec<String>> {
 }
 
 fn retiring(set: &PolicySet, name: &str) -> PolicySet {
-    let retire = |own: &Arc<policy::Policy>| Arc::new(policy::Policy::clone(own).retired());
+    let retire = |policy: &Arc<policy::Policy>| Arc::new(policy::Policy::clone(policy).retired());
     PolicySet::new(
-        set.all().iter().map(|own| if own.name == name { retire(own) } else { own.clone() }),
+        set.all()
+            .iter()
+            .map(|policy| if policy.name == name { retire(policy) } else { policy.clone() }),
     )
 }
 

@@ -49,7 +49,7 @@ impl Toleration {
 
     /// Whether it tolerates all that `other` does, for at least as long.
     pub fn covers(&self, other: &Self) -> bool {
-        let lasts = |own: i64| other.toleration_seconds.is_some_and(|wanted| own >= wanted);
+        let lasts = |seconds: i64| other.toleration_seconds.is_some_and(|wanted| seconds >= wanted);
         (self.key == other.key || (self.key.is_empty() && self.exists()))
             && (self.effect.is_empty() || self.effect == other.effect)
             && (self.exists() || (self.equals() && other.equals() && self.value == other.value))
@@ -141,7 +141,7 @@ impl Requirement {
 
     /// Whether a label with this value, or with none, meets it.
     pub fn accepts(&self, value: Option<&str>) -> bool {
-        let listed = || value.is_some_and(|value| self.values.iter().any(|own| own == value));
+        let listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.number()?));
         match self.operator.as_str() {
             "In" => listed(),
@@ -215,7 +215,9 @@ fn check_label_keys(keys: &[String], selector: Option<&LabelSelector>) -> Result
         names::qualified_name(key)?;
         match selector {
             None => Err(format!("the label key `{key}` needs a labelSelector beside it")),
-            Some(own) if own.mentions(key) => Err(format!("`{key}` is in the labelSelector too")),
+            Some(selector) if selector.mentions(key) => {
+                Err(format!("`{key}` is in the labelSelector too"))
+            }
             Some(_) => Ok(()),
         }
     })

@@ -208,7 +208,7 @@ fn remove(node: &mut Value, steps: &[Step], depth: usize) -> Option<bool> {
         let map = node.as_object_mut()?;
         if goes(map.get_mut(key.as_ref())?)? && (depth > 0 || key != "spec") {
             // `Map::remove` would move the last key into the gap.
-            map.retain(|own, _| own != key);
+            map.retain(|name, _| name != key);
         }
         return Some(map.is_empty());
     }

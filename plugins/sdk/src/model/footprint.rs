@@ -47,13 +47,13 @@ impl Footprint {
     fn total(&self, side: fn(&Resources) -> Amounts) -> Amounts {
         let (mut running, mut peak) = (Amounts::new(), Amounts::new());
         for container in &self.containers {
-            let mut own = side(&container.resources);
+            let mut amounts = side(&container.resources);
             if container.role == "init" {
                 // Only the sidecars started before it run beside an init container.
-                add(&mut own, &running);
-                combine(&mut peak, &own, Quantity::max);
+                add(&mut amounts, &running);
+                combine(&mut peak, &amounts, Quantity::max);
             } else {
-                add(&mut running, &own);
+                add(&mut running, &amounts);
             }
         }
         combine(&mut running, &peak, Quantity::max);
@@ -126,18 +126,19 @@ impl Footprint {
         let aggregate = self.aggregate();
         let block = self.defaulted(&aggregate);
         block_objections("the pod", &block, &mut found);
-        for (name, own) in &block.requests {
-            if let Some(sum) = aggregate.requests.get(name).filter(|sum| *sum > own) {
-                found
-                    .push(format!("the pod's {name} request {own} is below its containers' {sum}"));
+        for (name, request) in &block.requests {
+            if let Some(sum) = aggregate.requests.get(name).filter(|sum| *sum > request) {
+                found.push(format!(
+                    "the pod's {name} request {request} is below its containers' {sum}"
+                ));
             }
         }
         for app in self.containers.iter().filter(|container| container.role == "app") {
-            for (name, own) in &app.resources.limits {
-                if let Some(cap) = block.limits.get(name).filter(|cap| own > *cap) {
+            for (name, limit) in &app.resources.limits {
+                if let Some(cap) = block.limits.get(name).filter(|cap| limit > *cap) {
                     let app = &app.name;
                     found.push(format!(
-                        "the {name} limit {own} of container `{app}` is above the pod's {cap}"
+                        "the {name} limit {limit} of container `{app}` is above the pod's {cap}"
                     ));
                 }
             }

@@ -84,7 +84,7 @@ impl NodeDraft {
     pub fn add_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), Fault> {
         self.journal.authorize("taints", reason)?;
         taint.check()?;
-        if self.taints()?.iter().any(|own| own.same_slot(taint)) {
+        if self.taints()?.iter().any(|present| present.same_slot(taint)) {
             return Ok(());
         }
         self.journal.record(
@@ -104,7 +104,8 @@ impl NodeDraft {
     pub fn wait_for(&mut self, what: &str, taints: &[Taint]) -> Result<(), Fault> {
         self.journal.count_call(what)?;
         self.journal.measure_list(taints.len())?;
-        let gated = self.taints()?.iter().any(|own| taints.iter().any(|t| t.same_slot(own)));
+        let gated =
+            self.taints()?.iter().any(|present| taints.iter().any(|t| t.same_slot(present)));
         self.waits.push(Wait { what: what.to_owned(), gated });
         Ok(())
     }
@@ -140,7 +141,8 @@ impl NodeDraft {
     /// Carries out releases, once it is known that no plugin waits.
     pub fn remove_taints(&mut self, releases: &[(Taint, String)]) -> Result<(), Fault> {
         releases.iter().try_for_each(|(taint, reason)| {
-            let doomed = |entry: &Value| Taint::read(entry).is_ok_and(|own| own.same_slot(taint));
+            let doomed =
+                |entry: &Value| Taint::read(entry).is_ok_and(|present| present.same_slot(taint));
             self.journal.remove_entries(&Path::of(&["spec", "taints"]), doomed, reason)
         })
     }

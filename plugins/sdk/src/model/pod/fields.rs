@@ -29,8 +29,8 @@ impl PodDraft {
     ) -> Result<bool, Fault> {
         let name = name.filter(|name| !name.is_empty());
         name.map_or(Ok(()), names::dns_subdomain)?;
-        let replace =
-            if_set == IfSet::Replace || self.spec_name(field)?.is_none_or(|own| is_unset(&own));
+        let replace = if_set == IfSet::Replace
+            || self.spec_name(field)?.is_none_or(|current| is_unset(&current));
         let path = Path::of(&["spec", field]);
         self.journal.set(path, name.map(Value::from), IfSet::overriding(replace), reason)
     }
@@ -77,8 +77,8 @@ impl PodDraft {
     ) -> Result<(), Fault> {
         self.journal.authorize("priority-class", reason)?;
         let around = self.around.clone();
-        let is_default = |own: &str| {
-            around.workload.is_pod && around.cluster.priority_classes.get(own) == Some(&true)
+        let is_default = |current: &str| {
+            around.workload.is_pod && around.cluster.priority_classes.get(current) == Some(&true)
         };
         if self.set_name("priorityClassName", name, if_set, is_default, reason)? {
             self.drop_derived("priority", "priority class")?;
@@ -94,9 +94,9 @@ impl PodDraft {
         reason: &str,
     ) -> Result<(), Fault> {
         self.journal.authorize("scheduler-name", reason)?;
-        let is_default = |own: &str| own == "default-scheduler";
+        let is_default = |current: &str| current == "default-scheduler";
         // Removing the default would only have the API server put it back.
-        if name.is_none() && self.scheduler_name()?.is_some_and(|own| is_default(&own)) {
+        if name.is_none() && self.scheduler_name()?.is_some_and(|current| is_default(&current)) {
             return Ok(());
         }
         self.set_name("schedulerName", name, if_set, is_default, reason).map(drop)
@@ -105,7 +105,7 @@ impl PodDraft {
     pub fn add_toleration(&mut self, toleration: &Toleration, reason: &str) -> Result<(), Fault> {
         self.journal.authorize("tolerations", reason)?;
         toleration.check()?;
-        if self.tolerations()?.iter().any(|own| own.covers(toleration)) {
+        if self.tolerations()?.iter().any(|present| present.covers(toleration)) {
             return Ok(());
         }
         let path = Path::of(&["spec", "tolerations"]);
@@ -123,7 +123,9 @@ impl PodDraft {
 
     fn remove_tolerations(&mut self, doomed: &[Toleration], reason: &str) -> Result<(), Fault> {
         let is_doomed = |entry: &Value| {
-            let equal = |own: Toleration| doomed.iter().any(|d| d.covers(&own) && own.covers(d));
+            let equal = |present: Toleration| {
+                doomed.iter().any(|d| d.covers(&present) && present.covers(d))
+            };
             Toleration::read(entry).is_ok_and(equal)
         };
         self.journal.remove_entries(&Path::of(&["spec", "tolerations"]), is_doomed, reason)

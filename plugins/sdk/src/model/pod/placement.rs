@@ -78,7 +78,7 @@ impl PodDraft {
             return Ok(());
         }
         let list = ["spec", "affinity", "nodeAffinity", PREFERRED];
-        let rivals = |own: &NodePreference| own.preference == preference.preference;
+        let rivals = |present: &NodePreference| present.preference == preference.preference;
         self.merge_entry(&list, preference, rivals, if_set, reason)
     }
 
@@ -106,7 +106,8 @@ impl PodDraft {
             return Ok(());
         }
         let list = ["spec", "affinity", branch(attraction), PREFERRED];
-        let rivals = |own: &PodPreference| own.pod_affinity_term == preference.pod_affinity_term;
+        let rivals =
+            |present: &PodPreference| present.pod_affinity_term == preference.pod_affinity_term;
         self.merge_entry(&list, preference, rivals, if_set, reason)
     }
 
@@ -119,9 +120,9 @@ impl PodDraft {
         if !self.may_place("topology-spread", reason, constraint.check())? {
             return Ok(());
         }
-        let rivals = |own: &SpreadConstraint| {
-            own.topology_key == constraint.topology_key
-                && own.when_unsatisfiable == constraint.when_unsatisfiable
+        let rivals = |present: &SpreadConstraint| {
+            present.topology_key == constraint.topology_key
+                && present.when_unsatisfiable == constraint.when_unsatisfiable
         };
         self.merge_entry(&["spec", "topologySpreadConstraints"], constraint, rivals, if_set, reason)
     }
@@ -153,18 +154,18 @@ impl PodDraft {
         if_set: IfSet,
         reason: &str,
     ) -> Result<(), Fault> {
-        let own: Vec<T> = self.at(list)?;
-        if own.contains(entry) {
+        let present: Vec<T> = self.at(list)?;
+        if present.contains(entry) {
             return Ok(());
         }
         let (path, mut new) = (Path::of(list), journal::json(entry));
-        if let Some(index) = own.iter().position(is_rival) {
+        if let Some(index) = present.iter().position(is_rival) {
             let old = path.clone().then(Step::Index(index));
             let old = old.get(self.journal.document()).cloned().unwrap_or_default();
             if if_set == IfSet::Keep {
                 return self.journal.give_way(path, old, Some(new));
             }
-            keep_unknown_fields(&old, &journal::json(&own[index]), &mut new);
+            keep_unknown_fields(&old, &journal::json(&present[index]), &mut new);
             self.journal.record(path.clone(), Change::Remove { index, entry: old }, reason)?;
         }
         self.journal.record(path, Change::Add(new), reason)

@@ -39,8 +39,8 @@ pub fn project(template: &Value) -> Value {
     let mut view = Map::new();
     if let Some(metadata) = template.get("metadata") {
         let mut kept = pick(metadata, |key, item| (key == "labels").then(|| item.clone()));
-        if let Some(own) = metadata.get("annotations") {
-            kept["annotations"] = annotations(own);
+        if let Some(all) = metadata.get("annotations") {
+            kept["annotations"] = annotations(all);
         }
         view.insert("metadata".to_owned(), kept);
     }
@@ -69,12 +69,12 @@ pub fn write_back(template: &mut Value, before: &Value, after: &Value) {
         (Value::Object(target), Value::Object(before), Value::Object(after)) => {
             for (key, old) in before.iter().filter(|(key, _)| !after.contains_key(*key)) {
                 // The template may hold more here than the view did, such as a Pod's name.
-                let rest = target.get_mut(key).filter(|own| own.is_object() && *own != old);
-                let survives = rest.is_some_and(|own| {
-                    write_back(own, old, &Value::Object(Map::new()));
-                    own.as_object().is_some_and(|own| !own.is_empty())
+                let rest = target.get_mut(key).filter(|rest| rest.is_object() && *rest != old);
+                let survives = rest.is_some_and(|rest| {
+                    write_back(rest, old, &Value::Object(Map::new()));
+                    rest.as_object().is_some_and(|rest| !rest.is_empty())
                 });
-                target.retain(|own, _| survives || own != key);
+                target.retain(|name, _| survives || name != key);
             }
             for (key, new) in after.iter().filter(|(key, new)| before.get(*key) != Some(new)) {
                 let empty = Value::Object(Map::new());
