@@ -21,6 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use crate::crypto;
 use crate::manifest::to_yaml;
 use crate::operator;
 use crate::policy::crd;
@@ -44,7 +45,7 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
         matches!(cli.command, Some(Command::Serve(_))),
     )?;
     variables::refuse_unknown()?;
-    let _ = operator::crypto().install_default();
+    let _ = crypto::provider().install_default();
     start_workers();
     let catalog = || cli.engine.catalog();
     match cli.command {

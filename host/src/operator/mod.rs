@@ -12,9 +12,9 @@ mod loader;
 mod metrics;
 mod mirror;
 mod registration;
-mod state;
+pub mod state;
 mod tls;
-mod webhook;
+pub mod webhook;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -29,13 +29,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use args::ServeArgs;
-pub use tls::crypto;
 
 use crate::catalog::Catalog;
 use crate::cluster::{Cluster, resources};
 use crate::problem::{Doing, Problem, Result};
 use state::{Live, Shared};
 use tls::Identity;
+use webhook::{Role, Threads};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -43,7 +43,7 @@ pub fn serve(args: ServeArgs, catalog: Catalog) -> Result<()> {
     // The usual soft limit of 1,024 files would run out before the limit on connections is reached.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(16);
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder
         .worker_threads(workers)
@@ -115,24 +115,16 @@ async fn run(args: ServeArgs, catalog: Catalog) -> Result<()> {
     loader::start(&shared)?;
     let (stop_serving, stop_leading) = (CancellationToken::new(), CancellationToken::new());
     let mut servers = Vec::new();
+    let mut start_server = |listener, tls, role| {
+        let server = webhook::serve(listener, tls, role, shared.clone(), stop_serving.clone());
+        servers.push(tokio::spawn(server));
+    };
     if let Some(address) = args.metrics_listen {
-        servers.push(tokio::spawn(webhook::serve(
-            listen(address).await?,
-            None,
-            false,
-            shared.clone(),
-            stop_serving.clone(),
-        )));
+        start_server(listen(address).await?, None, Role::Probes);
     }
-    let (listener, tls) =
-        (listen(args.listen).await?, identity.as_ref().map(Identity::acceptor).transpose()?);
-    servers.push(tokio::spawn(webhook::serve(
-        listener,
-        tls,
-        !args.no_webhook,
-        shared.clone(),
-        stop_serving.clone(),
-    )));
+    let role = if args.no_webhook { Role::Probes } else { Role::Webhook(Threads::start()?) };
+    let tls = identity.as_ref().map(Identity::acceptor).transpose()?;
+    start_server(listen(args.listen).await?, tls, role);
     if let Some(identity) = identity {
         tokio::spawn(certificates::maintain(shared.clone(), identity));
     }

@@ -11,6 +11,7 @@ use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::state::Shared;
+use crate::crypto;
 use crate::problem::{Doing, Problem, Result};
 
 #[derive(Debug, Default)]
@@ -20,14 +21,6 @@ impl ResolvesServerCert for Identity {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
         self.0.read().clone()
     }
-}
-
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is what kube uses and needs no CMake"
-)]
-pub fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 pub fn read_pem(path: &Path) -> Result<Vec<u8>> {
@@ -43,7 +36,8 @@ pub fn pair(certificates: &[u8], key: &[u8]) -> Result<CertifiedKey> {
         return Err(Problem::input("the certificate file holds no PEM certificate"));
     }
     let key = PrivateKeyDer::from_pem_slice(key).cannot("read the key")?;
-    CertifiedKey::from_der(chain, key, &crypto()).cannot("use the certificate with the key")
+    CertifiedKey::from_der(chain, key, &crypto::provider())
+        .cannot("use the certificate with the key")
 }
 
 impl Identity {
@@ -73,18 +67,19 @@ impl Identity {
 
     pub fn present(&self, pair: CertifiedKey) {
         let mut current = self.0.write();
-        if current.as_ref().is_none_or(|own| own.cert != pair.cert) {
+        if current.as_ref().is_none_or(|presented| presented.cert != pair.cert) {
             tracing::info!("presenting a new certificate");
             *current = Some(Arc::new(pair));
         }
     }
 
     pub fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor> {
-        let builder = rustls::ServerConfig::builder_with_provider(crypto().into())
+        let builder = rustls::ServerConfig::builder_with_provider(crypto::provider().into())
             .with_safe_default_protocol_versions();
         let mut config =
             builder.cannot("set up TLS")?.with_no_client_auth().with_cert_resolver(self.clone());
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        // HTTP/1.1 first: a client's requests then spread over connections, and so over threads.
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec()];
         Ok(Arc::new(config).into())
     }
 }

@@ -4,7 +4,9 @@ mod cache;
 mod clock;
 mod failure;
 mod host;
+mod load;
 mod plugin;
+mod spent;
 mod wasi;
 
 use std::path::PathBuf;
@@ -16,6 +18,7 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 pub use cache::private_folder;
 pub use failure::Failure;
 pub use plugin::{CompiledPlugin, Description, Pace, Rejection, World};
+pub use spent::wipe_spent;
 
 use crate::model::journal::Caps;
 use crate::problem::{Problem, Result};
@@ -40,9 +43,10 @@ pub struct Sandbox {
     limits: Limits,
 }
 
-/// How many calls can run at once. Each runs on a thread of its own, and callers have fewer.
+/// How many instances can exist at once. Each call runs on a thread of its own, and callers have fewer.
 fn slots() -> u32 {
-    48 + 4 * std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    (48 + 4 * cores + spent::MAX_SPENT * cores.min(16)) as u32
 }
 
 fn base_config() -> Config {

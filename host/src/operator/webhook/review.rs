@@ -1,18 +1,13 @@
-//! AdmissionReview, in and out.
+//! An AdmissionReview as it comes in.
 
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::sieve::{Key, Sieve};
-use crate::text::{clip, printable};
-
-/// The API server cuts warnings short past 4 KiB in all.
-const WARNING_BUDGET: usize = 3800;
-const LONGEST_WARNING: usize = 700;
+use crate::text::clip;
 
 pub struct Review {
     pub uid: String,
@@ -142,64 +137,10 @@ impl Review {
         Ok(Self {
             uid,
             namespace: request.namespace.unwrap_or_default(),
-            username: request.user_info.map(|own| own.username).unwrap_or_default(),
-            manager: request.options.map(|own| own.field_manager).unwrap_or_default(),
+            username: request.user_info.map(|user| user.username).unwrap_or_default(),
+            manager: request.options.map(|options| options.field_manager).unwrap_or_default(),
             object,
             old,
         })
-    }
-}
-
-#[derive(Default)]
-pub struct Verdict {
-    pub patch: json_patch::Patch,
-    /// An HTTP status and a message.
-    pub refusal: Option<(u16, String)>,
-    pub warnings: Vec<String>,
-}
-
-impl Verdict {
-    pub fn refuse(code: u16, message: String) -> Self {
-        Self { refusal: Some((code, message)), ..Self::default() }
-    }
-
-    /// The `outcome` label in metrics.
-    pub fn label(&self) -> &'static str {
-        match (&self.refusal, self.patch.is_empty()) {
-            (Some((500.., _)), _) => "failed",
-            (Some(_), _) => "denied",
-            (None, true) => "unchanged",
-            (None, false) => "changed",
-        }
-    }
-
-    pub fn encode(&self, uid: &str) -> Vec<u8> {
-        let mut response = json!({"uid": uid, "allowed": self.refusal.is_none()});
-        if let Some((code, message)) = &self.refusal {
-            response["status"] = json!({"code": code, "message": printable(&clip(message, 4096))});
-        } else if !self.patch.is_empty() {
-            let patch = BASE64_STANDARD.encode(serde_json::to_vec(&self.patch).unwrap_or_default());
-            (response["patchType"], response["patch"]) = ("JSONPatch".into(), patch.into());
-        }
-        let (mut warnings, mut room) = (Vec::new(), WARNING_BUDGET);
-        for (index, warning) in self.warnings.iter().enumerate() {
-            // The API server drops a warning that holds a line break or a tab.
-            let line =
-                clip(&printable(&format!("podloom: {warning}")), LONGEST_WARNING).into_owned();
-            let Some(left) = room.checked_sub(line.len()) else {
-                warnings.push(format!("podloom: and {} more", self.warnings.len() - index));
-                break;
-            };
-            warnings.push(line);
-            room = left;
-        }
-        if !warnings.is_empty() {
-            response["warnings"] = warnings.into();
-        }
-        let mut body =
-            br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#.to_vec();
-        let _ = serde_json::to_writer(&mut body, &response);
-        body.push(b'}');
-        body
     }
 }

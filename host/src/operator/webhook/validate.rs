@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Unanswered;
-use super::review::{Review, Verdict};
+use super::review::Review;
+use super::verdict::Verdict;
 use crate::catalog::oci;
 use crate::operator::state::Shared;
 use crate::policy::spec::MutatorSpec;
@@ -17,23 +18,24 @@ pub async fn policy(shared: &Arc<Shared>, review: Review) -> Result<Verdict, Una
     {
         return Ok(Verdict::default());
     }
-    let own = shared.clone();
-    shared.lanes.run("policy validation", move || check(&own, &review)).await
+    let for_lane = shared.clone();
+    shared.lanes.run("policy validation", move || check(&for_lane, &review)).await
 }
 
 fn check(shared: &Shared, review: &Review) -> Verdict {
     let pins = review.old.as_ref().map(Status::of).unwrap_or_default().plugins;
     let (mut flaws, mut warnings) = (Vec::new(), Vec::new());
-    let mut resolve = |own: &MutatorSpec| {
-        let pin =
-            pins.iter().find(|pin| pin.plugin == own.plugin && own.plugin.starts_with(oci::SCHEME));
-        let pinned = pin.and_then(|pin| oci::pinned(&own.plugin, &pin.digest).ok());
-        let plugin = shared.catalog.at_hand(pinned.as_ref().unwrap_or(&own.plugin));
+    let mut resolve = |mutator: &MutatorSpec| {
+        let pin = pins
+            .iter()
+            .find(|pin| pin.plugin == mutator.plugin && mutator.plugin.starts_with(oci::SCHEME));
+        let pinned = pin.and_then(|pin| oci::pinned(&mutator.plugin, &pin.digest).ok());
+        let plugin = shared.catalog.at_hand(pinned.as_ref().unwrap_or(&mutator.plugin));
         if plugin.is_none() {
             warnings.push(format!(
                 "plugin `{}` must first be pulled or compiled, so its settings are not checked yet; \
                  the policy is not Ready until then",
-                own.plugin
+                mutator.plugin
             ));
         }
         plugin
@@ -46,7 +48,7 @@ fn check(shared: &Shared, review: &Review) -> Verdict {
     let messages: Vec<_> =
         flaws.into_iter().map(Flaw::into_problem).map(|problem| problem.to_string()).collect();
     match messages.is_empty() {
-        true => Verdict { warnings, ..Verdict::default() },
+        true => Verdict::allow(Default::default(), warnings),
         false => Verdict::refuse(400, messages.join(" | ")),
     }
 }

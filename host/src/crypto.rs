@@ -1,0 +1,9 @@
+//! The cryptography behind every TLS connection.
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is what kube uses and needs no CMake"
+)]
+pub fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

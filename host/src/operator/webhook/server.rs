@@ -1,0 +1,122 @@
+//! Connections: accepting, limiting, TLS, HTTP and draining.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::routes::{PATIENCE, route};
+use super::{SMALL_REVIEW_BYTES, Threads};
+use crate::operator::state::Shared;
+
+const MAX_CONNECTIONS: usize = 1024;
+/// Longer than the API server keeps an idle connection, so that it is the one to close.
+const IDLE: Duration = Duration::from_secs(120);
+const DRAIN: Duration = Duration::from_secs(15);
+
+pub enum Role {
+    /// Only the health and metrics routes.
+    Probes,
+    /// Reviews too.
+    Webhook(Threads),
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    admits: bool,
+    watcher: Watcher,
+}
+
+/// Serves until `stop`, then lets the requests under way finish.
+pub async fn serve(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    role: Role,
+    shared: Arc<Shared>,
+    stop: CancellationToken,
+) {
+    let graceful = GracefulShutdown::new();
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        // Taken off this runtime, for the one that serves it to take on.
+        let Ok(stream) = accepted.and_then(|(stream, _)| stream.into_std()) else {
+            // Out of file descriptors, most likely, until some connection closes.
+            sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let Ok(slot) = slots.clone().try_acquire_owned() else {
+            shared.metrics.review("shed", Duration::ZERO);
+            continue;
+        };
+        let admits = matches!(role, Role::Webhook(_));
+        let connection = Connection { shared: shared.clone(), admits, watcher: graceful.watcher() };
+        let tls = tls.clone();
+        let task = async move {
+            connection.open(stream, tls).await;
+            drop(slot);
+        };
+        match &role {
+            Role::Probes => _ = tokio::spawn(task),
+            Role::Webhook(threads) => threads.spawn(task),
+        }
+    }
+    drop(listener);
+    let _ = timeout(DRAIN, graceful.shutdown()).await;
+}
+
+impl Connection {
+    async fn open(self, stream: std::net::TcpStream, tls: Option<TlsAcceptor>) {
+        let _ = stream.set_nodelay(true);
+        let stream = match TcpStream::from_std(stream) {
+            Ok(stream) => stream,
+            Err(error) => return tracing::warn!(%error, "cannot take on a connection"),
+        };
+        let Some(tls) = tls else { return self.converse(stream).await };
+        match timeout(PATIENCE, tls.accept(stream)).await {
+            Ok(Ok(stream)) => self.converse(stream).await,
+            failed => tracing::debug!(cause = ?failed.map(Result::err), "a TLS handshake failed"),
+        }
+    }
+
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { shared, admits, watcher } = self;
+        let spoke = Arc::new(AtomicBool::new(false));
+        let heard = spoke.clone();
+        let service = hyper::service::service_fn(move |request| {
+            heard.store(true, Relaxed);
+            let shared = shared.clone();
+            async move { Ok::<_, Infallible>(route(&shared, request, admits).await) }
+        });
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .max_buf_size(SMALL_REVIEW_BYTES);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(IDLE)
+            .max_concurrent_streams(256);
+        let silence = async {
+            sleep(PATIENCE).await;
+            if spoke.load(Relaxed) {
+                std::future::pending().await
+            }
+        };
+        tokio::select! {
+            _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), service)) => {}
+            () = silence => {}
+        }
+    }
+}
