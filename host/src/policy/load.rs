@@ -24,6 +24,10 @@ pub fn load_object(document: &Document, located: &Located, resolve: Resolver) ->
     })
 }
 
+pub fn name_taken(name: &str) -> Problem {
+    Problem::input(format!("there is already a policy `{name}`")).hint("give each its own name")
+}
+
 pub fn load_files(paths: &[PathBuf], catalog: &Catalog, resolve: Resolver) -> Result<PolicySet> {
     let mut policies: Vec<Arc<Policy>> = Vec::new();
     for source in Source::open_all(paths)? {
@@ -38,11 +42,7 @@ pub fn load_files(paths: &[PathBuf], catalog: &Catalog, resolve: Resolver) -> Re
                     .iter()
                     .any(|other| other.name == policy.name && other.world == policy.world)
                 {
-                    let problem =
-                        Problem::input(format!("there is already a policy `{}`", policy.name));
-                    return Err(problem
-                        .at(document.place(&located.path))
-                        .hint("give each its own name"));
+                    return Err(name_taken(&policy.name).at(document.place(&located.path)));
                 }
                 policies.push(Arc::new(policy));
             }

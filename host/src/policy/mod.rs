@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use build::build;
 pub use flaw::Flaw;
-pub use load::{load_files, load_object};
+pub use load::{load_files, load_object, name_taken};
 pub use matching::Mismatch;
 pub use outline::outline;
 

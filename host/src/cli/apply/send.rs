@@ -21,8 +21,8 @@ pub struct Sender<'a> {
     args: &'a ApplyArgs,
     /// For objects that name none.
     namespace: &'a str,
-    /// The kind and name of each object that a dry run did not create.
-    only_planned: BTreeSet<(String, String)>,
+    /// The kind, namespace and name of each object that a dry run did not create.
+    only_planned: BTreeSet<(String, Option<String>, String)>,
 }
 
 impl<'a> Sender<'a> {
@@ -52,7 +52,7 @@ impl<'a> Sender<'a> {
             format!("{verb}{}", if dry_run { " (dry run)" } else { "" })
         };
         if dry_run && verb.starts_with("created") {
-            self.only_planned.insert((resource.kind.clone(), name.clone()));
+            self.only_planned.insert((resource.kind.clone(), namespace, name.clone()));
         }
         let kind = format!("{}.{}", resource.kind.to_lowercase(), resource.group);
         let edits =
@@ -62,14 +62,16 @@ impl<'a> Sender<'a> {
 
     /// Whether the object depends on one that a dry run did not create.
     fn needs_planned(&self, object: &Value, namespace: Option<&str>) -> bool {
+        let spec = &object["spec"];
         let needs = [
-            ("Namespace", namespace),
-            ("RuntimeClass", object["spec"]["runtimeClassName"].as_str()),
-            ("PriorityClass", object["spec"]["priorityClassName"].as_str()),
-            ("ServiceAccount", object["spec"]["serviceAccountName"].as_str()),
+            ("Namespace", None, namespace),
+            ("RuntimeClass", None, spec["runtimeClassName"].as_str()),
+            ("PriorityClass", None, spec["priorityClassName"].as_str()),
+            ("ServiceAccount", namespace, spec["serviceAccountName"].as_str()),
         ];
-        needs.into_iter().any(|(kind, name)| {
-            name.is_some_and(|name| self.only_planned.contains(&(kind.into(), name.into())))
+        needs.into_iter().any(|(kind, namespace, name)| {
+            let key = |name: &str| (kind.into(), namespace.map(str::to_owned), name.into());
+            name.is_some_and(|name| self.only_planned.contains(&key(name)))
         })
     }
 

@@ -18,7 +18,7 @@ use crate::policy::API_VERSION;
 use crate::problem::{Problem, Result};
 use crate::text::count;
 use planner::Planner;
-use snapshot::Snapshot;
+use snapshot::{Snapshot, Stored};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,14 +61,19 @@ struct Summary {
 }
 
 impl Summary {
-    fn new(changes: &[Change], nodes: usize, workloads: usize) -> Self {
-        let with = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
+    /// Each workload has a change for each of its templates that changes, and counts once.
+    fn new(workloads: &[Vec<Change>], nodes: usize) -> Self {
+        let with = |verdict| {
+            let has_it = |change: &Change| change.verdict == verdict;
+            workloads.iter().filter(|changes| changes.iter().any(has_it)).count()
+        };
         let denied = with(Verdict::Denied);
+        let restarts = workloads.iter().flatten().map(|change| change.restarts);
         Self {
             nodes,
-            workloads,
-            changed: changes.len() - denied,
-            restarts: changes.iter().map(|change| change.restarts).fold(0, u64::saturating_add),
+            workloads: workloads.len(),
+            changed: workloads.iter().filter(|changes| !changes.is_empty()).count() - denied,
+            restarts: restarts.fold(0, u64::saturating_add),
             stranded: with(Verdict::Stranded),
             denied,
         }
@@ -86,15 +91,15 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
             .hint("give Nodes with --context; one Node can stand for a pool that scales from zero")
             .into());
     }
-    let plan = |text: &String| {
-        let object: Value = serde_json::from_str(text).unwrap_or_default();
+    let plan = |stored: &Stored| {
+        let object: Value = serde_json::from_str(&stored.text).unwrap_or_default();
         planner
             .changes(&object)
             .map_err(|fault| Problem::input(fault.to_string()).at(Workload::of(&object)))
     };
     let changes = snapshot.workloads.par_iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let summary = Summary::new(&changes, planner.fleet.len());
     let changes: Vec<Change> = changes.into_iter().flatten().collect();
-    let summary = Summary::new(&changes, planner.fleet.len(), snapshot.workloads.len());
     match args.output {
         Report::Json => console::json(&json!({
             "apiVersion": API_VERSION,

@@ -26,11 +26,27 @@ use crate::stored::condensed;
 pub struct Snapshot {
     pub inventory: Inventory,
     pub nodes: BTreeMap<String, NodeFacts>,
-    /// As JSON text, which takes a tenth of the memory of parsed JSON.
-    pub workloads: Vec<String>,
+    pub workloads: Vec<Stored>,
     pub installed: PolicySet,
     pub proposed: PolicySet,
     policy_objects: Vec<Value>,
+}
+
+pub struct Stored {
+    /// Its group, kind, namespace and name.
+    identity: String,
+    /// As JSON text, which takes a tenth of the memory of parsed JSON.
+    pub text: String,
+}
+
+impl Stored {
+    fn new(object: Value) -> Self {
+        let workload = Workload::of(&object);
+        let group = kinds::group(workload.api_version);
+        let namespace = workload.namespace().unwrap_or("default");
+        let identity = [group, workload.kind, namespace, workload.name()].join("/");
+        Self { identity, text: condensed(object).to_string() }
+    }
 }
 
 /// Whether a plan covers this object. Running Pods and Jobs cannot change, and what a built-in workload
@@ -68,6 +84,9 @@ impl Snapshot {
         if asked || declared.workloads.is_empty() {
             live::runtime()?.block_on(snapshot.read_cluster(args, &given))?;
         }
+        // A workload in the files stands for its namesake in the cluster, as a node does.
+        let replaced: BTreeSet<_> = declared.workloads.iter().map(|new| &new.identity).collect();
+        snapshot.workloads.retain(|stored| !replaced.contains(&stored.identity));
         snapshot.absorb(declared);
 
         let installed = snapshot
@@ -110,7 +129,7 @@ impl Snapshot {
                 {
                     part.policy_objects.push(located.to_object());
                 } else if is_planned(located.workload(), given, &args.exclude_namespace) {
-                    part.workloads.push(condensed(located.to_object()).to_string());
+                    part.workloads.push(Stored::new(located.to_object()));
                 }
             }
             Ok(part)
@@ -154,7 +173,7 @@ impl Snapshot {
         for resource in all {
             let add = |object: Value| {
                 if is_planned(Workload::of(&object), given, &args.exclude_namespace) {
-                    self.workloads.push(condensed(object).to_string());
+                    self.workloads.push(Stored::new(object));
                 }
             };
             cluster

@@ -1,6 +1,6 @@
 //! Policy documents from files, for `serve -p`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -48,14 +48,20 @@ impl PolicyFiles {
 
     fn read(&self, paths: &[PathBuf]) -> Result<Vec<Arc<Value>>> {
         let mut documents = Vec::new();
+        let mut names = HashSet::new();
         for source in Source::open_all(paths)? {
             let before = documents.len();
             source.each_document(|document| {
                 document.refuse_duplicates()?;
                 for located in document.objects()? {
                     let mut object = located.to_object();
-                    policy::outline(&object, &mut Vec::new())
+                    let outline = policy::outline(&object, &mut Vec::new())
                         .map_err(|flaw| flaw.into_problem().at(&source.name))?;
+                    if !names.insert((outline.world.policy_kind(), outline.name.clone())) {
+                        return Err(
+                            policy::name_taken(&outline.name).at(document.place(&located.path))
+                        );
+                    }
                     let name = object["metadata"]["name"].clone();
                     object["metadata"] =
                         json!({"name": name, "uid": name, "generation": self.generation});

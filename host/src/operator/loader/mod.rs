@@ -76,7 +76,9 @@ impl Loader {
         let mut in_use = BTreeSet::new();
         for world in [World::Pod, World::Node] {
             waiting |= !shared.documents(world).is_synced();
-            for (name, document) in shared.documents(world).read().clone() {
+            // A copy, so that the watch is not locked out while plugins load.
+            let documents = shared.documents(world).read().clone();
+            for (name, document) in documents {
                 let key = (world.policy_kind(), name);
                 let previous = self.previous(&key, &document);
                 let plugins = self.look_up(&document, &previous);
