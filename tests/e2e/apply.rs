@@ -66,6 +66,18 @@ spec:
                  widget.example.com/w created\npod/p created, with 3 edits\n";
     assert_eq!(cluster.podloom("apply -p policy.yaml").feed(backwards).ok(), lines);
 
+    // A new account of the same name in another namespace does not excuse a Pod from the dry run.
+    let namesake = "\
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner, namespace: made}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: q}, spec: {serviceAccountName: runner, containers: [{name: a, image: a}]}}
+";
+    cluster.podloom("apply --dry-run -p policy.yaml").feed(namesake).fails(1, &["default/runner"]);
+
+    // In a plan, a workload in a file stands for the one in the cluster.
+    let plan = cluster.podloom("plan -p policy.yaml --live --context - -o json").feed(&web).json();
+    assert_eq!(plan["summary"]["workloads"], 1);
+
     cluster.patch("deployments/web", "{spec: {template: {spec: {nodeSelector: {pool: other}}}}}");
     cluster.podloom("apply -p policy.yaml").feed(&web).fails(1, &["conflict", "--force-conflicts"]);
     mentions(

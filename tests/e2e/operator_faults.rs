@@ -7,15 +7,6 @@ use crate::support::cluster::Cluster;
 use crate::support::operator::Operator;
 use crate::support::*;
 
-/// Lowers its flag when dropped, so that a failing test does not wait for its helper thread for ever.
-pub struct Running<'a>(pub &'a AtomicBool);
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.0.store(false, SeqCst);
-    }
-}
-
 #[test]
 fn pacing_survives_a_killed_leader_and_a_restarted_api_server() {
     let cluster = Cluster::start();
@@ -51,7 +42,7 @@ fn pacing_survives_a_killed_leader_and_a_restarted_api_server() {
         steadily(2, edited);
 
         cluster.until(true, || edited() > 2);
-        cluster.restart_api_server();
+        operator.restart_api_server();
         cluster.until([8, 0, 0, 0], || operator.progress("paced"));
         drop(guard);
         watcher.join().unwrap()

@@ -292,3 +292,14 @@ fn a_given_policy_replaces_its_installed_namesake() {
     assert_eq!(found.code, 1);
     mentions(&found.text(), &["3 -> 0", "0 pods would restart"]);
 }
+
+#[test]
+fn a_workload_with_several_templates_counts_once() {
+    let spec = format!(
+        "{{workloads: [{{group: ray.io, kind: RayCluster, templatePaths: ['spec.groups[*].template']}}], mutators: [{TO_GPU}]}}"
+    );
+    let group = json!({"replicas": 2, "template": {"spec": {"containers": [{"name": "a"}]}}});
+    let ray = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "r"}, "spec": {"groups": [group, group, group]}});
+    let found = plan(&policy("test", &spec).to_string(), with_fleet(ray), "");
+    mentions(&found.text(), &["1 of 1 workload would change and 6 pods would restart; 1 stranded"]);
+}

@@ -7,14 +7,14 @@ use crate::support::*;
 
 fn pod() -> String {
     let container = "{name: app, image: a, command: [secret-command], env: [{name: A, value: secret-env}], resources: {requests: {cpu: 1}}}";
-    let mut own = workload(
+    let mut object = workload(
         "Deployment",
         "web",
         &format!("{{containers: [{container}], volumes: [{{name: secret-volume}}]}}"),
     );
-    own["spec"]["template"]["metadata"]["annotations"] =
+    object["spec"]["template"]["metadata"]["annotations"] =
         json!({"kubectl.kubernetes.io/last-applied-configuration": "secret-copy"});
-    own.to_string()
+    object.to_string()
 }
 
 fn act(act: &str, extra: &str, flags: &str) -> Output {
@@ -91,7 +91,7 @@ fn a_file_that_is_no_plugin_says_why() {
         let places: Vec<_> = bundled
             .windows(from.len())
             .enumerate()
-            .filter(|(_, own)| *own == from.as_bytes())
+            .filter(|(_, window)| *window == from.as_bytes())
             .collect();
         places.iter().for_each(|(at, _)| bytes[*at..at + to.len()].copy_from_slice(to.as_bytes()));
         bytes
@@ -145,7 +145,7 @@ fn a_cache_that_is_corrupt_foreign_or_unwritable_costs_only_a_compilation() {
     assert_eq!([compiles("cache"), compiles("cache")], [2, 0]);
     let entries: Vec<_> = fs::read_dir(scratch.path("cache/compiled"))
         .unwrap()
-        .map(|own| own.unwrap().path())
+        .map(|entry| entry.unwrap().path())
         .collect();
     let mut flipped = fs::read(&entries[0]).unwrap();
     flipped[5000] ^= 1;

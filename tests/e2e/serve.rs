@@ -5,74 +5,9 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
-use crate::operator_faults::Running;
+use crate::support::generate::{EVERY_PLUGIN, generated_workload, rounds};
+use crate::support::server::{Server, review};
 use crate::support::*;
-
-pub struct Server {
-    scratch: Scratch,
-    process: Process,
-    port: u16,
-    scheme: &'static str,
-}
-
-pub fn review(object: &Value) -> Value {
-    let (group, version) =
-        object["apiVersion"].as_str().unwrap().rsplit_once('/').unwrap_or(("", "v1"));
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-        "uid": "1", "operation": "CREATE", "namespace": "default", "userInfo": {"username": "someone"},
-        "kind": {"group": group, "version": version, "kind": object["kind"]}, "object": object,
-    }})
-}
-
-impl Server {
-    fn start(scratch: Scratch, policy: &str, flags: &str) -> Self {
-        scratch.write("policy.yaml", policy);
-        let (port, scheme) = (free_port(), if flags.contains("--tls") { "https" } else { "http" });
-        let mut command =
-            scratch.podloom(&format!("serve -p policy.yaml --listen 127.0.0.1:{port} {flags}"));
-        let server = Self {
-            process: Process::start(&mut command, &scratch.root().join("log")),
-            scratch,
-            port,
-            scheme,
-        };
-        eventually(200, || http::get(&server.url("/readyz")).0);
-        server
-    }
-
-    pub fn start_with_tls(policy: &str) -> Self {
-        let scratch = Scratch::new();
-        issue_certificate(&scratch);
-        Self::start(scratch, policy, "--tls-cert tls.crt --tls-key tls.key")
-    }
-
-    pub fn url(&self, path: &str) -> String {
-        format!("{}://127.0.0.1:{}{path}", self.scheme, self.port)
-    }
-
-    pub fn authority(&self) -> String {
-        BASE64_STANDARD.encode(self.scratch.read("ca.crt"))
-    }
-
-    fn post(&self, body: String) -> (u16, String) {
-        http::send("POST", &self.url("/mutate"), &[], body)
-    }
-
-    /// The response, with its patch decoded.
-    #[track_caller]
-    fn answer(&self, review: &Value) -> Value {
-        let (status, body) = self.post(review.to_string());
-        assert_eq!(status, 200, "{body}");
-        let mut response = serde_json::from_str::<Value>(&body).unwrap()["response"].clone();
-        if let Some(patch) = response["patch"].as_str() {
-            response["patch"] =
-                serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
-        }
-        response
-    }
-}
 
 #[test]
 fn the_patch_is_minimal_over_both_http_versions_and_a_new_certificate() {
@@ -91,26 +26,23 @@ fn the_patch_is_minimal_over_both_http_versions_and_a_new_certificate() {
         json!({"uid": "1", "allowed": true, "patchType": "JSONPatch", "patch": expected})
     );
 
-    let curl = |version: &str| {
+    let curl = |url: String, flags: &[&str]| {
         let mut curl = Command::new("curl");
-        curl.args([
-            "-sS",
-            "--noproxy",
-            "*",
-            version,
-            "--cacert",
-            &server.scratch.path("ca.crt"),
-            "--data-binary",
-            "@-",
-            "-w",
-            " %{http_version}",
-        ]);
-        curl.arg(server.url("/mutate?timeout=10s")).feed(pod.to_string()).text()
+        curl.args(["-sS", "--noproxy", "*", "--data-binary", "@-", "-w", " %{http_version}"]);
+        curl.args(flags).arg(url).feed(pod.to_string()).text()
     };
-    mentions(&curl("--http1.1"), &["JSONPatch", "} 1.1"]);
-    mentions(&curl("--http2"), &["JSONPatch", "} 2"]);
+    let authority = server.scratch.path("ca.crt");
+    let over_tls = || curl(server.url("/mutate?timeout=10s"), &["--http2", "--cacert", &authority]);
+    mentions(&over_tls(), &["JSONPatch", "} 1.1"]);
     issue_certificate(&server.scratch);
-    eventually(true, || curl("--http2").contains("JSONPatch"));
+    eventually(true, || over_tls().contains("JSONPatch"));
+
+    // curl cannot be made to offer HTTP/2 alone in a handshake.
+    let mut openssl = Command::new("openssl");
+    openssl.args(["s_client", "-alpn", "h2", "-connect", &format!("127.0.0.1:{}", server.port)]);
+    mentions(&String::from_utf8_lossy(&openssl.feed("").stdout), &["ALPN protocol: h2"]);
+    let bare = Server::start(Scratch::new(), &chain(THREE_EDITS), "");
+    mentions(&curl(bare.url("/mutate"), &["--http2-prior-knowledge"]), &["JSONPatch", "} 2"]);
 }
 
 #[test]
@@ -230,11 +162,10 @@ fn damage(rng: &mut fastrand::Rng, value: &mut Value) {
 
 #[test]
 fn damaged_reviews_get_an_answer_whose_patch_applies() {
-    let server =
-        Server::start(Scratch::new(), &chain(&crate::properties::EVERY_PLUGIN.join(",")), "");
+    let server = Server::start(Scratch::new(), &chain(&EVERY_PLUGIN.join(",")), "");
     let mut rng = fastrand::Rng::with_seed(7);
-    for _ in 0..crate::properties::rounds(600) {
-        let mut sent = review(&crate::properties::generated_workload(&mut rng, "web"));
+    for _ in 0..rounds(600) {
+        let mut sent = review(&generated_workload(&mut rng, "web"));
         if rng.bool() && sent["request"]["kind"]["kind"] != "Pod" {
             let mut old = sent["request"]["object"].clone();
             let patch =
@@ -256,8 +187,10 @@ fn damaged_reviews_get_an_answer_whose_patch_applies() {
         damage(&mut rng, sent.pointer_mut(part).unwrap());
         let (status, text) = server.post(sent.to_string());
         assert!(status == 200 || status == 400, "{status} {text} for {sent}");
-        if let Some(patch) =
-            (status == 200).then(|| server.answer(&sent)).as_ref().and_then(|own| own.get("patch"))
+        if let Some(patch) = (status == 200)
+            .then(|| server.answer(&sent))
+            .as_ref()
+            .and_then(|answer| answer.get("patch"))
         {
             let patch: json_patch::Patch = serde_json::from_value(patch.clone()).unwrap();
             json_patch::patch(&mut sent["request"]["object"].clone(), &patch)
@@ -291,7 +224,7 @@ fn a_looping_plugin_is_shed_while_other_requests_are_served() {
         flood.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     let with = |status, words| {
-        answers.iter().filter(|own| own.0 == status && own.1.contains(words)).count()
+        answers.iter().filter(|answer| answer.0 == status && answer.1.contains(words)).count()
     };
     let (failed, shed) = (with(200, "exceeded its 250 ms deadline"), with(503, "overloaded"));
     assert!(failed > 0 && shed > 0 && failed + shed == answers.len(), "{answers:?}");
@@ -351,6 +284,9 @@ fn plugins_and_policies_are_swapped_under_load_without_losing_a_request() {
         eventually(false, is_ready);
         server.scratch.write("policy.yaml", "{broken");
         steadily("/spec/runtimeClassName=b", edit);
+        server.scratch.write("policy.yaml", format!("{}\n---\n{}", mine("b"), chain("")));
+        eventually(true, || server.scratch.read("log").contains("already a policy `test`"));
+        assert_eq!(edit(), "/spec/runtimeClassName=b");
     });
     server.process.terminate();
     assert!(server.process.0.wait().unwrap().success());

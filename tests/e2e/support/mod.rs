@@ -1,6 +1,8 @@
 pub mod cluster;
+pub mod generate;
 pub mod http;
 pub mod operator;
+pub mod server;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -336,4 +338,13 @@ pub fn issue_certificate(scratch: &Scratch) {
     scratch.write("ca.crt", authority.pem());
     scratch.write("tls.key", key.serialize_pem());
     scratch.write("tls.crt", leaf.pem());
+}
+
+/// Lowers its flag when dropped, so that a failing test does not wait for its helper thread for ever.
+pub struct Running<'a>(pub &'a std::sync::atomic::AtomicBool);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, std::sync::atomic::Ordering::SeqCst);
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::io::copy;
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::cluster::Cluster;
@@ -13,6 +14,8 @@ pub struct Operator<'c> {
     pub replicas: Vec<Replica>,
     /// The replicas' ports, which stand for the Service's endpoints.
     endpoints: Arc<Mutex<Vec<u16>>>,
+    /// The part of the log from while the API server was starting, and had not read its roles yet.
+    outage: Range<usize>,
 }
 
 pub struct Replica {
@@ -87,7 +90,7 @@ impl<'c> Operator<'c> {
                     .replace("/var/run/podloom", &cluster.scratch.path(""))
             });
         let args = args.chain([format!("--kubeconfig={kubeconfig}")]).collect();
-        let mut operator = Self { cluster, args, replicas: Vec::new(), endpoints };
+        let mut operator = Self { cluster, args, replicas: Vec::new(), endpoints, outage: 0..0 };
         operator.add_replica();
         operator
     }
@@ -106,6 +109,18 @@ impl<'c> Operator<'c> {
         eventually((200, "ok\n".to_owned()), || replica.get("/readyz"));
         self.endpoints.lock().unwrap().push(port);
         self.replicas.push(replica);
+    }
+
+    fn log(&self) -> String {
+        self.cluster.scratch.read("operator.log")
+    }
+
+    pub fn restart_api_server(&mut self) {
+        let start = self.log().len();
+        self.cluster.restart_api_server();
+        // For the last refusals to reach the log.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        self.outage = start..self.log().len();
     }
 
     /// Applies a policy and waits until it is in force.
@@ -152,11 +167,13 @@ impl<'c> Operator<'c> {
 
 impl Drop for Operator<'_> {
     fn drop(&mut self) {
-        let log = self.cluster.scratch.read("operator.log");
+        let log = self.log();
         if std::thread::panicking() {
             eprintln!("the operator's log:\n{log}");
         } else {
-            assert!(!log.contains("is forbidden: User") && !log.contains("panicked"), "{log}");
+            let mut refusals = log.match_indices("is forbidden: User");
+            assert!(refusals.all(|(at, _)| self.outage.contains(&at)), "{log}");
+            assert!(!log.contains("panicked"), "{log}");
             assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
         }
     }
