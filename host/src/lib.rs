@@ -6,8 +6,12 @@ mod catalog;
 mod chain;
 mod cli;
 mod cluster;
+mod crypto;
 mod disk;
 mod fit;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod inventory;
 mod manifest;
 mod memory;

@@ -1,4 +1,4 @@
-//! Developer commands: `cargo xtask test | plugins | bench`.
+//! Developer commands: `cargo xtask test | plugins | bench | fuzz`.
 
 mod bundle;
 #[path = "../../host/src/authoring/toolchain.rs"]
@@ -11,7 +11,9 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   test [ARGS]    fetch the test tools, then run every test; ARGS go to `cargo test`
   plugins        rebuild the bundled components in host/bundled
-  bench [PART]   measure podloom beside its peers; see docs/performance.md";
+  bench [PART]   measure podloom beside its peers; see docs/performance.md
+  fuzz [SECONDS [ORACLE...]]
+                 fuzz with libFuzzer; see docs/architecture.md";
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
@@ -23,7 +25,7 @@ fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
     for (name, _) in std::env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
             .iter()
-            .any(|own| name.to_string_lossy().starts_with(own))
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
         {
             command.env_remove(name);
         }
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Some(("test", rest)) => test(rest),
         Some(("plugins", [])) => bundle::rebuild(),
         Some(("bench", rest)) => bench(rest),
+        Some(("fuzz", rest)) => run("bash", &["tests/fuzz/run"], rest),
         _ => Err(USAGE.to_owned()),
     };
     result.map_or_else(

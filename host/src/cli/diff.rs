@@ -7,7 +7,7 @@ use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::args::Input;
 use super::console::{self, Problems};
-use super::mutate::assemble;
+
 use crate::catalog::Catalog;
 use crate::text::printable;
 
@@ -28,7 +28,7 @@ pub fn run(input: &Input, catalog: &Catalog) -> Result<(), Problems> {
         out += &unified(
             &source.name,
             &source.text,
-            &assemble(source, &pieces),
+            &source.assemble(&pieces),
             &seams.collect::<Vec<_>>(),
         );
     }

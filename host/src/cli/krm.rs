@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::args::Input;
 use super::batch::Batch;
 use super::console::{self, Problems};
-use super::mutate::assemble;
+
 use crate::catalog::Catalog;
 use crate::inventory::Inventory;
 use crate::manifest::{Document, Located, Piece, Source};
@@ -72,7 +72,7 @@ pub fn run(
     }
     // The protocol wants the list back even on failure. kustomize hides its results, so the errors go
     // to stderr as well.
-    console::data(assemble(source, &[(piece.clone(), Some(document.rewrite(&output)?))]))?;
+    console::data(source.assemble(&[(piece.clone(), Some(document.rewrite(&output)?))]))?;
     if problems.is_empty() { Ok(()) } else { Err(Problems(problems)) }
 }
 

@@ -62,22 +62,6 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
     }
 }
 
-pub fn assemble(source: &Source, pieces: &Rewritten) -> String {
-    let grown: usize = pieces
-        .iter()
-        .filter_map(|(piece, text)| Some(text.as_ref()?.len().saturating_sub(piece.range.len())))
-        .sum();
-    let mut out = String::with_capacity(source.text.len() + grown);
-    let mut copied = 0;
-    for (piece, text) in pieces {
-        if let Some(text) = text {
-            out.extend([&source.text[copied..piece.range.start], text]);
-            copied = piece.range.end;
-        }
-    }
-    out + &source.text[copied..]
-}
-
 fn changed<'a>(
     sources: &'a [Source],
     results: &'a Results<Option<String>>,
@@ -89,7 +73,7 @@ fn changed<'a>(
 /// One source keeps its encoding. Several become one UTF-8 stream.
 fn concatenate(sources: &[Source], results: &Results<Option<String>>) -> Vec<u8> {
     if let ([source], [pieces]) = (sources, &results[..]) {
-        return source.encode(assemble(source, pieces));
+        return source.encode(source.assemble(pieces));
     }
     let all_json = sources.iter().all(|source| source.format == Format::Json);
     let mut out = String::new();
@@ -101,7 +85,7 @@ fn concatenate(sources: &[Source], results: &Results<Option<String>>) -> Vec<u8>
         out.extend([text, if text.ends_with('\n') || text.is_empty() { "" } else { "\n" }]);
     };
     for (source, pieces) in sources.iter().zip(results) {
-        let text = assemble(source, pieces);
+        let text = source.assemble(pieces);
         if source.format == Format::Json && !all_json {
             let values = serde_json::Deserializer::from_str(&text)
                 .into_iter::<&serde_json::value::RawValue>();
@@ -157,7 +141,7 @@ fn write_in_place(sources: &[Source], results: Results<Option<String>>) -> Resul
             return Err(Problem::input(format!("{name} changed while podloom ran"))
                 .hint("no file was written; run it again"));
         }
-        let contents = Staged::new(path, &source.encode(assemble(source, pieces)))
+        let contents = Staged::new(path, &source.encode(source.assemble(pieces)))
             .cannot(format_args!("write {name}"));
         staged.push((name, contents.map_err(|problem| problem.hint("no file was changed"))?));
         if interrupted.load(Ordering::SeqCst) {

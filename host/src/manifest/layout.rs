@@ -119,10 +119,9 @@ impl Node {
         let (step, rest) = path.split_first()?;
         match (&self.shape, step) {
             (Shape::Map { entries, .. }, Step::Key(key)) => {
-                let position = value.as_object()?.keys().position(|own| own == key)?;
-                let entry = entries
-                    .iter()
-                    .rfind(|e| matches!(e.role, Role::Own(own) if own == position))?;
+                let position = value.as_object()?.keys().position(|name| name == key)?;
+                let entry =
+                    entries.iter().rfind(|e| matches!(e.role, Role::Own(at) if at == position))?;
                 Some(entry.value.find(rest, &value[key.as_ref()]).unwrap_or(entry.key.start))
             }
             (Shape::List { items, .. }, step) => {
@@ -172,7 +171,7 @@ pub fn insert(
         serde_json::map::Entry::Occupied(mut slot) => {
             slot.insert(value);
             let key = slot.key().clone();
-            (map.keys().position(|own| *own == key).unwrap_or(next), Some(key))
+            (map.keys().position(|name| *name == key).unwrap_or(next), Some(key))
         }
     }
 }

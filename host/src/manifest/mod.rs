@@ -3,6 +3,7 @@
 //! A [`Source`] is cut into [`Piece`]s without parsing, so that they can be parsed in parallel. A
 //! piece parses to a [`Document`]: a JSON value, and the layout that says where each part is written.
 
+mod dialect;
 mod json;
 mod layout;
 mod render;
@@ -165,15 +166,15 @@ impl<'a> Document<'a> {
                 "move its items to the outer List",
             );
         }
-        let own = |key, inherited| {
-            Some(text(object, key)).filter(|own| !own.is_empty()).unwrap_or(inherited)
+        let stated_or = |key, inherited| {
+            Some(text(object, key)).filter(|stated| !stated.is_empty()).unwrap_or(inherited)
         };
         let inherited_version = if kind.is_empty() { "" } else { api_version };
         Ok(Located {
             path,
             object,
-            api_version: own("apiVersion", inherited_version),
-            kind: own("kind", kind),
+            api_version: stated_or("apiVersion", inherited_version),
+            kind: stated_or("kind", kind),
         })
     }
 
@@ -182,6 +183,10 @@ impl<'a> Document<'a> {
         let explain = |misread: Misread| misread.explain(self.source, self.piece);
         let mut text =
             splice::splice(&self.text, &self.parsed, self.source.format, new).map_err(explain)?;
+        // Or the `---` that follows would join its last line.
+        if self.source.format == Format::Yaml && !text.ends_with('\n') {
+            text.push_str(self.source.line_break());
+        }
         // Reading the result back turns any gap in the editor into an error instead of a wrong manifest.
         if !parse(self.source.format, &text).is_ok_and(|reread| reread.value == *new) {
             let cause =

@@ -10,6 +10,8 @@ use crate::disk;
 use crate::problem::{Doing, Problem, Result};
 
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
+/// A smaller list is parsed whole.
+const LARGE_LIST_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -110,7 +112,7 @@ impl Source {
                 let entry = entry.cannot(format_args!("read {}", path.display()))?;
                 let ending = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
                 if entry.file_type().is_file()
-                    && ["yaml", "yml", "json"].iter().any(|own| ending == *own)
+                    && ["yaml", "yml", "json"].iter().any(|known| ending == *known)
                 {
                     files.push(entry.into_path());
                 }
@@ -127,6 +129,21 @@ impl Source {
 
     pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
         Self::files(paths)?.iter().map(|path| Self::open(path)).collect()
+    }
+
+    /// The whole text, with new text for the pieces that have some. They must be in order.
+    pub fn assemble(&self, pieces: &[(Piece, Option<String>)]) -> String {
+        let rewritten =
+            pieces.iter().filter_map(|(piece, text)| Some((&piece.range, text.as_deref()?)));
+        let grown: usize =
+            rewritten.clone().map(|(range, text)| text.len().saturating_sub(range.len())).sum();
+        let mut out = String::with_capacity(self.text.len() + grown);
+        let mut copied = 0;
+        for (range, text) in rewritten {
+            out.extend([&self.text[copied..range.start], text]);
+            copied = range.end;
+        }
+        out + &self.text[copied..]
     }
 
     /// `text` in this source's own encoding.
@@ -152,11 +169,15 @@ impl Source {
 
     /// The documents, with each large list cut into its items.
     pub fn fine_pieces(&self) -> Result<Vec<Piece>> {
-        Ok(self
-            .pieces()?
-            .into_iter()
-            .flat_map(|p| split::items(self, &p).unwrap_or_else(|| vec![p]))
-            .collect())
+        self.pieces_cut_from(LARGE_LIST_BYTES)
+    }
+
+    pub fn pieces_cut_from(&self, list_bytes: usize) -> Result<Vec<Piece>> {
+        let cut = |piece: Piece| {
+            let is_large = piece.range.len() >= list_bytes;
+            is_large.then(|| split::items(self, &piece)).flatten().unwrap_or_else(|| vec![piece])
+        };
+        Ok(self.pieces()?.into_iter().flat_map(cut).collect())
     }
 
     /// Calls `visit` with each document in turn.
@@ -165,8 +186,8 @@ impl Source {
     }
 
     pub(super) fn line_in(&self, piece: &Piece, offset: usize) -> usize {
-        let own = self.text[piece.range.clone()].trim_end().as_bytes();
+        let written = self.text[piece.range.clone()].trim_end().as_bytes();
         piece.first_line
-            + own[..offset.min(own.len())].iter().filter(|byte| **byte == b'\n').count()
+            + written[..offset.min(written.len())].iter().filter(|byte| **byte == b'\n').count()
     }
 }

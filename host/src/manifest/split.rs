@@ -8,9 +8,6 @@ use serde_json::value::RawValue;
 use super::{Format, Source, list_item_kind, text};
 use crate::problem::{Problem, Result};
 
-/// A smaller list is parsed whole.
-const LARGE_LIST_BYTES: usize = 128 << 10;
-
 #[derive(Clone, Debug)]
 pub struct Piece {
     pub range: Range<usize>,
@@ -102,14 +99,12 @@ fn yaml_documents(source: &Source) -> Result<Vec<Piece>> {
     Ok(pieces)
 }
 
-/// The items of a large list, which then costs no more time or memory than as many documents.
+/// The items of a list, which then costs no more time or memory than as many documents.
 pub fn items(source: &Source, document: &Piece) -> Option<Vec<Piece>> {
-    let own = &source.text[document.range.clone()];
-    if own.len() < LARGE_LIST_BYTES {
-        return None;
-    }
+    let written = &source.text[document.range.clone()];
+
     match source.format {
-        Format::Yaml => yaml_items(own, document),
+        Format::Yaml => yaml_items(written, document),
         Format::Json => {
             #[derive(Deserialize)]
             #[serde(rename_all = "camelCase")]
@@ -119,7 +114,7 @@ pub fn items(source: &Source, document: &Piece) -> Option<Vec<Piece>> {
                 #[serde(borrow)]
                 items: Vec<&'a RawValue>,
             }
-            let list: List = serde_json::from_str(own).ok()?;
+            let list: List = serde_json::from_str(written).ok()?;
             let kind =
                 list_item_kind(&serde_json::json!({"kind": list.kind, "items": []}))?.to_owned();
             let item_of = Some((list.api_version, kind));
@@ -134,10 +129,10 @@ pub fn items(source: &Source, document: &Piece) -> Option<Vec<Piece>> {
     }
 }
 
-fn yaml_items(own: &str, document: &Piece) -> Option<Vec<Piece>> {
-    let mut rest = lines(own).enumerate().filter(|(_, (_, line))| !is_blank(line));
+fn yaml_items(written: &str, document: &Piece) -> Option<Vec<Piece>> {
+    let mut rest = lines(written).enumerate().filter(|(_, (_, line))| !is_blank(line));
     rest.find(|(_, (_, line))| line.strip_prefix("items:").is_some_and(is_blank))?;
-    let (mut starts, mut end, mut dash_column) = (Vec::new(), own.len(), None);
+    let (mut starts, mut end, mut dash_column) = (Vec::new(), written.len(), None);
     for (index, (at, line)) in rest {
         let content = line.trim_start_matches(' ');
         let column = line.len() - content.len();
@@ -149,7 +144,8 @@ fn yaml_items(own: &str, document: &Piece) -> Option<Vec<Piece>> {
             break;
         }
     }
-    let frame = super::yaml::parse(&[&own[..starts.first()?.0], &own[end..]].concat()).ok()?;
+    let frame =
+        super::yaml::parse(&[&written[..starts.first()?.0], &written[end..]].concat()).ok()?;
     // An anchor in the frame or an alias in it would tie it to the items.
     if !frame.value["items"].is_null() || !frame.anchors.is_empty() || !frame.ambiguities.is_empty()
     {

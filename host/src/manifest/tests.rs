@@ -1,4 +1,3 @@
-use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{Document, Source, render};
@@ -154,6 +153,38 @@ fn an_edit_does_not_leak_through_an_anchor() {
 }
 
 #[test]
+fn an_edit_beside_an_empty_key_is_made_or_refused() {
+    let rewrite =
+        |text| with_document(text, |document| document.rewrite(&json!({"a": 2}))).unwrap();
+    assert_eq!(rewrite("a:\n  ? \n  : b\n").unwrap(), "a: 2\n");
+    assert!(rewrite("a:\n  ? # c\n").unwrap_err().message.contains("cannot be edited"));
+}
+
+#[test]
+fn an_edited_document_keeps_its_last_line_break() {
+    let text = "a:\n   |+\n \n  \"\r\r\r\rb:\r\n &ms\n\n";
+    let edited = with_document(text, |document| document.rewrite(&json!({"a": 7})));
+    assert_eq!(edited.unwrap().unwrap(), "a: 7\n");
+}
+
+#[test]
+fn text_that_kubectl_reads_otherwise_is_refused() {
+    for (text, cause) in [
+        ("a: 1\n# note\u{2028}hidden: field\n", "test:2: an invisible U+2028"),
+        ("a: one\u{85}two\n", "test:1: an invisible U+0085"),
+        ("a: |\n  one\u{2029}hidden: field\n", "test:2: an invisible U+2029"),
+        ("a: | # note\u{2028}   b\n  one\n", "test:1: an invisible U+2028"),
+        ("\n\u{feff}a: 1\n", "test:2: an invisible U+FEFF"),
+        ("a: &x:y no\n", "test:1: kubectl does not read `x:y` as the name"),
+    ] {
+        let refusal = with_document(text, |_| ()).unwrap_err();
+        assert!(refusal.starts_with(cause), "{text:?}: {refusal}");
+    }
+    let harmless = "a: '1\u{2028}2'\nb: |\n  3\u{2028}\nc: # &a.b\n  &ok_1-x 4\n";
+    assert_eq!(read(harmless), json!({"a": "1\u{2028}2", "b": "3\u{2028}\n", "c": 4}));
+}
+
+#[test]
 fn a_repeated_key_is_refused_before_either_value_is_edited() {
     let edited = with_document("a: {x: 1, z: 2}\na: {x: 1}\n", |document| {
         document.rewrite(&json!({"a": {"x": 3}}))
@@ -161,226 +192,4 @@ fn a_repeated_key_is_refused_before_either_value_is_edited() {
     assert!(
         edited.unwrap().unwrap_err().message.starts_with("test:2: the key `a` is written twice")
     );
-}
-
-/// Writes random documents in every style that the editor must cope with.
-struct Scribbler {
-    rng: Rng,
-    /// How many anchors are complete, and which of them are mappings.
-    anchors: usize,
-    mappings: Vec<usize>,
-}
-
-impl Scribbler {
-    fn pick<'a>(&mut self, options: &[&'a str]) -> &'a str {
-        options[self.rng.usize(..options.len())]
-    }
-
-    fn flow(&mut self, depth: usize) -> String {
-        let (count, gap) =
-            (self.rng.usize(..3), self.pick(&[", ", " ,", ",\n                    "]));
-        match self.rng.u8(..if depth > 3 { 4 } else { 6 }) {
-            0 if self.anchors > 0 => format!("*a{} ", self.rng.usize(..self.anchors)),
-            4 => format!(
-                "[{}]",
-                (0..count).map(|_| self.flow(depth + 1)).collect::<Vec<_>>().join(gap)
-            ),
-            5 => format!(
-                "{{{}}}",
-                (0..count)
-                    .map(|n| format!("k{n}: {}", self.flow(depth + 1)))
-                    .collect::<Vec<_>>()
-                    .join(gap)
-            ),
-            _ => self
-                .pick(&["a", "é ü", "'q''r'", "\"d\\n\"", "1", "~", "yes", "!!str 5", "''"])
-                .to_owned(),
-        }
-    }
-
-    fn members(&mut self, indent: usize, depth: usize, is_list: bool) -> String {
-        let (pad, mut text) = (" ".repeat(indent), String::new());
-        if !is_list && self.rng.u8(..4) == 0 && !self.mappings.is_empty() {
-            text +=
-                &format!("{pad}<<: *a{}\n", self.mappings[self.rng.usize(..self.mappings.len())]);
-        }
-        for n in 0..self.rng.usize(1..4) {
-            let lead = if is_list {
-                "-".to_owned()
-            } else {
-                self.pick(&["k#:", "k#:", "'k#' :"]).replace('#', &n.to_string())
-            };
-            text += &format!("{pad}{lead}{}", self.value(indent, depth + 1, is_list));
-            text += self.pick(&["", "", "", "\n", "# note\n"]);
-        }
-        text
-    }
-
-    /// What follows a `:` or a `-` at `indent`, to the end of its last line.
-    fn value(&mut self, indent: usize, depth: usize, after_dash: bool) -> String {
-        let (end, pad) = (self.pick(&["\n", "\n", "  # c: [\n"]), " ".repeat(indent + 2));
-        let form = self.rng.u8(..if depth > 3 { 5 } else { 10 });
-        let deeper = indent + self.rng.usize(1..5);
-        let text = match form {
-            0 => end.to_owned(),
-            1 => format!(
-                " {}{end}{pad}one\n{pad}# two\n{}",
-                self.pick(&["|", "|-", "|+", ">"]),
-                self.pick(&["", "\n"])
-            ),
-            2 => format!("{end}{pad}on the next\n{pad}line\n"),
-            3 | 4 => format!(" {}{end}", self.flow(depth)),
-            5 | 6 if after_dash => {
-                return format!(" {}", self.members(indent + 2, depth, form == 5).trim_start());
-            }
-            5 => format!("{end}{}", self.members(indent, depth, true)),
-            _ => format!("{end}{}", self.members(deeper, depth, form == 7)),
-        };
-        if self.rng.u8(..5) > 0 || text.starts_with(" *") {
-            return text;
-        }
-        self.mappings.extend((form > 7).then_some(self.anchors));
-        self.anchors += 1;
-        format!(" &a{}{text}", self.anchors - 1)
-    }
-}
-
-fn change(rng: &mut Rng, value: &mut Value) {
-    let fresh = rng
-        .choice([
-            json!("on"),
-            json!("a'b\n"),
-            json!(7),
-            json!({"x": [1, {"y": "z"}]}),
-            json!([["a"], {}]),
-        ])
-        .unwrap();
-    match (value, rng.u8(..6)) {
-        (Value::Object(map), 0) => drop(map.insert(format!("new{}", rng.u8(..3)), fresh)),
-        (Value::Array(items), 0) => items.push(fresh),
-        (Value::Object(map), 1) if map.len() > 1 => {
-            drop(map.shift_remove(&rng.choice(map.keys()).unwrap().clone()))
-        }
-        (Value::Array(items), 1) if !items.is_empty() => {
-            drop(items.remove(rng.usize(..items.len())))
-        }
-        (Value::Object(map), _) if !map.is_empty() => {
-            let child = rng.choice(map.values_mut()).unwrap();
-            if rng.u8(..8) == 0 { *child = fresh } else { change(rng, child) }
-        }
-        (Value::Array(items), _) if !items.is_empty() => {
-            let index = rng.usize(..items.len());
-            change(rng, &mut items[index]);
-        }
-        (value, _) => *value = fresh,
-    }
-}
-
-fn scribbled(seed: u64) -> (Rng, String) {
-    let mut scribbler = Scribbler { rng: Rng::with_seed(seed), anchors: 0, mappings: Vec::new() };
-    let mut text = scribbler.members(0, 0, false);
-    match seed % 8 {
-        0 => text = text.replace('\n', "\r\n"),
-        1 => text = serde_json::to_string_pretty(&read(&text)).unwrap(),
-        2 => text = text.trim_end().to_owned(),
-        _ => {}
-    }
-    (scribbler.rng, text)
-}
-
-fn rounds(usual: u64) -> u64 {
-    usual * std::env::var("FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap())
-}
-
-#[test]
-fn any_text_is_refused_as_a_quantity_or_taint_or_survives_printing() {
-    use crate::model::{quantity::Quantity, types::Taint};
-    let (mut rng, mut read) = (Rng::with_seed(1), 0);
-    let parts = [
-        "0",
-        "7",
-        "99999999999999999",
-        "000000000001",
-        ".",
-        "e",
-        "E",
-        "-",
-        "+",
-        "i",
-        "Ki",
-        "m",
-        "n",
-        "é",
-        "=",
-        ":",
-        "/",
-        ":NoSchedule",
-    ];
-    for _ in 0..rounds(100_000) {
-        let text: String = (0..rng.usize(..6)).map(|_| rng.choice(parts).unwrap()).collect();
-        if let Ok(quantity) = text.parse::<Quantity>() {
-            assert_eq!(quantity.to_string().parse(), Ok(quantity), "{text}");
-            assert!(quantity.plus_percent(u32::MAX).ceil() * u64::MAX + quantity >= quantity);
-            if let Some(float) = text.parse::<f64>().ok().filter(|float| *float < 1e9) {
-                assert!((quantity.millis() as f64 - float * 1000.0).abs() <= 1.0, "{text}");
-            }
-            read += 1;
-        }
-        if let Ok(taint) = text.parse::<Taint>() {
-            assert_eq!(
-                (taint.toleration().check(), taint.to_string().parse()),
-                (Ok(()), Ok(taint))
-            );
-        }
-    }
-    assert!(read > 5000, "{read}");
-}
-
-#[test]
-fn edited_text_reads_as_the_edited_value() {
-    for seed in 0..rounds(5000) {
-        let (mut rng, text) = scribbled(seed);
-        let mut new = with_document(&text, |document| document.value().clone())
-            .unwrap_or_else(|error| panic!("{error}\n{text}"));
-        (0..rng.usize(1..5)).for_each(|_| change(&mut rng, &mut new));
-        let edited = with_document(&text, |document| document.rewrite(&new)).unwrap();
-        let edited =
-            edited.unwrap_or_else(|problem| panic!("seed {seed}: {problem}\n{text}\nto {new}"));
-        assert_eq!(read(&edited), new, "seed {seed}");
-    }
-}
-
-#[test]
-fn damaged_text_is_refused_or_edited_rightly() {
-    let mut edited = 0;
-    for seed in 0..rounds(10_000) {
-        let (mut rng, mut text) = scribbled(seed);
-        for _ in 0..rng.usize(1..4) {
-            let at = text.floor_char_boundary(rng.usize(..=text.len()));
-            let junk = [
-                "", " ", "\n", "\r", "\t", "? ", ": ", "- ", "&b ", "*a0", "!t ", "[", "}", ",",
-                "#", "|2", "\"", "é", "<<: ", "\u{feff}",
-            ];
-            text.replace_range(
-                at..text.floor_char_boundary(at + rng.usize(..3)),
-                rng.choice(junk).unwrap(),
-            );
-        }
-        let Ok(mut new) = with_document(&text, |document| document.value().clone()) else {
-            continue;
-        };
-        change(&mut rng, &mut new);
-        let attempt = std::panic::catch_unwind(|| {
-            with_document(&text, |document| document.rewrite(&new)).unwrap()
-        });
-        if let Ok(result) = attempt.unwrap_or_else(|_| panic!("seed {seed}: {text:?}")) {
-            let result = with_document(&result, |document| document.value().clone());
-            assert!(
-                result.as_ref().is_ok_and(|own| *own == new) || text.trim().is_empty(),
-                "seed {seed}: {text:?} gave {result:?}"
-            );
-            edited += 1;
-        }
-    }
-    assert!(edited > 2000, "{edited}");
 }

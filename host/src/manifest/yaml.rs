@@ -6,7 +6,7 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle, 
 use serde_json::{Map, Value};
 
 use super::layout::{self, Entry, MAX_DEPTH, MAX_NODES, Misread, Node, Parsed, Role, Shape};
-use super::scalar;
+use super::{dialect, scalar};
 
 /// How much anchors and aliases may copy, beyond ten times the document's own size.
 const EXPANSION_BYTES: usize = 4 << 20;
@@ -65,6 +65,7 @@ pub fn parse(text: &str) -> Result<Parsed, Misread> {
         }
     }
     let (value, root) = top.unwrap_or_default();
+    dialect::check_characters(text, &root)?;
     Ok(Parsed { value, root, anchors: reader.anchors, ambiguities: reader.ambiguities })
 }
 
@@ -234,9 +235,8 @@ impl<'a> Reader<'a> {
             Event::MappingStart { style, anchor_id, .. } => {
                 let flow = style == StructureStyle::Flow;
                 let braced = flow && end > start && self.text[start..].starts_with('{');
-                if braced {
-                    self.cursor = end;
-                }
+                // An empty first key, as after a bare `?`, is placed at the cursor.
+                self.cursor = if braced { end } else { start.max(lead) };
                 let (map, entries) = self.map(braced, depth)?;
                 end = self.cursor;
                 (map.into(), anchor_id, Shape::Map { flow, entries })
@@ -250,6 +250,7 @@ impl<'a> Reader<'a> {
             }
         };
         if anchor != 0 {
+            dialect::check_anchor(&self.text[..end.max(lead)], lead)?;
             let bulk = bulk(&value);
             self.copy(bulk, start)?;
             self.bulks.insert(anchor, bulk);
@@ -328,8 +329,7 @@ impl<'a> Reader<'a> {
                 Role::Merge(Box::new(offered))
             } else {
                 let (position, repeated) = self.insert(&mut map, name, value, key.start)?;
-                let written =
-                    |entry: &Entry| matches!(entry.role, Role::Own(own) if own == position);
+                let written = |entry: &Entry| matches!(entry.role, Role::Own(at) if at == position);
                 if let Some(name) = repeated.filter(|_| entries.iter().any(written)) {
                     self.ambiguities.push(Misread::duplicate(key.start, &name));
                 }

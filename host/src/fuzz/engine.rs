@@ -1,0 +1,48 @@
+//! One offline operator with every bundled plugin, for the oracles to share.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use clap::{Args, Command, FromArgMatches};
+use serde_json::Value;
+
+use crate::catalog::Catalog;
+use crate::manifest::Source;
+use crate::operator::ServeArgs;
+use crate::operator::state::Shared;
+use crate::policy::spec::MutatorSpec;
+use crate::policy::{self, PolicySet};
+use crate::problem::Result;
+use crate::sandbox::{Limits, Sandbox};
+
+pub static SHARED: LazyLock<Arc<Shared>> = LazyLock::new(|| {
+    let deadline = Duration::from_secs(10);
+    let limits = Limits { memory_bytes: 64 << 20, deadline, caps: Default::default() };
+    let sandbox = Sandbox::new(limits, None).unwrap();
+    let catalog = Catalog::new(sandbox, Vec::new(), 0, Default::default()).unwrap();
+    let policies = load(&catalog, include_bytes!("policies.yaml")).unwrap();
+    let defaults = ServeArgs::augment_args(Command::new("serve")).get_matches_from(["serve"]);
+    let shared = Shared::new(ServeArgs::from_arg_matches(&defaults).unwrap(), catalog, None);
+    let shared = shared.unwrap();
+    *shared.policies.write() = Some(Arc::new(policies));
+    Arc::new(shared)
+});
+
+pub static DEPLOYMENT: LazyLock<Value> = LazyLock::new(|| {
+    super::editor::read(include_bytes!("deployment.yaml").into()).unwrap().remove(0)
+});
+
+/// Only bundled plugins are looked up, so no input can make it contact a registry.
+pub fn load(catalog: &Catalog, text: &[u8]) -> Result<PolicySet> {
+    let mut resolve = |mutator: &MutatorSpec| {
+        catalog.is_bundled(&mutator.plugin).then(|| catalog.load(&mutator.plugin))
+    };
+    let mut policies = Vec::new();
+    Source::from_bytes("input".into(), None, text.into())?.each_document(|document| {
+        for located in document.objects()? {
+            policies.push(Arc::new(policy::load_object(document, &located, &mut resolve)?));
+        }
+        Ok(())
+    })?;
+    Ok(PolicySet::new(policies))
+}

@@ -1,0 +1,28 @@
+//! Policies, and the bundled plugins' settings.
+
+use super::Reach;
+use super::engine::{self, DEPLOYMENT, SHARED};
+use crate::chain::{self, Setting, Workload};
+use crate::sandbox::{Failure, Pace, World};
+
+/// No setting makes a bundled plugin trap, and one that loads on its own settles.
+pub fn policy(input: &[u8]) -> Reach {
+    let policies = match engine::load(&SHARED.catalog, input) {
+        Ok(policies) => policies,
+        Err(problem) => {
+            assert!(!super::tells_of_a_trap(&problem.message, input), "{problem}");
+            return Reach::Refused;
+        }
+    };
+    let templates = Workload::of(&DEPLOYMENT).templates(&policies, &Setting::default());
+    for template in templates.unwrap().unwrap() {
+        let outcome = chain::evaluate(policies.of(World::Pod), &template, Pace::Full);
+        for step in &outcome.steps {
+            assert!(!matches!(step.failure, Some(Failure::Trapped(_))), "{:?}", step.failure);
+        }
+        if let ([step], None) = (&outcome.steps[..], &outcome.stop) {
+            assert!(chain::settles([step.policy], &template, &outcome.after), "{}", outcome.after);
+        }
+    }
+    Reach::Checked
+}
