@@ -188,7 +188,8 @@ impl<'a> Document<'a> {
             text.push_str(self.source.line_break());
         }
         // Reading the result back turns any gap in the editor into an error instead of a wrong manifest.
-        if !parse(self.source.format, &text).is_ok_and(|reread| reread.value == *new) {
+        let is_right = parse(self.source.format, &text).is_ok_and(|reread| reread.value == *new);
+        if !is_right || !split::stays_whole(&text) {
             let cause =
                 "this document's layout cannot be edited without changing more than the edits";
             let hint = "write the pod spec in plain block style, or use `-o json`";

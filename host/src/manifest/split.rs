@@ -35,6 +35,15 @@ fn is_blank(text: &str) -> bool {
     matches!(text.trim_start().bytes().next(), None | Some(b'#'))
 }
 
+fn is_directive(line: &str) -> bool {
+    line.starts_with("%YAML") || line.starts_with("%TAG")
+}
+
+/// Whether kubectl would hand this text to its parser in one piece.
+pub fn stays_whole(text: &str) -> bool {
+    !text.lines().any(|line| line.starts_with("---") || is_directive(line))
+}
+
 pub fn documents(source: &Source) -> Result<Vec<Piece>> {
     match source.format {
         Format::Yaml => yaml_documents(source),
@@ -83,7 +92,7 @@ fn yaml_documents(source: &Source) -> Result<Vec<Piece>> {
             }
             pieces.push(Piece { range: start..at, first_line, item_of: None });
             (start, first_line, ended) = (at + line.len(), index + 2, false);
-        } else if line.starts_with("%YAML") || line.starts_with("%TAG") {
+        } else if is_directive(line) {
             return refuse("a YAML directive, which kubectl refuses", "delete this line");
         } else if line.strip_prefix("...").is_some_and(is_blank) {
             ended = true;

@@ -168,6 +168,13 @@ fn an_edited_document_keeps_its_last_line_break() {
 }
 
 #[test]
+fn an_edit_makes_no_document_separator() {
+    let edited =
+        with_document("{\na: 1, ---b: 2}\n", |document| document.rewrite(&json!({"---b": 2})));
+    assert!(edited.unwrap().unwrap_err().message.contains("cannot be edited"));
+}
+
+#[test]
 fn text_that_kubectl_reads_otherwise_is_refused() {
     for (text, cause) in [
         ("a: 1\n# note\u{2028}hidden: field\n", "test:2: an invisible U+2028"),
