@@ -135,6 +135,18 @@ fn a_rollout_holds_halts_and_recovers() {
     eventually(true, || cluster.has_event("RolloutHalted", "paced"));
     steadily(Value::Null, || template(&cluster, "b")["spec"]["nodeSelector"].clone());
 
+    mentions(
+        &cluster.kubectl("rollout undo deployment/a").run().stderr,
+        &["only podloom's own edits"],
+    );
+
+    // More patience clears the halt, but does not pass the same edit on to the next workload.
+    operator.enforce(paced(&pool("generl"), "checkFit: false, timeoutSeconds: 900"));
+    assert!(!halted());
+    steadily([1, 1, 0, 1], || operator.progress("paced"));
+    operator.enforce(reckless.clone());
+    cluster.until(true, halted);
+
     operator.enforce(paced(&pool("general"), ""));
     cluster.until([2, 0, 0, 0], || operator.progress("paced"));
     assert!(operator.condition("paced", "Halted").starts_with("False"));

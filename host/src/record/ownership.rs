@@ -67,9 +67,8 @@ impl<'a> Claims<'a> {
 
     /// Whether the write is an edit, a patch or a rollback, rather than a manifest being applied.
     pub fn is_by_hand(&self) -> bool {
-        // `kubectl rollout undo` names no manager, and the API server takes one from its user agent.
-        let is_undo = self.manager.is_empty() && self.has_updated("kubectl");
-        is_undo || matches!(self.manager, "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
+        // `kubectl rollout undo` names no manager.
+        matches!(self.manager, "" | "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
     }
 
     fn has_updated(&self, manager: &str) -> bool {

@@ -100,11 +100,13 @@ impl Pass<'_> {
         // A changed policy starts the clock again, and the workload keeps its slot, so it goes first.
         let is_changed = slot.revision != self.policy.revision;
         let since = if is_changed { now() } else { slot.since.clone() };
-        let has_failed = is_changed && !slot.failure.is_empty();
-        let recovering = has_failed || slot.recovering;
+        let recovering = slot.recovering || (is_changed && !slot.failure.is_empty());
         let is_pending = self.is_pending(workload);
-        // Nothing more can be done for it: the change does not reach it, or it is back as its owner had it.
-        if !is_pending && (has_failed || (recovering && self.policy.retiring)) {
+        // Nothing more can be done for one that is back as its owner had it, or is denied now. One that still
+        // has the edits keeps its slot, or any change to the policy would pass them on to the next.
+        if recovering
+            && matches!(self.standing(workload), Standing::Unrelated | Standing::Failed(..))
+        {
             return None;
         }
         let is_held = is_pending && !self.memory.is_cooling(key) && self.is_held(key, workload);

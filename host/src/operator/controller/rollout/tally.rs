@@ -68,7 +68,11 @@ fn set_halted(status: &mut Status, old: &Status) {
     let Some(slot) = status.in_flight.iter().find(|slot| !slot.failure.is_empty()) else {
         return set_condition(status, old, "Halted", false, ("NotHalted", ""));
     };
-    let why = format!("{}: {}; correct or delete the policy to go on", slot.workload, slot.failure);
+    let advice = match slot.workload.starts_with("StatefulSet/") {
+        true => "correct or delete the policy, then delete the pod that is stuck",
+        false => "correct or delete the policy to go on",
+    };
+    let why = format!("{}: {}; {advice}", slot.workload, slot.failure);
     set_condition(status, old, "Halted", true, ("RolloutHalted", &why));
 }
 
