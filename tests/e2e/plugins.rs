@@ -125,6 +125,7 @@ fn match_and_exclude_decide_or_say_that_they_cannot() {
         ),
         ("exclude: {kinds: [Deployment], namespaces: [other]}", true),
         ("exclude: {}", true),
+        ("exclude: {selector: {}, namespaceSelector: {matchLabels: {}}}", true),
         ("mode: Audit", false),
     ] {
         assert_eq!(
@@ -195,4 +196,27 @@ fn every_setting_of_every_plugin_is_in_the_reference() {
         &podloom(["plugin", "inspect", "spread"]).run().ok(),
         &["topology-spread", "string, required", "Preferred|Required"],
     );
+}
+
+#[test]
+fn a_selector_that_contradicts_the_pod_gets_a_warning() {
+    let selecting =
+        chain("{plugin: node-selector, config: {labels: {pool: a, kubernetes.io/os: linux}}}");
+    let affinity = |values: &str| {
+        format!(
+            "affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{{matchExpressions: [{{key: pool, operator: In, values: {values}}}]}}]}}}}}}"
+        )
+    };
+    let warnings = |spec: String| {
+        with_policy(
+            "mutate",
+            &selecting,
+            workload("Pod", "web", &format!("{{{spec}}}")).to_string(),
+        )
+        .stderr
+    };
+    mentions(&warnings(affinity("[b]")), &["`pool=a` contradicts"]);
+    mentions(&warnings("os: {name: windows}".into()), &["`kubernetes.io/os=linux` contradicts"]);
+    assert_eq!(warnings(affinity("[a, b]")), "");
+    assert_eq!(warnings(affinity("[b]") + ", nodeSelector: {pool: b}"), "");
 }

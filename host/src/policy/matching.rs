@@ -85,6 +85,13 @@ impl Match {
         Err(Mismatch::NamespaceLabels(selector))
     }
 
+    fn is_empty(&self) -> bool {
+        let mut selectors = self.selector.iter().chain(&self.namespace_selector);
+        self.kinds.is_empty()
+            && self.namespaces.is_empty()
+            && selectors.all(|selector| *selector == LabelSelector::default())
+    }
+
     pub fn reads_namespace(&self) -> bool {
         !self.namespaces.is_empty() || self.namespace_selector.is_some()
     }
@@ -103,7 +110,7 @@ impl Policy {
         }
         let matched = self.spec.r#match.test(kind, namespace, labels);
         // An empty `exclude` excludes nothing, though an empty `match` matches everything.
-        if self.spec.exclude == Match::default()
+        if self.spec.exclude.is_empty()
             || matched.as_ref().is_err_and(|why| *why != Mismatch::Undecidable)
         {
             return matched;

@@ -43,8 +43,11 @@ fn properties(claim: &str) -> Result<Vec<(&str, &str)>, String> {
 
 impl MachineClass {
     fn offer(&self) -> String {
-        let all: Vec<_> =
-            self.classes.iter().map(|(name, class)| format!("{name} ({class})")).collect();
+        let described = self.classes.iter().map(|(name, class)| match class.to_string() {
+            traits if traits.is_empty() => name.clone(),
+            traits => format!("{name} ({traits})"),
+        });
+        let all: Vec<_> = described.collect();
         format!("the classes are {}", all.join(", "))
     }
 
