@@ -76,7 +76,7 @@ spec:
 
     // In a plan, a workload in a file stands for the one in the cluster.
     let plan = cluster.podloom("plan -p policy.yaml --live --context - -o json").feed(&web).json();
-    assert_eq!(plan["summary"]["workloads"], 1);
+    assert_eq!(plan["summary"]["workloads"], cluster.items("deployments").len());
 
     cluster.patch("deployments/web", "{spec: {template: {spec: {nodeSelector: {pool: other}}}}}");
     cluster.podloom("apply -p policy.yaml").feed(&web).fails(1, &["conflict", "--force-conflicts"]);

@@ -228,3 +228,51 @@ fn policies_are_checked_and_cannot_be_slipped_past() {
         &[r#"podloom_policy_workloads{policy="sandbox",state="pending"} 2"#],
     );
 }
+
+#[test]
+fn an_owner_is_warned_of_whatever_would_strand_or_refuse_the_pods() {
+    let cluster = Cluster::start();
+    cluster.furnish();
+    let operator = Operator::install(&cluster, "");
+    let tolerant = |mode: &str| {
+        policy(
+            "tolerant",
+            &format!(
+                "{{mode: {mode}, mutators: [{{plugin: tolerations, config: {{taints: [sandbox]}}}}]}}"
+            ),
+        )
+    };
+    let run = |line: &str| cluster.kubectl(line).run().stderr;
+    let tolerations = || pod_spec(&cluster.get("deployments/web"))["tolerations"].clone();
+    operator.enforce(tolerant("Enforce"));
+    assert_eq!(
+        cluster.apply([workload("Deployment", "web", "{nodeSelector: {pool: sandbox}}")]),
+        ""
+    );
+    let added = tolerations();
+
+    operator.enforce(tolerant("Audit"));
+    assert_eq!(run("set image deployment/web app=app:2"), "");
+    assert_eq!(tolerations(), added);
+
+    cluster.kubectl("delete schedulingpolicy tolerant").run().ok();
+    let taken_back = ["untolerated taint sandbox", "caused by taking back an earlier edit"];
+    eventually(true, || !run("set image deployment/web app=app:3 --dry-run=server").is_empty());
+    mentions(&run("set image deployment/web app=app:3"), &taken_back);
+    assert_eq!(tolerations(), Value::Null);
+    eventually(3, || cluster.of_app("replicasets", "web").len());
+    mentions(&run("rollout undo deployment/web"), &taken_back);
+
+    let on_pods =
+        |mutator: &str| policy("pods", &format!("{{target: Pods, mutators: [{mutator}]}}"));
+    operator.enforce(on_pods("{plugin: node-selector, config: {labels: {pool: none}}}"));
+    mentions(
+        &cluster.apply([workload("Deployment", "lost", "{}")]),
+        &["0 of 2 nodes", "caused by policy `pods`"],
+    );
+    operator.enforce(on_pods("{plugin: pod-resources, config: {requireBudget: true}}"));
+    mentions(
+        &cluster.apply([workload("Deployment", "free", "{}")]),
+        &["its Pods would be refused", "no resource budget"],
+    );
+}

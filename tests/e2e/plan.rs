@@ -303,3 +303,39 @@ fn a_workload_with_several_templates_counts_once() {
     let found = plan(&policy("test", &spec).to_string(), with_fleet(ray), "");
     mentions(&found.text(), &["1 of 1 workload would change and 6 pods would restart; 1 stranded"]);
 }
+
+#[test]
+fn the_cause_is_the_plugin_behind_the_reason() {
+    let classes = chain(
+        "{plugin: runtime-class, config: {name: a}}, {plugin: priority-class, config: {name: b}}",
+    );
+    let found = plan(&classes, with_fleet(workload("Deployment", "web", "{}")), "");
+    mentions(
+        &found.text(),
+        &["PriorityClass `b` does not exist; caused by policy `test`, plugin `priority-class`"],
+    );
+
+    // Each of these fits alone. The installed one runs last, but is not what is new.
+    let mut installed = policy(
+        "works",
+        &format!(
+            "{{target: Pods, mutators: [{}]}}",
+            "{plugin: node-selector, config: {labels: {pool: general}}}"
+        ),
+    );
+    installed["spec"]["order"] = 200.into();
+    let zoned = node("zoned", "{pool: other, zone: z}", "[]");
+    let context =
+        with_fleet(workload("Deployment", "web", "{}")).into_iter().chain([installed, zoned]);
+    let found = plan(&chain("{plugin: node-selector, config: {labels: {zone: z}}}"), context, "");
+    mentions(&found.text(), &["caused by policy `test`"]);
+}
+
+#[test]
+fn what_other_policies_have_yet_to_do_is_no_part_of_a_plan() {
+    let pending = policy("pending", &format!("mutators: [{TO_GPU}]"));
+    let context = with_fleet(workload("Deployment", "web", "{}")).into_iter().chain([pending]);
+    let elsewhere =
+        policy("test", &format!("{{match: {{namespaces: [other]}}, mutators: [{TO_GPU}]}}"));
+    mentions(&plan(&elsewhere.to_string(), context, "").ok(), &["0 of 1 workload would change"]);
+}

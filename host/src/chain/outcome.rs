@@ -91,6 +91,11 @@ fn describe(Edit { path, change, .. }: &Edit) -> String {
 }
 
 impl Stop<'_> {
+    pub fn policy(&self) -> &Policy {
+        let (Self::Plugin { policy, .. } | Self::Undecidable(policy)) = self;
+        policy
+    }
+
     pub fn is_interruption(&self) -> bool {
         matches!(self, Self::Plugin { failure: Failure::Interrupted, .. })
     }

@@ -4,14 +4,16 @@
 //! scheduling and overhead, and the effective request against allocatable. It leaves out free capacity,
 //! rules between pods, host ports and volumes.
 
+mod blame;
 mod fleet;
 mod needs;
 
 use std::fmt;
 
+pub use blame::Transition;
 pub use fleet::{Fleet, NodeFacts};
 
-use crate::chain::{Outcome, Template};
+use crate::chain::Template;
 use crate::text::count;
 use needs::Needs;
 
@@ -74,31 +76,6 @@ impl Fleet {
             false => 0,
         };
         Comparison { before: fit_before, after: fit_after, stuck_daemons, is_daemon_set }
-    }
-
-    /// The step after which a template fitted fewer than `enough` nodes for good. `None` when it did so
-    /// from the start, so that the cause is an edit that was taken back.
-    pub fn blame<'a>(
-        &self,
-        base: &Template,
-        outcomes: impl IntoIterator<Item = &'a Outcome<'a>>,
-        enough: usize,
-    ) -> Option<String> {
-        let mut view = serde_json::Value::clone(&base.view);
-        let mut fitted = self.fit(base).eligible >= enough;
-        let mut culprit = None;
-        let steps = outcomes.into_iter().flat_map(Outcome::enforced);
-        for step in steps.filter(|step| !step.entries.edits.is_empty()) {
-            for edit in &step.entries.edits {
-                edit.change.apply(&edit.path, &mut view);
-            }
-            let fits = self.fit(&base.with_view(view.clone())).eligible >= enough;
-            if fitted && !fits {
-                culprit = Some(step.author());
-            }
-            fitted = fits;
-        }
-        culprit
     }
 }
 

@@ -21,7 +21,7 @@ pub use outline::outline;
 
 use crate::model::grant;
 use crate::sandbox::{CompiledPlugin, World};
-use spec::{Mode, OnError, Spec};
+use spec::{Mode, OnError, Spec, Target};
 
 pub const GROUP: &str = "podloom.dev";
 pub const VERSION: &str = "v1alpha1";
@@ -83,6 +83,11 @@ impl Policy {
         self.spec.mode == Mode::Audit
     }
 
+    /// An audit changes nothing, so what the policy did while it was enforced stays too.
+    pub fn keeps_old_edits(&self) -> bool {
+        self.audits() && !self.retiring
+    }
+
     pub fn retired(mut self) -> Self {
         self.retiring = true;
         self.revision.push_str("-undo");
@@ -107,6 +112,11 @@ impl PolicySet {
 
     pub fn of(&self, world: World) -> impl Iterator<Item = &Policy> + Clone {
         self.0.iter().map(Arc::as_ref).filter(move |policy| policy.world == world)
+    }
+
+    /// The policies that edit Pods and leave templates alone.
+    pub fn on_pods(&self) -> impl Iterator<Item = &Policy> + Clone {
+        self.of(World::Pod).filter(|policy| policy.spec.target == Target::Pods)
     }
 
     /// Whether any mutator holds this grant.

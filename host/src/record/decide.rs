@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::advance::entries;
+use super::advance::{entries, replay};
 use super::compare::{digest, same_scheduling};
 use super::ownership::Claims;
 use super::{Entry, Record, annotation, revert};
@@ -16,8 +16,8 @@ use crate::sandbox::{Pace, World};
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
     ["kubectl-client-side-apply", "kubectl-edit", "kubectl-patch", "kubectl-set"];
-const TEMPLATE_STAYS: &str =
-    "this would change only podloom's own edits, so the template stays; change the policy instead";
+const TEMPLATE_STAYS: &str = "this would change only podloom's own edits, so the template stays; \
+    those follow the policies at its next real change, or sooner for a Paced policy";
 const NO_ROOM: &str =
     "there is no room in the annotations to record podloom's edits, so they cannot be undone";
 
@@ -58,6 +58,8 @@ pub struct Decision<'p> {
     /// Whether the advanced policy's edits on record change, even if the template does not.
     pub own_edits_changed: bool,
     pub warnings: Vec<String>,
+    /// The edits that were on record, unless the same are now.
+    former: Vec<Entry>,
 }
 
 /// An object without our edits, and those that stood in it.
@@ -76,6 +78,18 @@ struct Draft<'p> {
 impl<'p> Decision<'p> {
     pub fn stop(&self) -> Option<&Stop<'p>> {
         self.edited.iter().find_map(|edited| edited.outcome.stop.as_ref())
+    }
+
+    /// A template as it would be with the edits that it had before this write, if those differ.
+    pub fn with_former_edits(&self, base: &Template) -> Option<Template> {
+        if self.former.is_empty() {
+            return None;
+        }
+        let mut chain = Chain::new(base, Pace::Full);
+        for entry in self.former.iter().filter(|entry| entry.template == base.path) {
+            chain.replay(&entry.path, &entry.change);
+        }
+        Some(base.with_view(chain.finish().after))
     }
 }
 
@@ -151,6 +165,7 @@ impl<'p> Write<'p, '_> {
         if !draft.edited.is_empty() && self.places_alike(&draft.object, self.new) {
             draft.object = self.new.clone();
         }
+        let former = if same_edits(&ours, &draft.edits) { Vec::new() } else { ours };
         let own_edits_changed = self.advanced_edits_differ(&draft.edits, record.current());
         if !draft.edited.is_empty() || !same_edits(&draft.edits, record.current()) {
             record.push(self.digest(&draft.object), draft.edits);
@@ -158,7 +173,13 @@ impl<'p> Write<'p, '_> {
         if !record.write(&mut draft.object) {
             warnings.push(NO_ROOM.into());
         }
-        Ok(Decision { object: draft.object, edited: draft.edited, own_edits_changed, warnings })
+        Ok(Decision {
+            object: draft.object,
+            edited: draft.edited,
+            own_edits_changed,
+            warnings,
+            former,
+        })
     }
 
     pub(super) fn stored_record(&self) -> Result<Record, String> {
@@ -228,6 +249,18 @@ impl<'p> Write<'p, '_> {
         self.policies.of(World::Pod).filter(|policy| policy.spec.target == Target::Templates)
     }
 
+    /// Puts back the edits of policies that now audit. They go first and must be on the stored record,
+    /// so that one which a request makes up can override no policy.
+    fn keep_audited(&self, chain: &mut Chain<'p, '_>, held: &[&Entry]) -> Vec<Entry> {
+        let audited: Vec<_> = held.iter().filter(|entry| entry.is_kept(self.policies)).collect();
+        if audited.is_empty() {
+            return Vec::new();
+        }
+        let stored = self.stored_record().unwrap_or_default();
+        let known = audited.into_iter().filter(|entry| stored.holds(entry));
+        known.flat_map(|entry| replay(chain, entry)).collect()
+    }
+
     /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held.
     fn run(&self, mut object: Value, standing: &[Entry]) -> Result<Draft<'p>, Fault> {
         let templates =
@@ -244,6 +277,7 @@ impl<'p> Write<'p, '_> {
                 }
                 _ if self.is_job_update() => self.repeat(&mut chain, &base, &mut edits),
                 _ => {
+                    edits.extend(self.keep_audited(&mut chain, &held));
                     self.on_templates().for_each(|policy| chain.run(policy));
                     edits.extend(entries(&base, chain.steps()));
                 }

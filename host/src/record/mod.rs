@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use compare::same_scheduling;
-pub use decide::{Decision, Intent, Write};
+pub use decide::{Decision, Edited, Intent, Write};
 
 use crate::chain::Workload;
 use crate::model::edit::{Change, Path, Step};
@@ -25,6 +25,7 @@ use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, is_reserved
 use crate::model::pod::{NODE_TERMS, PodDraft, view};
 use crate::model::types::Attraction;
 use crate::policy::{Policy, PolicySet};
+use crate::sandbox::World;
 
 const VERSION: u32 = 1;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
@@ -112,6 +113,11 @@ impl Entry {
         entry
     }
 
+    /// Whether it stays although its policy no longer makes it.
+    pub fn is_kept(&self, policies: &PolicySet) -> bool {
+        policies.of(World::Pod).any(|policy| policy.name == self.policy && policy.keeps_old_edits())
+    }
+
     fn stands(&self, object: &Value) -> bool {
         self.template.get(object).is_some_and(|template| self.change.stands(&self.path, template))
     }
@@ -187,6 +193,10 @@ impl Record {
 
     pub fn current(&self) -> &[Entry] {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
+    }
+
+    fn holds(&self, entry: &Entry) -> bool {
+        self.revisions.iter().any(|revision| revision.edits.contains(entry))
     }
 
     /// The edits of an older revision that had this template, as after `kubectl rollout undo`.

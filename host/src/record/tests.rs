@@ -306,3 +306,38 @@ fn a_server_side_apply_claims_a_selector_key_but_its_reinvocation_does_not() {
     };
     assert_eq!([recorded("1"), recorded("2")], [0, 1]);
 }
+
+fn auditing(set: &PolicySet, name: &str) -> PolicySet {
+    let mut all: Vec<_> = set.of(World::Pod).cloned().collect();
+    all.iter_mut().find(|policy| policy.name == name).unwrap().spec.mode =
+        policy::spec::Mode::Audit;
+    PolicySet::new(all.into_iter().map(Arc::new))
+}
+
+#[test]
+fn an_audit_keeps_the_policys_old_edits_on_record() {
+    let set = policies(&[tolerate("t")]);
+    let created = admit(&set, &manifest("Deployment", json!({})), None);
+    let mut changed = created.clone();
+    changed["spec"]["template"]["spec"]["hostname"] = "new".into();
+    let audited = admit(&auditing(&set, "tolerate"), &changed, Some(&created));
+    assert_eq!(audited["spec"], changed["spec"]);
+    let undone = advance(&retiring(&set, "tolerate"), "tolerate", &audited);
+    assert_eq!(*spec(&undone), json!({"hostname": "new"}));
+}
+
+#[test]
+fn an_edit_forged_in_the_name_of_an_audit_overrides_no_policy() {
+    let enforced = ("a", "runtime-class", json!({"name": "a", "override": true}));
+    let set = auditing(&policies(&[enforced, class("b")]), "class");
+    let object = forged(
+        manifest("Deployment", json!({"runtimeClassName": "runc"})),
+        json!(["spec", "runtimeClassName"]),
+        json!({"set": {"old": "a", "new": "runc"}}),
+    );
+    let mut stored = object.clone();
+    stored["spec"]["template"]["spec"]["hostname"] = "old".into();
+    for old in [None, Some(&stored)] {
+        assert_eq!(spec(&admit(&set, &object, old))["runtimeClassName"], "a");
+    }
+}

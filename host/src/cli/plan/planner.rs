@@ -6,11 +6,11 @@ use super::snapshot::Snapshot;
 use super::{Change, Verdict};
 use crate::chain::{self, Outcome, Template, Workload, controller_of};
 use crate::cli::explain::{FootprintChange, Size};
-use crate::fit::Fleet;
+use crate::fit::{Fleet, Transition};
 use crate::model::journal::Fault;
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::record::{self, Record, same_scheduling};
+use crate::record::{self, Entry, Record, same_scheduling};
 use crate::sandbox::{Pace, World};
 use crate::stored::restarting_pods;
 
@@ -32,17 +32,48 @@ impl Planner<'_> {
         let workload = Workload::of(object);
         let setting = inventory.setting(workload, "default");
         let record = Record::read(object, proposed).unwrap_or_default();
-        let (base, _) = record::revert(object, record.current().iter());
+        let going = record.current().iter().filter(|entry| !entry.is_kept(proposed));
+        let (base, standing) = record::revert(object, going);
         let current = workload.templates(proposed, &setting)?.unwrap_or_default();
         let bases = Workload::of(&base).templates(proposed, &setting)?.unwrap_or_default();
         Ok(current
             .iter()
             .zip(&bases)
-            .filter_map(|(current, base)| self.change(workload, current, base))
+            .filter_map(|(current, base)| self.change(workload, current, base, &standing))
             .collect())
     }
 
-    fn change(&self, workload: Workload, current: &Template, base: &Template) -> Option<Change> {
+    /// Whether the given policies would do anything that they do not do already. If not, what else may be
+    /// due to the workload is no part of this plan.
+    fn given_differ<'e>(
+        &self,
+        recorded: impl Iterator<Item = &'e Entry>,
+        pods_so_far: &Outcome,
+        proposed: [&Outcome; 2],
+    ) -> bool {
+        let is_given = |name: &String| self.snapshot.given.contains(name);
+        let edits_of = |outcome: &Outcome| -> Vec<_> {
+            let steps = outcome.enforced().filter(|step| is_given(&step.policy.name));
+            let edits = steps.flat_map(|step| &step.entries.edits);
+            edits.map(|edit| (edit.path.clone(), edit.change.clone())).collect()
+        };
+        let recorded = recorded.filter(|entry| is_given(&entry.policy));
+        let mut old: Vec<_> =
+            recorded.map(|entry| (entry.path.clone(), entry.change.clone())).collect();
+        old.extend(edits_of(pods_so_far));
+        let stops_it = |outcome: &&Outcome| {
+            outcome.stop.as_ref().is_some_and(|stop| is_given(&stop.policy().name))
+        };
+        proposed.iter().any(stops_it) || old != proposed.map(edits_of).concat()
+    }
+
+    fn change(
+        &self,
+        workload: Workload,
+        current: &Template,
+        base: &Template,
+        standing: &[Entry],
+    ) -> Option<Change> {
         let Snapshot { installed, proposed, .. } = self.snapshot;
         // The template of a workload that another operator owns is left alone, and its Pods are edited.
         let owned = controller_of(workload.object).is_some();
@@ -51,19 +82,19 @@ impl Planner<'_> {
         let stored = chain::evaluate(with_target(proposed, on_template), base, Pace::Full);
         let template = base.with_view(stored.after.clone());
         let pods = chain::evaluate(with_target(proposed, on_pods), &template, Pace::Full);
-        let before = current
-            .with_view(chain::evaluate(with_target(installed, on_pods), current, Pace::Full).after);
+        let pods_so_far = chain::evaluate(with_target(installed, on_pods), current, Pace::Full);
+        let before = current.with_view(pods_so_far.after.clone());
         let after = base.with_view(pods.after.clone());
 
         let stop = stored.stop.as_ref().or(pods.stop.as_ref());
-        if stop.is_none() && same_scheduling(&before.view, &after.view) {
+        let recorded = standing.iter().filter(|entry| entry.template == base.path);
+        let is_reached = self.given_differ(recorded, &pods_so_far, [&stored, &pods]);
+        if !is_reached || (stop.is_none() && same_scheduling(&before.view, &after.view)) {
             return None;
         }
         let comparison = self.fleet.compare(&before, &after);
-        let blame = |enough| {
-            let culprit = self.fleet.blame(base, [&stored, &pods], enough);
-            Some(culprit.unwrap_or_else(|| "taking back an earlier edit".to_owned()))
-        };
+        let transition = Transition { before: &before, base, outcomes: &[&stored, &pods] };
+        let blame = |enough| Some(self.fleet.blame(&transition, enough));
         let (verdict, reason, cause) = match stop {
             Some(stop) => (Verdict::Denied, Some(stop.problem().message), None),
             None if comparison.strands() => (

@@ -29,6 +29,8 @@ pub struct Snapshot {
     pub workloads: Vec<Stored>,
     pub installed: PolicySet,
     pub proposed: PolicySet,
+    /// The names of the policies that the plan is for.
+    pub given: Vec<String>,
     policy_objects: Vec<Value>,
 }
 
@@ -104,6 +106,7 @@ impl Snapshot {
             policy.spec.mode = Mode::Enforce;
             Arc::new(policy)
         });
+        snapshot.given = given.of(World::Pod).map(|policy| policy.name.clone()).collect();
         snapshot.proposed = PolicySet::new(others.cloned().chain(enforced));
         Ok(snapshot)
     }

@@ -11,15 +11,16 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::standing::{Standing, advance, standing};
-use crate::chain::{self, Setting, Template, Workload, controller_of};
+use crate::chain::{self, Setting, Workload, controller_of};
 use crate::cluster::resources;
+use crate::fit::Transition;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
 use crate::operator::health::Health;
 use crate::operator::mirror::{self, Mirror};
 use crate::operator::state::{Live, Scenery, Shared};
-use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
+use crate::record::Edited;
 use crate::sandbox::{Pace, World};
 use crate::stored::condensed;
 
@@ -195,23 +196,17 @@ impl Survey {
     pub fn stranding(&self, policy: &Policy, workload: &Surveyed) -> Option<String> {
         let object = workload.object();
         let setting = workload.setting(&self.scenery.facts);
-        let fleet = &self.scenery.fleet;
         let decision = advance(&self.policies, policy, &object, &setting, true).ok()?;
-        let edited = decision.edited.first()?;
-        let before = Workload::of(&object).templates(&self.policies, &setting).ok()??.pop()?;
+        let Edited { base, outcome } = decision.edited.first()?;
+        let current = Workload::of(&object).templates(&self.policies, &setting).ok()??.pop()?;
         // What `target: Pods` policies add to each Pod decides where it fits as much as its template does.
-        let as_pod = |template: &Template| {
-            let on_pods =
-                self.policies.of(World::Pod).filter(|other| other.spec.target == Target::Pods);
-            template.with_view(chain::evaluate(on_pods, template, Pace::Full).after)
+        let on_pods = |view: &Value| {
+            chain::evaluate(self.policies.on_pods(), &base.with_view(view.clone()), Pace::Full)
         };
-        let comparison = fleet
-            .compare(&as_pod(&before), &as_pod(&before.with_view(edited.outcome.after.clone())));
-        comparison.strands().then(|| {
-            let culprit =
-                fleet.blame(&edited.base, [&edited.outcome], comparison.after.eligible + 1);
-            let cause = culprit.map(|author| format!("; caused by {author}")).unwrap_or_default();
-            format!("{}{cause}", comparison.verdict())
+        self.scenery.fleet.stranding(&Transition {
+            before: &current.with_view(on_pods(&current.view).after),
+            base,
+            outcomes: &[outcome, &on_pods(&outcome.after)],
         })
     }
 }

@@ -11,12 +11,13 @@ use super::{Unanswered, lanes};
 use crate::chain::nodes::{self, NodeSetting};
 use crate::chain::{self, Outcome, Setting, Stop, Template, Workload};
 use crate::cluster::ApiError;
+use crate::fit::Transition;
 use crate::model::journal::Fault;
 use crate::model::pod::view;
 use crate::operator::state::{Scenery, Shared};
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::record::{Intent, Write};
+use crate::record::{Decision, Edited, Intent, Write};
 use crate::sandbox::{Pace, World, wipe_spent};
 
 const NUDGE_PREFIX: &str = "podloom-rollout-";
@@ -40,6 +41,16 @@ enum Halt {
     Refused(Verdict),
     /// A brief attempt was not enough. Requests that take the same policies share the lane that this names.
     Slow(String),
+}
+
+impl Halt {
+    fn if_interrupted(outcome: &Outcome) -> Result<(), Self> {
+        if !outcome.stop.as_ref().is_some_and(Stop::is_interruption) {
+            return Ok(());
+        }
+        let names: Vec<_> = outcome.matched.iter().map(|policy| policy.name.as_str()).collect();
+        Err(Self::Slow(format!("the plugins of policy {}", names.join(", "))))
+    }
 }
 
 impl From<Fault> for Halt {
@@ -99,12 +110,7 @@ impl Admission {
         &self,
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
     ) -> Result<(), Halt> {
-        let is_interrupted =
-            |outcome: &&Outcome| outcome.stop.as_ref().is_some_and(Stop::is_interruption);
-        if let Some(outcome) = outcomes.clone().find(is_interrupted) {
-            let names: Vec<_> = outcome.matched.iter().map(|policy| policy.name.as_str()).collect();
-            return Err(Halt::Slow(format!("the plugins of policy {}", names.join(", "))));
-        }
+        outcomes.clone().try_for_each(Halt::if_interrupted)?;
         outcomes.for_each(|outcome| self.shared.metrics.calls(outcome));
         Ok(())
     }
@@ -112,16 +118,15 @@ impl Admission {
     /// The warnings, if every chain ran to its end.
     fn judge<'a>(
         &self,
-        parts: impl Iterator<Item = (&'a Template, &'a Outcome<'a>)> + Clone,
+        outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
     ) -> Result<Vec<String>, Halt> {
-        self.account(parts.clone().map(|(_, outcome)| outcome))?;
+        self.account(outcomes.clone())?;
         let mut warnings = Vec::new();
-        for (template, outcome) in parts {
+        for outcome in outcomes {
             if let Some(stop) = &outcome.stop {
                 return Err(Halt::Refused(self.refusal(stop)));
             }
             warnings.extend(outcome.warnings());
-            warnings.splice(..0, self.stranding(template, outcome));
         }
         Ok(warnings)
     }
@@ -142,17 +147,39 @@ impl Admission {
         Verdict::refuse(code, problem.message)
     }
 
-    /// The warning for edits that leave the pods with no node.
-    fn stranding(&self, template: &Template, outcome: &Outcome) -> Option<String> {
+    /// The warning for pods that could run as `before`, and would have no node after the `outcomes`.
+    fn stranding(
+        &self,
+        before: &Template,
+        base: &Template,
+        outcomes: &[&Outcome],
+    ) -> Option<String> {
         let fleet = &self.scenery.fleet;
-        if outcome.edit_count() == 0 || fleet.is_empty() {
+        if fleet.is_empty() || *before.view == outcomes.last()?.after {
             return None;
         }
-        let comparison = fleet.compare(template, &template.with_view(outcome.after.clone()));
-        comparison.strands().then(|| {
-            let culprit = fleet.blame(template, [outcome], comparison.after.eligible + 1);
-            format!("after the edits of {}, {}", culprit.unwrap_or_default(), comparison.verdict())
-        })
+        fleet.stranding(&Transition { before, base, outcomes })
+    }
+
+    /// The warning about a workload's Pods, which nobody sees when they are themselves admitted.
+    fn outlook(
+        &self,
+        decision: &Decision,
+        Edited { base, outcome }: &Edited,
+        pace: Pace,
+    ) -> Result<Option<String>, Halt> {
+        let as_pod = |template: &Template| {
+            let outcome = chain::evaluate(self.policies.on_pods(), template, pace);
+            Halt::if_interrupted(&outcome).map(|()| outcome)
+        };
+        let pods = as_pod(&base.with_view(outcome.after.clone()))?;
+        if let Some(stop) = &pods.stop {
+            return Ok(Some(format!("its Pods would be refused: {}", stop.problem().message)));
+        }
+        let former = decision.with_former_edits(base).as_ref().map(as_pod).transpose()?;
+        let former = former.map(|outcome| base.with_view(outcome.after));
+        let mut befores = former.iter().chain([base]);
+        Ok(befores.find_map(|before| self.stranding(before, base, &[outcome, &pods])))
     }
 
     fn plain(&self, targets: &[Target], pace: Pace) -> Result<Verdict, Halt> {
@@ -165,7 +192,10 @@ impl Admission {
         let templates = workload.templates(&self.policies, &self.setting)?.unwrap_or_default();
         let evaluate = |template| chain::evaluate(policies.clone(), template, pace);
         let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
-        let warnings = self.judge(templates.iter().zip(&outcomes))?;
+        let mut warnings = self.judge(outcomes.iter())?;
+        for (template, outcome) in templates.iter().zip(&outcomes) {
+            warnings.splice(..0, self.stranding(template, template, &[outcome]));
+        }
         Ok(Verdict::allow(self.patch(&templates, &outcomes), warnings))
     }
 
@@ -216,14 +246,17 @@ impl Admission {
             pace,
         };
         let decision = write.decide()?;
-        let parts = decision.edited.iter().map(|edited| (&edited.base, &edited.outcome));
-        let mut warnings = match self.judge(parts) {
+        let mut warnings = Vec::new();
+        for edited in decision.edited.iter().filter(|_| decision.stop().is_none()) {
+            warnings.extend(self.outlook(&decision, edited, pace)?);
+        }
+        match self.judge(decision.edited.iter().map(|edited| &edited.outcome)) {
             // A refusal would leave the garbage collector unable to orphan the workload.
             Err(Halt::Refused(_)) if is_controller_manager(username) => {
                 return Ok(Verdict::default());
             }
-            judged => judged?,
-        };
+            judged => warnings.extend(judged?),
+        }
         warnings.extend(decision.warnings);
         Ok(Verdict::allow(json_patch::diff(object, &decision.object), warnings))
     }
