@@ -162,8 +162,17 @@ fn a_rollout_holds_halts_and_recovers() {
     cluster.until([2, 0, 0, 0], || operator.progress("paced"));
     cluster.patch("deployments/a", "{spec: {template: {spec: {schedulerName: absent}}}}");
     cluster.patch("deployments/b", "{spec: {template: {spec: {schedulerName: absent}}}}");
-    operator.enforce(paced(THREE_EDITS, "timeoutSeconds: 2, maxInFlight: 2"));
-    cluster.until(true, halted);
+    let halt_both = || {
+        operator.enforce(paced(THREE_EDITS, "timeoutSeconds: 2, maxInFlight: 2"));
+        cluster.until(true, || {
+            let slots = operator.status("paced")["inFlight"].clone();
+            (0..2).all(|slot| slots[slot]["failure"].as_str().is_some_and(|why| !why.is_empty()))
+        });
+    };
+    halt_both();
+    operator.enforce(paced("", "timeoutSeconds: 900"));
+    cluster.until([2, 0, 0, 0], || operator.progress("paced"));
+    halt_both();
     delete_policy(&cluster);
     for name in ["a", "b"] {
         cluster.patch(

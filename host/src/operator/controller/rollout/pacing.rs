@@ -10,6 +10,7 @@ use crate::operator::controller::survey::Surveyed;
 use crate::operator::health::Health;
 use crate::operator::{age, now};
 use crate::policy::status::{InFlight, Status};
+use crate::record::Record;
 
 /// Edits that restart nothing need no slot, and go this many to a pass.
 const FREE_STEPS: usize = 10;
@@ -93,6 +94,11 @@ impl Pass<'_> {
         self.memory.hold(key, workload).is_some()
     }
 
+    fn has_edited(&self, workload: &Surveyed) -> bool {
+        let record = Record::read(&workload.object(), &self.survey.policies).unwrap_or_default();
+        record.current().iter().any(|entry| entry.policy == self.policy.name)
+    }
+
     /// A slot's next state, or `None` when it is free again.
     fn follow(&mut self, slot: &InFlight) -> Option<InFlight> {
         let key = &slot.workload;
@@ -104,9 +110,8 @@ impl Pass<'_> {
         let is_pending = self.is_pending(workload);
         // Nothing more can be done for one that is back as its owner had it, or is denied now. One that still
         // has the edits keeps its slot, or any change to the policy would pass them on to the next.
-        if recovering
-            && matches!(self.standing(workload), Standing::Unrelated | Standing::Failed(..))
-        {
+        let is_denied = matches!(self.standing(workload), Standing::Failed(..));
+        if recovering && !is_pending && (is_denied || !self.has_edited(workload)) {
             return None;
         }
         let is_held = is_pending && !self.memory.is_cooling(key) && self.is_held(key, workload);
