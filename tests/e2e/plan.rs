@@ -339,3 +339,64 @@ fn what_other_policies_have_yet_to_do_is_no_part_of_a_plan() {
         policy("test", &format!("{{match: {{namespaces: [other]}}, mutators: [{TO_GPU}]}}"));
     mentions(&plan(&elsewhere.to_string(), context, "").ok(), &["0 of 1 workload would change"]);
 }
+
+#[test]
+fn a_paced_policy_is_planned_on_its_own_and_then_with_the_others() {
+    let select = |labels: &str| format!("{{plugin: node-selector, config: {{labels: {labels}}}}}");
+    let after = |waiting: &str, given: &str| {
+        let installed = policy("earlier", &format!("mutators: [{}]", select(waiting)));
+        let context =
+            with_fleet(workload("Deployment", "web", "{}")).into_iter().chain([installed]);
+        plan(&paced(&select(given), "").to_string(), context, "").text()
+    };
+    // `earlier` would fill the key first, but has not reached the workload.
+    mentions(&after("{pool: general}", "{pool: general}"), &["1 pod would restart; 0 stranded"]);
+    mentions(
+        &after("{pool: general}", "{pool: typo}"),
+        &["1 stranded", "caused by policy `paced`"],
+    );
+    mentions(
+        &after("{zone: none}", "{pool: general}"),
+        &["1 stranded", "caused by policy `earlier`"],
+    );
+}
+
+#[test]
+fn node_rules_on_record_are_planned_as_admission_treats_them() {
+    let rule = |key: &str, value: &str| json!({"key": key, "operator": "In", "values": [value]});
+    let requiring = |name: &str, mode: &str, rule: Value| {
+        let mutator = json!({"plugin": "node-affinity", "config": {"required": [rule]}});
+        policy(name, &format!("{{mode: {mode}, mutators: [{mutator}]}}"))
+    };
+    let (zone, arch) = (rule("zone", "1"), rule("arch", "amd"));
+    let required = "requiredDuringSchedulingIgnoredDuringExecution";
+    let mut web = workload("Deployment", "web", "{}");
+    web["spec"]["template"]["spec"]["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"] =
+        json!([{"matchExpressions": [zone, arch]}]);
+    let entry = |policy: &str, below: Value, added: Value| {
+        let mut path = json!(["spec", "affinity", "nodeAffinity", required, "nodeSelectorTerms"]);
+        path.as_array_mut().unwrap().extend(below.as_array().unwrap().clone());
+        json!({"policy": policy, "plugin": "node-affinity", "template": ["spec", "template"], "path": path, "change": {"add": added}})
+    };
+    let edits = [
+        entry("a", json!([]), json!({"matchExpressions": [zone]})),
+        entry("b", json!([0, "matchExpressions"]), arch.clone()),
+    ];
+    web["metadata"]["annotations"]["podloom.dev/record"] =
+        json!({"version": 1, "revisions": [{"templates": [], "edits": edits}]}).to_string().into();
+    let context = |mode_of_b: &str| {
+        [
+            node("one", "{zone: '1', arch: amd}", "[]"),
+            node("two", "{zone: '2', arch: amd}", "[]"),
+            web.clone(),
+            requiring("a", "Enforce", zone.clone()),
+            requiring("b", mode_of_b, arch.clone()),
+        ]
+    };
+    let moved =
+        plan(&requiring("a", "Enforce", rule("zone", "2")).to_string(), context("Audit"), "");
+    mentions(&moved.ok(), &["1 pod would restart; 0 stranded"]);
+    let stranded =
+        plan(&requiring("c", "Enforce", rule("arch", "arm")).to_string(), context("Enforce"), "");
+    mentions(&stranded.text(), &["caused by policy `c`"]);
+}

@@ -128,6 +128,14 @@ impl<'p> Outcome<'p> {
         self.steps.iter().filter(|step| !step.policy.audits())
     }
 
+    /// The policies that were tried, in their order, whether or not they matched.
+    pub fn considered(&self) -> Vec<&'p Policy> {
+        let passed_over = self.passed_over.iter().map(|(policy, _)| *policy);
+        let mut all: Vec<_> = self.matched.iter().copied().chain(passed_over).collect();
+        all.sort_by_key(|policy| (policy.spec.order, &policy.name));
+        all
+    }
+
     pub fn edit_count(&self) -> usize {
         self.enforced().map(|step| step.entries.edits.len()).sum()
     }

@@ -10,54 +10,62 @@ use crate::chain::{Outcome, Step, Template};
 pub struct Transition<'a> {
     /// As its pods have it so far.
     pub before: &'a Template,
-    /// Without any edit of podloom's.
-    pub base: &'a Template,
-    /// What the policies make of `base`, in order.
+    /// What the policies make of it, in order. The last has the result.
     pub outcomes: &'a [&'a Outcome<'a>],
 }
 
 impl Transition<'_> {
-    /// The steps that edit, with those first that `before` shows already: they did no harm there.
-    fn steps(&self) -> Vec<(&Step<'_>, bool)> {
-        let is_new = |step: &Step| {
+    pub fn after(&self) -> Template {
+        let last = self.outcomes.last();
+        last.map_or_else(|| self.before.clone(), |last| self.before.with_view(last.after.clone()))
+    }
+
+    /// Edits that `before` shows already did no harm there.
+    fn new_steps(&self) -> Vec<&Step<'_>> {
+        let is_new = |step: &&Step| {
             step.entries.edits.iter().any(|edit| !edit.change.stands(&edit.path, &self.before.view))
         };
-        let all = self.outcomes.iter().flat_map(|outcome| outcome.enforced());
-        let editing = all.filter(|step| !step.entries.edits.is_empty());
-        let mut steps: Vec<_> = editing.map(|step| (step, is_new(step))).collect();
-        steps.sort_by_key(|(_, is_new)| *is_new);
-        steps
+        self.outcomes.iter().flat_map(|outcome| outcome.enforced()).filter(is_new).collect()
     }
 }
 
+/// False if a later edit has changed what this step wrote, so that it cannot be taken out.
+fn take_out(step: &Step, view: &mut Value) -> bool {
+    step.entries.edits.iter().rev().all(|edit| {
+        edit.change.stands(&edit.path, view) && edit.change.revert(&edit.path, view).is_some()
+    })
+}
+
 impl Fleet {
-    /// What leaves the template fitting fewer than `enough` nodes.
+    /// What leaves the template fitting fewer than `enough` nodes: new steps are taken out, from the last,
+    /// until one makes the difference.
     pub fn blame(&self, transition: &Transition, enough: usize) -> String {
-        // The verdict names a refusal, such as a missing class, rather than any other obstacle.
-        let state = |view: &Value| {
-            let needs = Needs::of(&transition.base.with_view(view.clone()));
-            (needs.as_ref().err().cloned(), self.fit_needs(needs).eligible >= enough)
+        let after = transition.after();
+        let refusal = Needs::of(&after).err();
+        let is_cured = |view: &Value| {
+            let needs = Needs::of(&after.with_view(view.clone()));
+            match &refusal {
+                // The verdict names a refusal, such as a missing class, rather than any other obstacle.
+                Some(refusal) => needs.as_ref().err() != Some(refusal),
+                None => self.fit_needs(needs).eligible >= enough,
+            }
         };
-        let mut view = Value::clone(&transition.base.view);
-        let (mut was_refused, mut fitted) = state(&view);
-        let mut culprit = None;
-        for (step, is_new) in transition.steps() {
-            for edit in &step.entries.edits {
-                edit.change.apply(&edit.path, &mut view);
+        let mut view = Value::clone(&after.view);
+        let mut entangled = None;
+        for step in transition.new_steps().into_iter().rev() {
+            if !take_out(step, &mut view) {
+                entangled = Some(step.author());
             }
-            let (refused, fits) = state(&view);
-            if (fitted && !fits) || (refused.is_some() && refused != was_refused) {
-                culprit = is_new.then(|| step.author());
+            if is_cured(&view) {
+                return step.author();
             }
-            (was_refused, fitted) = (refused, fits);
         }
-        culprit.unwrap_or_else(|| "taking back an earlier edit".to_owned())
+        entangled.unwrap_or_else(|| "taking back an earlier edit".to_owned())
     }
 
     /// Why and through what the pods would be left with nowhere to run, if they would.
     pub fn stranding(&self, transition: &Transition) -> Option<String> {
-        let after = transition.base.with_view(transition.outcomes.last()?.after.clone());
-        let comparison = self.compare(transition.before, &after);
+        let comparison = self.compare(transition.before, &transition.after());
         comparison.strands().then(|| {
             let cause = self.blame(transition, comparison.after.eligible + 1);
             format!("{}; caused by {cause}", comparison.verdict())

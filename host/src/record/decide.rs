@@ -114,7 +114,27 @@ fn same_edits(a: &[Entry], b: &[Entry]) -> bool {
     a == b || (within(a, b) && within(b, a))
 }
 
-impl<'p> Write<'p, '_> {
+impl<'p, 'a> Write<'p, 'a> {
+    /// A write that brings nothing of its own to a stored object.
+    pub fn on_stored(
+        policies: &'p PolicySet,
+        setting: &'a Setting,
+        object: &'a Value,
+        intent: Intent<'p>,
+    ) -> Self {
+        let old = Some(object);
+        Self {
+            policies,
+            setting,
+            new: object,
+            old,
+            witnessed: true,
+            manager: "",
+            intent,
+            pace: Pace::Full,
+        }
+    }
+
     fn paths(&self, object: &Value) -> Vec<Path> {
         Workload::of(object)
             .template_paths(self.policies)
@@ -257,7 +277,7 @@ impl<'p> Write<'p, '_> {
             return Vec::new();
         }
         let stored = self.stored_record().unwrap_or_default();
-        let known = audited.into_iter().filter(|entry| stored.holds(entry));
+        let known = audited.into_iter().filter(|entry| stored.vouches_for(entry));
         known.flat_map(|entry| replay(chain, entry)).collect()
     }
 

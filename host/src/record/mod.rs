@@ -114,7 +114,7 @@ impl Entry {
     }
 
     /// Whether it stays although its policy no longer makes it.
-    pub fn is_kept(&self, policies: &PolicySet) -> bool {
+    fn is_kept(&self, policies: &PolicySet) -> bool {
         policies.of(World::Pod).any(|policy| policy.name == self.policy && policy.keeps_old_edits())
     }
 
@@ -195,8 +195,15 @@ impl Record {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
     }
 
-    fn holds(&self, entry: &Entry) -> bool {
-        self.revisions.iter().any(|revision| revision.edits.contains(entry))
+    /// Whether the entry's values are on record. Its place and its pairing of old and new may differ, as
+    /// they do once it has been replayed.
+    fn vouches_for(&self, entry: &Entry) -> bool {
+        let all = || self.revisions.iter().flat_map(|revision| &revision.edits);
+        let is_alike = |known: &Entry| {
+            known.policy == entry.policy && known.change.written() == entry.change.written()
+        };
+        let old = entry.change.old();
+        all().any(is_alike) && (old.is_none() || all().any(|known| known.change.old() == old))
     }
 
     /// The edits of an older revision that had this template, as after `kubectl rollout undo`.

@@ -341,3 +341,17 @@ fn an_edit_forged_in_the_name_of_an_audit_overrides_no_policy() {
         assert_eq!(spec(&admit(&set, &object, old))["runtimeClassName"], "a");
     }
 }
+
+#[test]
+fn reinvocation_under_an_audit_keeps_every_edit_on_record() {
+    let first = ("a", "runtime-class", json!({"name": "x"}));
+    let original = manifest("Deployment", json!({}));
+    let created = admit(&policies(&[first.clone(), class("y")]), &original, None);
+    let set = auditing(&policies(&[first, class("y"), tolerate("t")]), "class");
+    let mut changed = created.clone();
+    changed["spec"]["template"]["spec"]["hostname"] = "new".into();
+    let twice = admit(&set, &admit(&set, &changed, Some(&created)), Some(&created));
+    assert_eq!(spec(&twice)["runtimeClassName"], "y");
+    let undone = decide(&policies(&[]), &twice, Some(&twice), Intent::Reevaluate).object;
+    assert_eq!(*spec(&undone), json!({"hostname": "new"}));
+}

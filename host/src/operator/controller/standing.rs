@@ -6,7 +6,7 @@ use crate::chain::Setting;
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
 use crate::record::{Decision, Intent, Write, same_scheduling};
-use crate::sandbox::{Failure, Pace};
+use crate::sandbox::Failure;
 use crate::stored::restarting_pods;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,17 +40,8 @@ pub fn advance<'p>(
     setting: &Setting,
     witnessed: bool,
 ) -> Result<Decision<'p>, String> {
-    let intent = Intent::Advance(policy);
-    let write = Write {
-        policies,
-        setting,
-        new: object,
-        old: Some(object),
-        witnessed,
-        manager: "",
-        intent,
-        pace: Pace::Full,
-    };
+    let write =
+        Write { witnessed, ..Write::on_stored(policies, setting, object, Intent::Advance(policy)) };
     write.decide().map_err(|fault| fault.to_string())
 }
 

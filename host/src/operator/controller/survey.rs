@@ -205,7 +205,6 @@ impl Survey {
         };
         self.scenery.fleet.stranding(&Transition {
             before: &current.with_view(on_pods(&current.view).after),
-            base,
             outcomes: &[outcome, &on_pods(&outcome.after)],
         })
     }

@@ -148,17 +148,12 @@ impl Admission {
     }
 
     /// The warning for pods that could run as `before`, and would have no node after the `outcomes`.
-    fn stranding(
-        &self,
-        before: &Template,
-        base: &Template,
-        outcomes: &[&Outcome],
-    ) -> Option<String> {
+    fn stranding(&self, before: &Template, outcomes: &[&Outcome]) -> Option<String> {
         let fleet = &self.scenery.fleet;
         if fleet.is_empty() || *before.view == outcomes.last()?.after {
             return None;
         }
-        fleet.stranding(&Transition { before, base, outcomes })
+        fleet.stranding(&Transition { before, outcomes })
     }
 
     /// The warning about a workload's Pods, which nobody sees when they are themselves admitted.
@@ -179,7 +174,7 @@ impl Admission {
         let former = decision.with_former_edits(base).as_ref().map(as_pod).transpose()?;
         let former = former.map(|outcome| base.with_view(outcome.after));
         let mut befores = former.iter().chain([base]);
-        Ok(befores.find_map(|before| self.stranding(before, base, &[outcome, &pods])))
+        Ok(befores.find_map(|before| self.stranding(before, &[outcome, &pods])))
     }
 
     fn plain(&self, targets: &[Target], pace: Pace) -> Result<Verdict, Halt> {
@@ -194,7 +189,7 @@ impl Admission {
         let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
         let mut warnings = self.judge(outcomes.iter())?;
         for (template, outcome) in templates.iter().zip(&outcomes) {
-            warnings.splice(..0, self.stranding(template, template, &[outcome]));
+            warnings.splice(..0, self.stranding(template, &[outcome]));
         }
         Ok(Verdict::allow(self.patch(&templates, &outcomes), warnings))
     }
