@@ -7,7 +7,34 @@ use super::layout::{Misread, Node, Shape, next_line};
 const LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 const BOM: char = '\u{feff}';
 
-pub fn check_characters(text: &str, root: &Node) -> Result<(), Misread> {
+pub fn check(text: &str, root: &Node) -> Result<(), Misread> {
+    check_characters(text, root)?;
+    check_question_marks(text, root)
+}
+
+/// Inside brackets, kubectl takes `?a` for the key `a`.
+fn check_question_marks(text: &str, root: &Node) -> Result<(), Misread> {
+    if !text.contains('?') {
+        return Ok(());
+    }
+    let is_marked = |node: &&Node| {
+        matches!(node.shape, Shape::Scalar) && text[node.start..node.end].starts_with('?')
+    };
+    let mut marked = None;
+    root.walk(&mut |node| {
+        marked = marked.or_else(|| match &node.shape {
+            Shape::Map { flow: true, entries } => {
+                entries.iter().map(|entry| &entry.key).find(is_marked)
+            }
+            Shape::List { flow: true, items } => items.iter().find(is_marked),
+            _ => None,
+        });
+    });
+    let cause = "kubectl reads this `?` as the mark of a key, and other tools as text";
+    marked.map_or(Ok(()), |node| Err(Misread::new(node.start, cause, "put the text in quotes")))
+}
+
+fn check_characters(text: &str, root: &Node) -> Result<(), Misread> {
     if text.is_ascii() {
         return Ok(());
     }

@@ -212,7 +212,11 @@ impl Splicer<'_> {
             // A flow item starts with its tag or anchor, if it has one.
             let opening =
                 self.text.get(item.lead..item.start).map_or(0, |gap| gap.trim_start().len());
-            let start = if flow { item.start - opening } else { item.lead.saturating_sub(1) };
+            let start = if flow {
+                item.start - opening
+            } else {
+                self.text.floor_char_boundary(item.lead.saturating_sub(1))
+            };
             members.push(Member { span: start..item.end, value: item, stays });
         }
         Ok(self.reshape(

@@ -182,6 +182,7 @@ fn text_that_kubectl_reads_otherwise_is_refused() {
         ("a: |\n  one\u{2029}hidden: field\n", "test:2: an invisible U+2029"),
         ("a: | # note\u{2028}   b\n  one\n", "test:1: an invisible U+2028"),
         ("\n\u{feff}a: 1\n", "test:2: an invisible U+FEFF"),
+        ("a: {b: 1, ?hidden: field}\n", "test:1: kubectl reads this `?`"),
         ("a: &x:y no\n", "test:1: kubectl does not read `x:y` as the name"),
     ] {
         let refusal = with_document(text, |_| ()).unwrap_err();
@@ -199,4 +200,14 @@ fn a_repeated_key_is_refused_before_either_value_is_edited() {
     assert!(
         edited.unwrap().unwrap_err().message.starts_with("test:2: the key `a` is written twice")
     );
+}
+
+#[test]
+fn a_mapping_that_opens_with_an_empty_key_does_not_end_before_it_starts() {
+    let mut nodes = 0;
+    with_document("a:\n- b #\r\r- : - c\n- d\n", |document| {
+        document.parsed.root.walk(&mut |node| nodes += usize::from(node.start <= node.end));
+    })
+    .unwrap();
+    assert_eq!(nodes, 9);
 }

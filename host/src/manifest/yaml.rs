@@ -65,7 +65,7 @@ pub fn parse(text: &str) -> Result<Parsed, Misread> {
         }
     }
     let (value, root) = top.unwrap_or_default();
-    dialect::check_characters(text, &root)?;
+    dialect::check(text, &root)?;
     Ok(Parsed { value, root, anchors: reader.anchors, ambiguities: reader.ambiguities })
 }
 
@@ -225,10 +225,9 @@ impl<'a> Reader<'a> {
                     self.cursor = end;
                 }
                 let (values, items) = self.list(flow, depth)?;
-                start = items
-                    .first()
-                    .filter(|_| !flow)
-                    .map_or(start, |first| first.lead.saturating_sub(1));
+                start = items.first().filter(|_| !flow).map_or(start, |first| {
+                    self.text.floor_char_boundary(first.lead.saturating_sub(1))
+                });
                 end = self.cursor;
                 (values.into(), anchor_id, Shape::List { flow, items })
             }
@@ -256,6 +255,8 @@ impl<'a> Reader<'a> {
             self.bulks.insert(anchor, bulk);
             self.anchors.insert(anchor, value.clone());
         }
+        // The parser may place the start of a mapping past a key that has no text.
+        let start = start.min(end);
         self.cursor = end;
         Ok((value, Node { lead, start, end, anchor, shape }))
     }
