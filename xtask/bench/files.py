@@ -105,5 +105,8 @@ def plan(folder: Path) -> None:
     command = "plan -p three.json --context cluster.yaml -o json"
     seconds, peak = timed([PODLOOM, *command.split()], folder, runs=3)
     changes = json.loads((folder / "out.yaml").read_text())["workloads"]
-    require([change["eligibleAfter"] for change in changes] == [1] * 5000, "each fits just its change node")
+    require(
+        [change["eligibleAfter"] for change in changes] == [1] * 5000,
+        "each fits just its own node",
+    )
     report("5,000 workloads on 5,000 unlike nodes", f"{seconds:.2f} s, {peak:.0f} MiB")

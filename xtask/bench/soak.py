@@ -124,7 +124,9 @@ def soak(folder: Path) -> None:
         done.set()
         for thread in threads:
             thread.join()
-    require(all("deadline" in text or "overloaded" in text for text in answers), "hostile calls fail")
+    require(
+        all("deadline" in text or "overloaded" in text for text in answers), "hostile calls fail"
+    )
     report("reviews, none lost or wrong", f"{sum(run.requests for run in runs):,}")
     report("beside them", f"{bench.loads()} reloads, {len(answers)} requests to a looping plugin")
     compare("worst p99 of 10 s against normal", max(run.p99_ms for run in runs), normal, "ms")

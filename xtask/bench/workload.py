@@ -58,7 +58,9 @@ def container(name: str, variables: int) -> Json:
 
 def template(number: int) -> Json:
     """No two numbers give the same selector or tolerations."""
-    tolerations = [{"key": f"team-{number}-{n}", "operator": "Exists"} for n in range(1 + number % 3)]
+    tolerations = [
+        {"key": f"team-{number}-{n}", "operator": "Exists"} for n in range(1 + number % 3)
+    ]
     return {
         "metadata": {"labels": {"app": f"store-{number}", "tier": "web"}},
         "spec": {
