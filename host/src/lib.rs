@@ -6,6 +6,7 @@ mod catalog;
 mod chain;
 mod cli;
 mod cluster;
+mod cores;
 mod crypto;
 mod disk;
 mod fit;

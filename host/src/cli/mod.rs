@@ -21,6 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use crate::cores;
 use crate::crypto;
 use crate::manifest::to_yaml;
 use crate::operator;
@@ -79,7 +80,7 @@ fn usage() -> Problem {
 
 /// Where threads are rationed, the work is done on this one.
 fn start_workers() {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(16);
+    let threads = cores::count().min(16);
     let can_spawn = std::thread::Builder::new().spawn(|| ()).is_ok();
     let pool = rayon::ThreadPoolBuilder::new();
     let pool = if can_spawn {

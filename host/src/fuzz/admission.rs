@@ -13,7 +13,7 @@ use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view::EDITABLE;
 use crate::operator::webhook::{self, Question};
 use crate::record::{Decision, Intent, Write};
-use crate::sandbox::{Pace, World};
+use crate::sandbox::World;
 use crate::stored::condensed;
 
 static RUNTIME: LazyLock<Runtime> =
@@ -62,16 +62,8 @@ pub fn record(input: &[u8]) -> Reach {
     let (policies, _) = SHARED.loaded().unwrap();
     let setting = Setting::default();
     let decide = |new: &Value, old: Option<&Value>, intent| -> Option<Decision> {
-        let write = Write {
-            policies: &policies,
-            setting: &setting,
-            new,
-            old,
-            witnessed: true,
-            manager: "user",
-            intent,
-            pace: Pace::Full,
-        };
+        let write =
+            Write { old, manager: "user", ..Write::on_stored(&policies, &setting, new, intent) };
         let decision = write.decide().ok().filter(|decision| decision.stop().is_none())?;
         assert_eq!(out_of_reach(&decision.object), out_of_reach(new));
         Some(decision)

@@ -1,4 +1,4 @@
-//! One offline operator with every bundled plugin, for the oracles to share.
+//! One offline operator with every bundled plugin, for the oracles and unit tests to share.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;

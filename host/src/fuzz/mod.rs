@@ -4,7 +4,7 @@
 
 mod admission;
 mod editor;
-mod engine;
+pub(crate) mod engine;
 mod policy;
 #[cfg(test)]
 mod scribbler;

@@ -32,6 +32,7 @@ pub use args::ServeArgs;
 
 use crate::catalog::Catalog;
 use crate::cluster::{Cluster, resources};
+use crate::cores;
 use crate::problem::{Doing, Problem, Result};
 use state::{Live, Shared};
 use tls::Identity;
@@ -43,7 +44,7 @@ pub fn serve(args: ServeArgs, catalog: Catalog) -> Result<()> {
     // The usual soft limit of 1,024 files would run out before the limit on connections is reached.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let workers = cores::count().min(4);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder
         .worker_threads(workers)

@@ -1,22 +1,12 @@
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::*;
-use crate::catalog::Catalog;
 use crate::chain::Setting;
+use crate::fuzz::engine::SHARED;
 use crate::policy;
-use crate::sandbox::{Limits, Pace, Sandbox, World};
-
-static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    let limits = Limits {
-        memory_bytes: 64 << 20,
-        deadline: Duration::from_secs(10),
-        caps: Default::default(),
-    };
-    Catalog::new(Sandbox::new(limits, None).unwrap(), Vec::new(), 0, Default::default()).unwrap()
-});
+use crate::sandbox::World;
 
 /// One policy for each name, with one mutator.
 fn policies(all: &[(&str, &str, Value)]) -> PolicySet {
@@ -24,7 +14,7 @@ fn policies(all: &[(&str, &str, Value)]) -> PolicySet {
         let spec = json!({"mutators": [{"plugin": plugin, "config": config}]});
         let document = json!({"apiVersion": policy::API_VERSION, "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": spec});
         let outline = policy::outline(&document, &mut Vec::new()).unwrap();
-        Arc::new(policy::build(outline, &mut |mutator| Some(CATALOG.load(&mutator.plugin)), &mut Vec::new()))
+        Arc::new(policy::build(outline, &mut |mutator| Some(SHARED.catalog.load(&mutator.plugin)), &mut Vec::new()))
     }))
 }
 
@@ -52,18 +42,9 @@ fn decide<'p>(
     intent: Intent<'p>,
 ) -> Decision<'p> {
     let setting = Setting::default();
-    Write {
-        policies,
-        setting: &setting,
-        new,
-        old,
-        witnessed: true,
-        manager: "user",
-        intent,
-        pace: Pace::Full,
-    }
-    .decide()
-    .unwrap()
+    Write { old, manager: "user", ..Write::on_stored(policies, &setting, new, intent) }
+        .decide()
+        .unwrap()
 }
 
 fn admit(policies: &PolicySet, new: &Value, old: Option<&Value>) -> Value {

@@ -18,8 +18,9 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 pub use cache::private_folder;
 pub use failure::Failure;
 pub use plugin::{CompiledPlugin, Description, Pace, Rejection, World};
-pub use spent::wipe_spent;
+pub use spent::{MAX_BRIEF_THREADS, wipe_spent};
 
+use crate::cores;
 use crate::model::journal::Caps;
 use crate::problem::{Problem, Result};
 use cache::CodeCache;
@@ -45,8 +46,8 @@ pub struct Sandbox {
 
 /// How many instances can exist at once. Each call runs on a thread of its own, and callers have fewer.
 fn slots() -> u32 {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    (48 + 4 * cores + spent::MAX_SPENT * cores.min(16)) as u32
+    let cores = cores::count();
+    (48 + 4 * cores + spent::MAX_SPENT * cores.min(MAX_BRIEF_THREADS)) as u32
 }
 
 fn base_config() -> Config {

@@ -7,6 +7,8 @@ use wasmtime::Store;
 
 use super::host::Call;
 
+/// How many threads may make brief calls. The pool has room for what they set aside.
+pub const MAX_BRIEF_THREADS: usize = 16;
 /// For each thread. They keep their slots in the pool.
 pub const MAX_SPENT: usize = 4;
 /// A larger one is wiped at once.

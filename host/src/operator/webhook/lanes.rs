@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Unanswered;
+use crate::cores;
 use crate::problem::{Doing, Result};
 
 pub const LARGE: &str = "large reviews";
@@ -26,7 +27,7 @@ pub struct Lanes {
 
 impl Lanes {
     pub fn new() -> Result<Self> {
-        let width = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+        let width = cores::count().min(8);
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(2 * width + 2)
             .thread_name(|index| format!("podloom-slow-{index}"))

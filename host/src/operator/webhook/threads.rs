@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use tokio::runtime::{Builder, Handle};
 
+use crate::cores;
 use crate::problem::{Doing, Result};
-use crate::sandbox::wipe_spent;
-
-const MAX_THREADS: usize = 16;
+use crate::sandbox::{MAX_BRIEF_THREADS, wipe_spent};
 
 struct Thread {
     runtime: Handle,
@@ -33,7 +32,7 @@ impl Threads {
                 .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
             Ok(thread)
         };
-        let count = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let count = cores::count().min(MAX_BRIEF_THREADS);
         let threads = (0..count).map(start_one).collect::<Result<_, _>>();
         threads.map(Self).cannot("start the server's threads")
     }

@@ -1,0 +1,5 @@
+//! How many threads can run at once.
+
+pub fn count() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
