@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build one from deploy/Dockerfile and name it here.
+  # No image is published. Build one with `cargo xtask image` or deploy/Dockerfile, and name it here.
   repository: podloom
   # Empty means the chart's appVersion.
   tag: ""
@@ -24,6 +24,39 @@ webhook:
   extraWorkloads: []
   # For a podloom that runs outside the cluster: the https URL at which the API server reaches it.
   url: ""
+  # The port in the pod. A private GKE cluster's API server reaches only 443 and 10250.
+  port: 8443
+  # For the webhook configurations. On AKS: {admissions.enforcer/disabled: "true"}.
+  annotations: {}
+
+metrics:
+  # The port in the pod for /metrics and the probes. The Service's port stays 8080.
+  port: 8080
+
+# For an API server that cannot reach pod addresses. Each replica then needs a node of its own with both
+# ports free, and an upgrade stops one pod before it starts the next, so keep at least two replicas.
+hostNetwork: false
+# Empty means ClusterFirst, or ClusterFirstWithHostNet with hostNetwork.
+dnsPolicy: ""
+
+# Each key is set over {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}.
+# OpenShift picks the user itself: set runAsUser and runAsGroup to null there.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+# The container's. Each key is set over
+# {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}.
+securityContext: {}
+
+networkPolicy:
+  enabled: false
+  # Who may call the webhook, as NetworkPolicy peers. It must cover the API server. Empty means anyone.
+  webhookFrom: []
+  # Who may read the metrics. Empty means anyone. The kubelet's probes always get in.
+  metricsFrom: []
+  # Egress rules, which must cover the API server and your plugins' registries. DNS is always allowed.
+  # Empty means TCP ports 443, 6443 and 8443 anywhere.
+  egress: []
 
 tls:
   # Empty: podloom makes and renews its own certificate. Otherwise a kubernetes.io/tls Secret.

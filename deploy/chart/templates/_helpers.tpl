@@ -22,9 +22,15 @@ namespace: {{ .Release.Namespace | quote }}
 
 {{- define "podloom.webhookMetadata" -}}
 {{ include "podloom.clusterMetadata" . }}
+{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
 {{- with .Values.tls.certManagerCertificate }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $.Release.Namespace .) }}
+{{- end }}
+{{- with $annotations }}
 annotations:
-  cert-manager.io/inject-ca-from: {{ printf "%s/%s" $.Release.Namespace . | quote }}
+  {{- range $key, $value := . }}
+  {{ $key }}: {{ quote $value }}
+  {{- end }}
 {{- end }}
 {{- end }}
 

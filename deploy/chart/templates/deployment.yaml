@@ -4,6 +4,7 @@
 {{- if and .Values.tls.certManagerCertificate (not .Values.tls.existingSecret) }}
 {{- fail "tls.certManagerCertificate needs tls.existingSecret: the Secret that the Certificate writes" }}
 {{- end }}
+{{- include "podloom.checkPorts" . }}
 
 {{- /* Each volume is mounted at /var/run/podloom/NAME. */}}
 {{- $volumes := dict "cache" (dict "emptyDir" (dict "sizeLimit" "2Gi")) }}
@@ -27,7 +28,12 @@ metadata: {{- include "podloom.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    {{- /* Two pods cannot share a node's ports, so with no node to spare an old pod must go first. */}}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{- include "podloom.selector" . | nindent 6 }}
   template:
@@ -39,11 +45,13 @@ spec:
     spec:
       serviceAccountName: podloom
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.dnsPolicy | default (.Values.hostNetwork | default false | ternary "ClusterFirstWithHostNet" "") }}
+      dnsPolicy: {{ . }}
+      {{- end }}
+      securityContext: {{- include "podloom.podSecurityContext" . | nindent 8 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -61,8 +69,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --listen=0.0.0.0:8443
-            - --metrics-listen=0.0.0.0:8080
+            - --listen=0.0.0.0:{{ include "podloom.webhookPort" . }}
+            - --metrics-listen=0.0.0.0:{{ include "podloom.metricsPort" . }}
             - --namespace={{ .Release.Namespace }}
             - --cache-dir=/var/run/podloom/cache
             - --drain-delay=5s
@@ -101,8 +109,8 @@ spec:
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
-            - {name: webhook, containerPort: 8443}
-            - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: {{ include "podloom.webhookPort" . }}}
+            - {name: metrics, containerPort: {{ include "podloom.metricsPort" . }}}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 3
@@ -110,10 +118,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{- include "podloom.securityContext" . | nindent 12 }}
           volumeMounts:
             {{- range $name, $_ := $volumes }}
             - {name: {{ $name }}, mountPath: /var/run/podloom/{{ $name }}, readOnly: {{ ne $name "cache" }}}
