@@ -16,6 +16,7 @@ mod operator_rollout;
 mod plan;
 mod plugins;
 mod properties;
+mod released;
 mod sandbox;
 mod serve;
 mod support;

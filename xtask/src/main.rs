@@ -1,6 +1,7 @@
 //! Developer commands: `cargo xtask test | plugins | bench | fuzz`.
 
 mod bundle;
+mod record_release;
 #[path = "../../host/src/authoring/toolchain.rs"]
 mod toolchain;
 
@@ -11,6 +12,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
 
   test [ARGS]    fetch the test tools, then run every test; ARGS go to `cargo test`
   plugins        rebuild the bundled components in host/bundled
+  record-release COMMIT [--binary FILE]
+                 keep what COMMIT does in tests/released; FILE is a podloom built from it
   bench [PART]   measure podloom beside its peers; see docs/performance.md
   fuzz [SECONDS [ORACLE...]]
                  fuzz with libFuzzer; see docs/architecture.md";
@@ -55,6 +58,7 @@ fn main() -> ExitCode {
     let result = match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
         Some(("plugins", [])) => bundle::rebuild(),
+        Some(("record-release", rest)) => record_release::record(rest),
         Some(("bench", rest)) => bench(rest),
         Some(("fuzz", rest)) => run("bash", &["tests/fuzz/run"], rest),
         _ => Err(USAGE.to_owned()),

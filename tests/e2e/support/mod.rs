@@ -97,7 +97,12 @@ impl Runner for Command {
 }
 
 pub fn podloom(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-    let mut command = Command::new(PODLOOM);
+    podloom_at(PODLOOM, args)
+}
+
+/// As [`podloom`], with another build of it.
+pub fn podloom_at(binary: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    let mut command = Command::new(binary);
     command.args(args).env("PODLOOM_CACHE_DIR", CACHE);
     command.env("KUBECONFIG", "/nonexistent").env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
     command

@@ -10,6 +10,7 @@ use super::*;
 
 pub struct Operator<'c> {
     cluster: &'c Cluster,
+    binary: String,
     args: Vec<String>,
     pub replicas: Vec<Replica>,
     /// The replicas' ports, which stand for the Service's endpoints.
@@ -59,6 +60,11 @@ fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<u16>>>) {
 impl<'c> Operator<'c> {
     /// Installs the chart with these `--set` values and starts one replica.
     pub fn install(cluster: &'c Cluster, values: &str) -> Self {
+        Self::install_from(cluster, PODLOOM, &repository("deploy/chart"), values)
+    }
+
+    /// As [`Self::install`], with any build and chart. A chart that is installed already is upgraded.
+    pub fn install_from(cluster: &'c Cluster, binary: &str, chart: &str, values: &str) -> Self {
         let (listener, endpoints) =
             (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u16>>>::default());
         let (url, shared) =
@@ -70,8 +76,7 @@ impl<'c> Operator<'c> {
             "{{apiVersion: v1, kind: Namespace, metadata: {{name: podloom, labels: {restricted}}}}}"
         ))]);
         let line = format!(
-            "install podloom {} -n podloom --set webhook.url={url} {values}",
-            repository("deploy/chart")
+            "upgrade --install podloom {chart} -n podloom --set webhook.url={url} {values}"
         );
         let installed = cluster.helm(&line).run();
         installed.ok();
@@ -90,7 +95,14 @@ impl<'c> Operator<'c> {
                     .replace("/var/run/podloom", &cluster.scratch.path(""))
             });
         let args = args.chain([format!("--kubeconfig={kubeconfig}")]).collect();
-        let mut operator = Self { cluster, args, replicas: Vec::new(), endpoints, outage: 0..0 };
+        let mut operator = Self {
+            cluster,
+            binary: binary.to_owned(),
+            args,
+            replicas: Vec::new(),
+            endpoints,
+            outage: 0..0,
+        };
         operator.add_replica();
         operator
     }
@@ -102,7 +114,7 @@ impl<'c> Operator<'c> {
                 .replace("0.0.0.0:8080", &format!("127.0.0.1:{metrics_port}"))
         };
         let process = Process::start(
-            &mut podloom(self.args.iter().map(local)),
+            &mut podloom_at(&self.binary, self.args.iter().map(local)),
             &self.cluster.scratch.root().join("operator.log"),
         );
         let replica = Replica { process, metrics_port };

@@ -1,0 +1,170 @@
+//! Today's operator, started on what a released one stored.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+
+use super::Release;
+use super::compare::differences;
+use super::etcd::{self, id};
+use super::stored::{self, in_flight, is_gated, join, member, report_driver};
+use crate::support::cluster::Cluster;
+use crate::support::operator::Operator;
+use crate::support::*;
+
+/// Objects by `KIND/NAME`.
+type Objects = BTreeMap<String, Value>;
+
+fn by_id(objects: impl IntoIterator<Item = Value>) -> Objects {
+    objects.into_iter().map(|object| (id(&object), object)).collect()
+}
+
+fn template(object: &Value) -> &Value {
+    object.pointer(template_pointer(object)).unwrap()
+}
+
+#[test]
+fn an_upgrade_restarts_nothing_and_carries_on_where_the_release_stopped() {
+    for release in Release::all() {
+        let cluster = Cluster::start();
+        let lines = release.read("cluster/objects.jsonl");
+        let objects: Vec<Value> = lines.lines().map(|l| serde_json::from_str(l).unwrap()).collect();
+        let owners = as_the_owners_wrote_them(&release, &cluster);
+        etcd::restore(&cluster, &objects);
+        let stored = by_id(objects);
+
+        let operator = upgrade(&release, &cluster);
+        nothing_restarts(&release, &cluster, &operator, &stored);
+        let metrics = stored::metrics(&cluster, &operator);
+        release.assert_kept(metrics.lacks(&release.read("cluster/metrics.txt")));
+        the_gate_and_the_rollout_go_on(&cluster, &operator);
+        undo_restores(&release, &cluster, &operator, owners);
+    }
+}
+
+/// The manifests with the API server's defaults, which podloom has had no part in.
+fn as_the_owners_wrote_them(release: &Release, cluster: &Cluster) -> Objects {
+    let manifests =
+        ["older", "newer"].map(|name| release.read(&format!("inputs/cluster/{name}.yaml")));
+    let items = manifests.iter().flat_map(|text| yaml(text)["items"].as_array().unwrap().clone());
+    // Pods and Jobs keep their edits.
+    let items = items.filter(|item| item["kind"] != "Pod" && item["kind"] != "Job");
+    let created = cluster.kubectl("create --dry-run=server -o json -f -").feed(list(items)).ok();
+    by_id(serde_json::Deserializer::from_str(&created).into_iter().map(Result::unwrap))
+}
+
+/// Upgrades the released chart as the manual says, and waits until every controller has been at work.
+fn upgrade<'c>(release: &Release, cluster: &'c Cluster) -> Operator<'c> {
+    // These came while podloom was down. Without them, an operator that does nothing would pass.
+    cluster.apply(
+        ["settled", "rolling", "halted"].map(|group| member(group, &format!("witness-{group}"))),
+    );
+    join(cluster, "witness");
+    cluster.until(2, || cluster.rolling());
+
+    let down = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("--set webhook.url=https://{}", down.local_addr().unwrap());
+    let chart = release.path("chart");
+    cluster
+        .helm(&format!("install podloom {chart} -n podloom --create-namespace {url}"))
+        .run()
+        .ok();
+    cluster.kubectl("apply -f -").feed(podloom(["crd"]).run().ok()).ok();
+    let operator = Operator::install(cluster, "");
+
+    cluster.until([9, 0, 0, 0], || operator.progress("settled"));
+    eventually([3, 3], || {
+        ["rolling", "halted"].map(|name| operator.status(name)["matched"].clone())
+    });
+    eventually(true, || is_gated(cluster, "witness"));
+    operator
+}
+
+/// What has changed that restarts a pod, or would let one onto a gated node.
+fn disturbances(cluster: &Cluster, stored: &Objects) -> Vec<String> {
+    let now = by_id(etcd::dump(cluster));
+    let essence = |object: &Value| {
+        let metadata = &object["metadata"];
+        let (uid, deleted) = (&metadata["uid"], &metadata["deletionTimestamp"]);
+        json!({"uid": uid, "generation": metadata["generation"], "deleted": deleted, "spec": object["spec"], "template": object["template"]})
+    };
+    let compare = |(id, old): (&String, &Value)| match now.get(id) {
+        Some(new) => differences(id, &essence(old), &essence(new)),
+        None => vec![format!("{id} is gone")],
+    };
+    let is_revision =
+        |id: &str| id.starts_with("ReplicaSet/") || id.starts_with("ControllerRevision/");
+    let new = now.keys().filter(|id| is_revision(id) && !stored.contains_key(*id));
+    let new = new.filter(|id| !id.contains("/witness-")).map(|id| format!("{id} is new"));
+    stored.iter().flat_map(compare).chain(new).collect()
+}
+
+fn nothing_restarts(release: &Release, cluster: &Cluster, operator: &Operator, stored: &Objects) {
+    release.assert_kept(disturbances(cluster, stored));
+    // A new revision of the policy gives the failed workload a fresh timeout, after which it halts again.
+    eventually(true, || operator.condition("halted", "Halted").starts_with("True"));
+    for name in ["rolling", "halted"] {
+        let slots = in_flight(&stored[&format!("SchedulingPolicy/{name}")]["status"]);
+        let witness = format!("deployments/witness-{name}");
+        steadily((slots, json!(1)), || {
+            let generation = cluster.get(&witness)["metadata"]["generation"].clone();
+            (in_flight(&operator.status(name)), generation)
+        });
+    }
+    for (id, policy) in stored.iter().filter(|(id, _)| id.starts_with("SchedulingPolicy/")) {
+        let conditions = policy["status"]["conditions"].as_array().unwrap();
+        for old in conditions.iter().filter(|condition| condition["type"] != "Held") {
+            let [kind, status, reason] =
+                ["type", "status", "reason"].map(|k| old[k].as_str().unwrap());
+            let now = operator.condition(policy["metadata"]["name"].as_str().unwrap(), kind);
+            assert!(
+                now.starts_with(&format!("{status} {reason}:")),
+                "{id} had {old}, and has {now}"
+            );
+        }
+    }
+    release.assert_kept(disturbances(cluster, stored));
+
+    // The owners' tools send the same manifests again, which now pass through today's webhook.
+    cluster.kubectl("apply -f -").feed(release.read("inputs/cluster/older.yaml")).ok();
+    let mut newer = yaml(&release.read("inputs/cluster/newer.yaml"));
+    newer["items"].as_array_mut().unwrap().retain(|item| item["kind"] == "Deployment");
+    cluster.kubectl("apply --server-side -f -").feed(newer.to_string()).ok();
+    let now = by_id(etcd::dump(cluster));
+    let applied =
+        stored.iter().filter(|(_, object)| object.pointer(template_pointer(object)).is_some());
+    let applied = applied.filter(|(id, _)| !id.starts_with("Pod/"));
+    let changes = applied.flat_map(|(id, old)| differences(id, template(old), template(&now[id])));
+    release.assert_kept(changes.collect());
+}
+
+fn the_gate_and_the_rollout_go_on(cluster: &Cluster, operator: &Operator) {
+    for name in ["waiting", "rebooted"] {
+        assert!(is_gated(cluster, name), "{name}");
+        report_driver(cluster, name, 2021);
+        eventually(false, || is_gated(cluster, name));
+    }
+    assert!(!is_gated(cluster, "serving"));
+    cluster.apply([node("late", "{pool: late, workers: 'yes'}", "[]")]);
+    cluster.until([3, 0, 0, 0], || operator.progress("rolling"));
+    assert_eq!(in_flight(&operator.status("halted")), ["Deployment/default/halted-a"]);
+}
+
+fn undo_restores(release: &Release, cluster: &Cluster, operator: &Operator, mut owners: Objects) {
+    // This revision has the first image, and edits that only an older part of the record knows of.
+    cluster.kubectl("rollout undo deployment/web --to-revision=2").run().ok();
+    let web = owners.get_mut("Deployment/web").unwrap();
+    web["spec"]["template"]["spec"]["containers"][0]["image"] = "app:1".into();
+
+    cluster
+        .patch("schedulingpolicies/unpaced", "{spec: {mutators: [], rollout: {existing: Paced}}}");
+    cluster.until((json!(2), json!(0)), || {
+        let status = operator.status("unpaced");
+        (status["observedGeneration"].clone(), status["pending"].clone())
+    });
+    cluster.kubectl("delete schedulingpolicies --all --wait=false").run().ok();
+    cluster.until(0, || cluster.items("schedulingpolicies").len());
+
+    let now = by_id(etcd::dump(cluster));
+    let compare = |(id, own): (&String, &Value)| differences(id, template(own), template(&now[id]));
+    release.assert_kept(owners.iter().flat_map(compare).collect());
+}

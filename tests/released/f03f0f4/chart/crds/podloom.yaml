@@ -1,0 +1,671 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: schedulingpolicies.podloom.dev
+spec:
+  group: podloom.dev
+  scope: Cluster
+  names:
+    kind: SchedulingPolicy
+    plural: schedulingpolicies
+    singular: schedulingpolicy
+    categories:
+      - podloom
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+        - name: Reason
+          type: string
+          jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+        - name: Matched
+          type: integer
+          jsonPath: ".status.matched"
+        - name: Up-to-date
+          type: integer
+          jsonPath: ".status.upToDate"
+        - name: Pending
+          type: integer
+          jsonPath: ".status.pending"
+        - name: Failed
+          type: integer
+          jsonPath: ".status.failed"
+        - name: Halted
+          type: string
+          jsonPath: ".status.conditions[?(@.type==\"Halted\")].status"
+        - name: Age
+          type: date
+          jsonPath: ".metadata.creationTimestamp"
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                order:
+                  type: integer
+                  description: "Lower runs first; ties go by name. Default 100."
+                mode:
+                  type: string
+                  enum:
+                    - Enforce
+                    - Audit
+                  description: "Enforce, the default, or Audit: report what would change, and change and deny nothing."
+                match:
+                  type: object
+                  properties:
+                    kinds:
+                      type: array
+                      items:
+                        type: string
+                      description: "Workload kinds. A Pod counts as the kind of workload that made it."
+                    namespaces:
+                      type: array
+                      items:
+                        type: string
+                      description: "Namespace names, in which * and ? are wildcards."
+                    namespaceSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Selects by the namespace's labels."
+                      x-kubernetes-preserve-unknown-fields: true
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Selects by the pod's labels."
+                      x-kubernetes-preserve-unknown-fields: true
+                  description: "The workloads that the policy applies to. Absent means all."
+                  x-kubernetes-preserve-unknown-fields: true
+                exclude:
+                  type: object
+                  properties:
+                    kinds:
+                      type: array
+                      items:
+                        type: string
+                      description: "Workload kinds. A Pod counts as the kind of workload that made it."
+                    namespaces:
+                      type: array
+                      items:
+                        type: string
+                      description: "Namespace names, in which * and ? are wildcards."
+                    namespaceSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Selects by the namespace's labels."
+                      x-kubernetes-preserve-unknown-fields: true
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Selects by the pod's labels."
+                      x-kubernetes-preserve-unknown-fields: true
+                  description: "Workloads to leave out of those."
+                  x-kubernetes-preserve-unknown-fields: true
+                target:
+                  type: string
+                  enum:
+                    - Templates
+                    - Pods
+                  description: "Templates, the default, or Pods: the operator edits Pods and leaves templates as written."
+                mutators:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      plugin:
+                        description: "A bundled plugin, NAME for NAME.wasm in a plugin folder, or oci://HOST/REPOSITORY:TAG."
+                        type: string
+                      config:
+                        description: "The plugin's settings."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      onError:
+                        description: "Fail, the default, or Skip: warn and go on when the plugin fails. A denial is never skipped."
+                        type: string
+                        enum:
+                          - Fail
+                          - Skip
+                      grants:
+                        description: "Narrows what the plugin declares to these grants."
+                        type: array
+                        items:
+                          type: string
+                    required:
+                      - plugin
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: "The plugins, which run in this order."
+                denyNodeName:
+                  type: boolean
+                  description: "Deny pods that set nodeName, which bypasses the scheduler and so all placement."
+                rollout:
+                  type: object
+                  properties:
+                    existing:
+                      type: string
+                      enum:
+                        - Never
+                        - Paced
+                      description: "Never, the default: they change with their next template change. Paced: the controller edits them."
+                    maxInFlight:
+                      type: integer
+                      minimum: 0
+                      description: "How many workloads may be rolling out at once. Default 1."
+                    timeoutSeconds:
+                      type: integer
+                      minimum: 0
+                      description: "How long one workload may take to become healthy before the rollout halts. Default 600."
+                    checkFit:
+                      type: boolean
+                      description: "Hold a workload that would fit no node. Turn it off for pools that scale from zero. Default true."
+                  description: "What happens to workloads that are already running."
+                  x-kubernetes-preserve-unknown-fields: true
+                workloads:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      group:
+                        description: "The API group, such as ray.io."
+                        type: string
+                      kind:
+                        type: string
+                      templatePaths:
+                        description: "Where its pod templates are, such as spec.workerGroupSpecs[*].template."
+                        type: array
+                        items:
+                          type: string
+                    required:
+                      - group
+                      - kind
+                      - templatePaths
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: "Custom kinds that hold pod templates."
+              description: "Which workloads to edit, and with which plugins."
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                  description: "Ready on every policy; Halted and Held on a SchedulingPolicy."
+                plugins:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      plugin:
+                        description: "As the policy names it."
+                        type: string
+                      version:
+                        type: string
+                      digest:
+                        description: "Of the component; for an OCI reference, of the manifest that every replica pulls."
+                        type: string
+                      grants:
+                        description: "The grants that it was accepted with. A replacement that asks for more is held."
+                        type: array
+                        items:
+                          type: string
+                  description: "The plugins in use."
+                matched:
+                  type: integer
+                  minimum: 0
+                  description: "Workloads or nodes that the policy matches."
+                upToDate:
+                  type: integer
+                  minimum: 0
+                  description: "Matched ones that need no edit."
+                pending:
+                  type: integer
+                  minimum: 0
+                  description: "Those that an edit, or the removal of one, has yet to reach."
+                failed:
+                  type: integer
+                  minimum: 0
+                  description: "Those that are denied, that a plugin fails on, or that are held."
+                inFlight:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      workload:
+                        description: KIND/NAMESPACE/NAME.
+                        type: string
+                      revision:
+                        description: "The revision of the policy that it is being brought to."
+                        type: string
+                      since:
+                        type: string
+                      failure:
+                        description: "Why it did not become healthy. While this is set, the rollout is halted."
+                        type: string
+                      recovering:
+                        description: "It failed under an earlier revision."
+                        type: boolean
+                  description: "Workloads that were edited and are not healthy yet."
+                failures:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      object:
+                        description: "KIND/NAMESPACE/NAME, or a node's name."
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                  description: "The first workloads or nodes that count as failed, with the reason."
+                gated:
+                  type: integer
+                  minimum: 0
+                  description: "How many nodes are gated."
+                gatedNodes:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      waitingFor:
+                        type: array
+                        items:
+                          type: string
+                      since:
+                        type: string
+                  description: "The first of the gated nodes."
+                warnings:
+                  type: array
+                  items:
+                    type: string
+                  description: "What node plugins warn of."
+                activeSince:
+                  type: string
+                  description: "Since when this generation applies. Older nodes are never taken for new ones."
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodepolicies.podloom.dev
+spec:
+  group: podloom.dev
+  scope: Cluster
+  names:
+    kind: NodePolicy
+    plural: nodepolicies
+    singular: nodepolicy
+    categories:
+      - podloom
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+        - name: Reason
+          type: string
+          jsonPath: ".status.conditions[?(@.type==\"Ready\")].reason"
+        - name: Matched
+          type: integer
+          jsonPath: ".status.matched"
+        - name: Gated
+          type: integer
+          jsonPath: ".status.gated"
+        - name: Failed
+          type: integer
+          jsonPath: ".status.failed"
+        - name: Age
+          type: date
+          jsonPath: ".metadata.creationTimestamp"
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                order:
+                  type: integer
+                  description: "Lower runs first; ties go by name. Default 100."
+                mode:
+                  type: string
+                  enum:
+                    - Enforce
+                    - Audit
+                  description: "Enforce, the default, or Audit: report what would change, and change nothing."
+                match:
+                  type: object
+                  properties:
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Selects by the node's labels."
+                      x-kubernetes-preserve-unknown-fields: true
+                  description: "The nodes that the policy applies to. Absent means all."
+                  x-kubernetes-preserve-unknown-fields: true
+                exclude:
+                  type: object
+                  properties:
+                    selector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Selects by the node's labels."
+                      x-kubernetes-preserve-unknown-fields: true
+                  description: "Nodes to leave out of those."
+                  x-kubernetes-preserve-unknown-fields: true
+                mutators:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      plugin:
+                        description: "A bundled plugin, NAME for NAME.wasm in a plugin folder, or oci://HOST/REPOSITORY:TAG."
+                        type: string
+                      config:
+                        description: "The plugin's settings."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      onError:
+                        description: "Fail, the default, or Skip: warn and go on when the plugin fails. A denial is never skipped."
+                        type: string
+                        enum:
+                          - Fail
+                          - Skip
+                      grants:
+                        description: "Narrows what the plugin declares to these grants."
+                        type: array
+                        items:
+                          type: string
+                    required:
+                      - plugin
+                    x-kubernetes-preserve-unknown-fields: true
+                  description: "The plugins, which run in this order."
+              description: "Which nodes to edit, and with which plugins."
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                  description: "Ready on every policy; Halted and Held on a SchedulingPolicy."
+                plugins:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      plugin:
+                        description: "As the policy names it."
+                        type: string
+                      version:
+                        type: string
+                      digest:
+                        description: "Of the component; for an OCI reference, of the manifest that every replica pulls."
+                        type: string
+                      grants:
+                        description: "The grants that it was accepted with. A replacement that asks for more is held."
+                        type: array
+                        items:
+                          type: string
+                  description: "The plugins in use."
+                matched:
+                  type: integer
+                  minimum: 0
+                  description: "Workloads or nodes that the policy matches."
+                upToDate:
+                  type: integer
+                  minimum: 0
+                  description: "Matched ones that need no edit."
+                pending:
+                  type: integer
+                  minimum: 0
+                  description: "Those that an edit, or the removal of one, has yet to reach."
+                failed:
+                  type: integer
+                  minimum: 0
+                  description: "Those that are denied, that a plugin fails on, or that are held."
+                inFlight:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      workload:
+                        description: KIND/NAMESPACE/NAME.
+                        type: string
+                      revision:
+                        description: "The revision of the policy that it is being brought to."
+                        type: string
+                      since:
+                        type: string
+                      failure:
+                        description: "Why it did not become healthy. While this is set, the rollout is halted."
+                        type: string
+                      recovering:
+                        description: "It failed under an earlier revision."
+                        type: boolean
+                  description: "Workloads that were edited and are not healthy yet."
+                failures:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      object:
+                        description: "KIND/NAMESPACE/NAME, or a node's name."
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                  description: "The first workloads or nodes that count as failed, with the reason."
+                gated:
+                  type: integer
+                  minimum: 0
+                  description: "How many nodes are gated."
+                gatedNodes:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      waitingFor:
+                        type: array
+                        items:
+                          type: string
+                      since:
+                        type: string
+                  description: "The first of the gated nodes."
+                warnings:
+                  type: array
+                  items:
+                    type: string
+                  description: "What node plugins warn of."
+                activeSince:
+                  type: string
+                  description: "Since when this generation applies. Older nodes are never taken for new ones."

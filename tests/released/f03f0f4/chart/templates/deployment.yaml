@@ -1,0 +1,124 @@
+{{- if and .Values.plugins.configMap .Values.plugins.volume }}
+{{- fail "set plugins.configMap or plugins.volume, not both" }}
+{{- end }}
+{{- if and .Values.tls.certManagerCertificate (not .Values.tls.existingSecret) }}
+{{- fail "tls.certManagerCertificate needs tls.existingSecret: the Secret that the Certificate writes" }}
+{{- end }}
+
+{{- /* Each volume is mounted at /var/run/podloom/NAME. */}}
+{{- $volumes := dict "cache" (dict "emptyDir" (dict "sizeLimit" "2Gi")) }}
+{{- with .Values.plugins.configMap }}{{ $_ := set $volumes "plugins" (dict "configMap" (dict "name" .)) }}{{ end }}
+{{- with .Values.plugins.volume }}{{ $_ := set $volumes "plugins" . }}{{ end }}
+{{- with .Values.tls.existingSecret }}{{ $_ := set $volumes "tls" (dict "secret" (dict "secretName" .)) }}{{ end }}
+{{- with .Values.registry.caConfigMap }}{{ $_ := set $volumes "registry-ca" (dict "configMap" (dict "name" .)) }}{{ end }}
+{{- with .Values.registry.cosignKeyConfigMap }}{{ $_ := set $volumes "cosign" (dict "configMap" (dict "name" .)) }}{{ end }}
+{{- with .Values.registry.credentialsSecret }}
+{{- $_ := set $volumes "docker" (dict "secret" (dict "secretName" . "items" (list (dict "key" ".dockerconfigjson" "path" "config.json")))) }}
+{{- end }}
+
+{{- $tolerations := .Values.tolerations }}
+{{- range .Values.gateTaints }}
+{{- $parts := splitList ":" . }}
+{{- $tolerations = append $tolerations (dict "key" (first (splitList "=" (first $parts))) "operator" "Exists" "effect" (last $parts)) }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "podloom.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "podloom.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "podloom.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: podloom
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "podloom.selector" . | nindent 14 }}
+      {{- range $key, $value := merge (dict "tolerations" $tolerations) (pick .Values "nodeSelector" "affinity" "priorityClassName" "imagePullSecrets") }}
+      {{- if $value }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: podloom
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --listen=0.0.0.0:8443
+            - --metrics-listen=0.0.0.0:8080
+            - --namespace={{ .Release.Namespace }}
+            - --cache-dir=/var/run/podloom/cache
+            - --drain-delay=5s
+            {{- range .Values.excludedNamespaces }}
+            - --exclude-namespace={{ . }}
+            {{- end }}
+            {{- if not .Values.webhook.enabled }}
+            - --no-webhook
+            {{- else if .Values.webhook.url }}
+            - --webhook-url={{ .Values.webhook.url }}
+            {{- end }}
+            {{- if $volumes.plugins }}
+            - --plugin-dir=/var/run/podloom/plugins
+            {{- end }}
+            {{- if $volumes.tls }}
+            - --tls-cert=/var/run/podloom/tls/tls.crt
+            - --tls-key=/var/run/podloom/tls/tls.key
+            {{- if not .Values.tls.certManagerCertificate }}
+            - --tls-ca=/var/run/podloom/tls/ca.crt
+            {{- end }}
+            {{- end }}
+            {{- if .Values.registry.caConfigMap }}
+            - --registry-ca=/var/run/podloom/registry-ca/ca.crt
+            {{- end }}
+            {{- if $volumes.cosign }}
+            - --cosign-key=/var/run/podloom/cosign/cosign.pub
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- $env := .Values.env }}
+          {{- if $volumes.docker }}
+          {{- $env = append $env (dict "name" "DOCKER_CONFIG" "value" "/var/run/podloom/docker") }}
+          {{- end }}
+          {{- with $env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 3
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            {{- range $name, $_ := $volumes }}
+            - {name: {{ $name }}, mountPath: /var/run/podloom/{{ $name }}, readOnly: {{ ne $name "cache" }}}
+            {{- end }}
+      volumes:
+        {{- range $name, $source := $volumes }}
+        - {{ merge (dict "name" $name) $source | toJson }}
+        {{- end }}
