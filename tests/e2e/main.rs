@@ -7,6 +7,8 @@ mod bad_input;
 mod chart;
 mod explain;
 mod files;
+#[cfg(target_os = "linux")]
+mod image;
 mod integrations;
 mod links;
 mod node_gate;

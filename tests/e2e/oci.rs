@@ -12,7 +12,7 @@ use crate::support::*;
 /// The user `ann` with the password `secret`.
 const HTPASSWD: &str = "ann:$2b$04$kIyd9fdRieXIeXDwk5nxkO2dkejL0uZ3OZF64Tulepn3ZtMSlTvfO";
 
-struct Registry {
+pub struct Registry {
     scratch: Scratch,
     host: String,
     process: Option<Process>,
@@ -25,7 +25,7 @@ fn bundled(name: &str) -> String {
 }
 
 impl Registry {
-    fn start(private: bool) -> Self {
+    pub fn start(private: bool) -> Self {
         let (scratch, host) = (Scratch::new(), format!("127.0.0.1:{}", free_port()));
         let storage = json!({"filesystem": {"rootdirectory": scratch.path("data")}});
         let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": host}});
@@ -64,7 +64,7 @@ impl Registry {
         self.command(podloom(["--cache-dir", "cache"]), &format!("{line} {}", self.flags)).run()
     }
 
-    fn tool(&self, name: &str, line: &str) -> Output {
+    pub fn tool(&self, name: &str, line: &str) -> Output {
         self.command(Command::new(tool("oci", name)), line).env("COSIGN_PASSWORD", "").run()
     }
 

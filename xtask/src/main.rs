@@ -1,6 +1,7 @@
-//! Developer commands: `cargo xtask test | plugins | bench | fuzz`.
+//! Developer commands: `cargo xtask test | plugins | image | bench | fuzz`.
 
 mod bundle;
+mod image;
 mod record_release;
 #[path = "../../host/src/authoring/toolchain.rs"]
 mod toolchain;
@@ -14,6 +15,8 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   plugins        rebuild the bundled components in host/bundled
   record-release COMMIT [--binary FILE]
                  keep what COMMIT does in tests/released; FILE is a podloom built from it
+  image [--binary FILE] --output FILE.tar
+                 write the container image, from a release build unless given a binary
   bench [PART]   measure podloom beside its peers; see docs/performance.md
   fuzz [SECONDS [ORACLE...]]
                  fuzz with libFuzzer; see docs/architecture.md";
@@ -22,7 +25,7 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
+fn command(program: &str) -> Command {
     let mut command = Command::new(program);
     // `cargo run` sets these for xtask. Passed on, they make build scripts that watch them run again.
     for (name, _) in std::env::vars_os() {
@@ -33,7 +36,12 @@ fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
             command.env_remove(name);
         }
     }
-    let status = command.args(args).args(extra).current_dir(root()).status();
+    command.current_dir(root());
+    command
+}
+
+fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
+    let status = command(program).args(args).args(extra).status();
     match status.map_err(|error| format!("cannot run {program}: {error}"))? {
         status if status.success() => Ok(()),
         status => Err(format!("{program} {} ended with {status}", args.join(" "))),
@@ -59,6 +67,7 @@ fn main() -> ExitCode {
         Some(("test", rest)) => test(rest),
         Some(("plugins", [])) => bundle::rebuild(),
         Some(("record-release", rest)) => record_release::record(rest),
+        Some(("image", rest)) => image::command(rest),
         Some(("bench", rest)) => bench(rest),
         Some(("fuzz", rest)) => run("bash", &["tests/fuzz/run"], rest),
         _ => Err(USAGE.to_owned()),

@@ -1,6 +1,8 @@
 pub mod cluster;
 pub mod generate;
 pub mod http;
+#[cfg(target_os = "linux")]
+pub mod image;
 pub mod operator;
 pub mod server;
 
