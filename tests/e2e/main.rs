@@ -19,6 +19,8 @@ mod operator_rollout;
 mod plan;
 mod plugins;
 mod properties;
+#[cfg(target_os = "linux")]
+mod real_node;
 mod released;
 mod sandbox;
 mod serve;

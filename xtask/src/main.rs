@@ -53,7 +53,24 @@ fn test(extra: &[String]) -> Result<(), String> {
     for group in ["cluster", "helm3", "helm4", "kustomize", "oci", "registry", "python"] {
         run("bash", &["xtask/tools", group], &[])?;
     }
-    run("cargo", &["test", "--workspace", "--locked", "--no-fail-fast"], extra)
+    let has_real_node = cfg!(target_os = "linux") && is_root();
+    if has_real_node {
+        run("bash", &["xtask/tools", "node"], &[])?;
+    }
+    let result = run("cargo", &["test", "--workspace", "--locked", "--no-fail-fast"], extra);
+    if !has_real_node {
+        // Last, so that it is not lost in the tests' output.
+        let notice = "the tests on a real kubelet DID NOT RUN: they need root on Linux";
+        if std::env::var_os("REQUIRE_REAL_NODE").is_some() {
+            return Err(format!("error: {notice}"));
+        }
+        eprintln!("warning: {notice}");
+    }
+    result
+}
+
+fn is_root() -> bool {
+    Command::new("id").arg("-u").output().is_ok_and(|output| output.stdout == b"0\n")
 }
 
 fn bench(extra: &[String]) -> Result<(), String> {

@@ -4,6 +4,8 @@ pub mod http;
 #[cfg(target_os = "linux")]
 pub mod image;
 pub mod operator;
+#[cfg(target_os = "linux")]
+pub mod real_node;
 pub mod server;
 
 use std::collections::HashMap;

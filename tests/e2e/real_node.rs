@@ -1,0 +1,244 @@
+//! The image and the chart on a real kubelet.
+//!
+//! The stages share one cluster, since starting it is slow. Each leaves podloom running, with no
+//! policy and no workload.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
+
+use crate::support::image::VERSION;
+use crate::support::real_node::{NODE_ADDRESS, RealNode, app, condition};
+use crate::support::*;
+
+type Stage = (&'static str, fn(&RealNode));
+
+const STAGES: &[Stage] = &[
+    ("install", install),
+    ("pace, halt and undo", pace_halt_and_undo),
+    ("drop a plugin in", drop_a_plugin_in),
+    ("pull by name over TLS", pull_by_name_over_tls),
+    ("upgrade under load", upgrade_under_load),
+    ("come back from an outage", come_back_from_an_outage),
+    ("move to the host's network", move_to_the_host_network),
+    ("uninstall", uninstall),
+];
+
+const SELECT_POOL: &str = "{plugin: node-selector, config: {labels: {pool: general}}}";
+const REGISTRATIONS: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+
+#[test]
+fn podloom_runs_in_pods_from_install_to_uninstall() {
+    let Some(node) = RealNode::start() else { return };
+    for (name, stage) in STAGES {
+        let started = Instant::now();
+        eprintln!("stage: {name}");
+        stage(&node);
+        eprintln!("  took {:.0?}", started.elapsed());
+    }
+}
+
+/// What the API server would store for a new Deployment.
+fn admit(node: &RealNode) -> Output {
+    node.kubectl("create --dry-run=server -o json -f -").feed(app("probe").to_string())
+}
+
+fn install(node: &RealNode) {
+    node.kubectl("label node node1 pool=general").run().ok();
+    node.kubectl("create namespace podloom").run().ok();
+    node.kubectl("label namespace podloom pod-security.kubernetes.io/enforce=restricted")
+        .run()
+        .ok();
+    node.kubectl("create configmap plugins -n podloom").run().ok();
+    node.deploy_podloom("plugins: {configMap: plugins}");
+
+    let pods = node.podloom_pods();
+    assert_eq!(pods.len(), 2);
+    assert!(pods.iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
+    node.kubectl("create -f -")
+        .feed(chain("{plugin: nothing}"))
+        .fails(1, &["there is no plugin `nothing`"]);
+}
+
+fn pace_halt_and_undo(node: &RealNode) {
+    let templates = || ["a", "b"].map(|name| node.get(&format!("deploy {name}"))["spec"].take());
+    let settled_pods = || {
+        ["a", "b"].map(|name| {
+            node.await_rollout(name);
+            eventually(1, || node.items(&format!("pods -l app={name}")).len());
+            node.items(&format!("pods -l app={name}")).remove(0)
+        })
+    };
+    node.apply([app("a"), app("b")]);
+    settled_pods();
+    let originals = templates();
+
+    node.enforce(paced(SELECT_POOL, "maxInFlight: 1"));
+    eventually(2, || node.policy("paced")["status"]["upToDate"].clone());
+    let [a, b] = settled_pods();
+    assert!([&a, &b].iter().all(|pod| pod["spec"]["nodeSelector"] == json!({"pool": "general"})));
+    let (ready, made) = (condition(&a, "Ready"), &b["metadata"]["creationTimestamp"]);
+    assert!(ready["lastTransitionTime"].as_str().unwrap() <= made.as_str().unwrap(), "{a}\n{b}");
+
+    // Only a kubelet can find out that its runtime has no such handler.
+    node.apply([yaml(
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: absent}, handler: absent}",
+    )]);
+    let broken = format!("{SELECT_POOL}, {{plugin: runtime-class, config: {{name: absent}}}}");
+    node.enforce(paced(&broken, "maxInFlight: 1, timeoutSeconds: 5"));
+    eventually("True", || condition(&node.policy("paced"), "Halted")["status"].clone());
+    let halt = condition(&node.policy("paced"), "Halted");
+    mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a"]);
+    eventually(false, || {
+        node.items("events --field-selector reason=FailedCreatePodSandBox").is_empty()
+    });
+    let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
+    steadily([name(&b)], || node.names("pods -l app=b"));
+    assert_eq!(condition(&node.get(&format!("pod {}", name(&a))), "Ready")["status"], "True");
+
+    node.delete_policy("paced");
+    assert_eq!(templates(), originals);
+    for pod in settled_pods() {
+        assert!(pod["spec"]["nodeSelector"].is_null() && pod["spec"]["runtimeClassName"].is_null());
+    }
+    node.kubectl("delete deployment a b").run().ok();
+}
+
+fn drop_a_plugin_in(node: &RealNode) {
+    let policy = chain("{plugin: dropped, config: {name: custom}}");
+    node.kubectl("create -f -").feed(&policy).fails(1, &["there is no plugin `dropped`"]);
+    let containers = || -> Vec<Value> {
+        node.podloom_pods().iter().map(|pod| pod["status"]["containerStatuses"].clone()).collect()
+    };
+    let before = containers();
+
+    let file = format!("dropped.wasm={}", repository("host/bundled/scheduler.wasm"));
+    let line = format!("create configmap plugins -n podloom --from-file={file}");
+    let filled = node.kubectl(&format!("{line} --dry-run=client -o json")).run().ok();
+    node.kubectl("replace -f -").feed(filled).ok();
+    eventually(0, || node.kubectl("create -f -").feed(&policy).code);
+    // The kubelet updates each replica's folder in its own time.
+    eventually(true, || {
+        (0..5).all(|_| admit(node).text().contains(r#""schedulerName": "custom""#))
+    });
+    assert_eq!(containers(), before);
+    node.delete_policy("test");
+}
+
+/// No public authority signs for a test, so the test's own takes the place of the image's roots.
+fn pull_by_name_over_tls(node: &RealNode) {
+    let (scratch, host) = (&node.scratch, "registry.test");
+    let certified = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+    let tls = json!({
+        "certificate": scratch.write("registry.crt", certified.cert.pem()),
+        "key": scratch.write("registry.key", certified.signing_key.serialize_pem()),
+    });
+    let config = json!({
+        "version": "0.1", "storage": {"inmemory": {}},
+        "http": {"addr": format!("{NODE_ADDRESS}:5000"), "tls": tls},
+    });
+    scratch.write("registry.json", config.to_string());
+    let dns = format!(
+        "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/test/ \
+         --host-record={host},{NODE_ADDRESS}"
+    );
+    let _servers = [
+        node.command(tool("registry", "docker-registry"), "serve registry.json"),
+        node.command(tool("node", "dnsmasq"), &dns),
+    ]
+    .map(|mut server| Process::start(&mut server, &scratch.root().join("servers.log")));
+    eventually("up", || {
+        let log = scratch.read("servers.log");
+        let is_up = log.contains("listening on") && log.contains("dnsmasq: started");
+        if is_up { "up".to_owned() } else { log }
+    });
+
+    node.kubectl("create configmap roots --from-file=ca-certificates.crt=registry.crt").run().ok();
+    let pull = |name: &str, mounts: &str| {
+        let spec = format!(
+            "{{restartPolicy: Never, dnsPolicy: None, dnsConfig: {{nameservers: ['{NODE_ADDRESS}']}}, \
+             volumes: [{{name: roots, configMap: {{name: roots}}}}], \
+             containers: [{{name: pull, image: 'podloom:{VERSION}', volumeMounts: [{mounts}], \
+             args: [plugin, pull, 'oci://{host}:5000/absent:1']}}]}}"
+        );
+        node.apply([workload("Pod", name, &spec)]);
+        eventually("Failed", || node.get(&format!("pod {name}"))["status"]["phase"].clone());
+        node.kubectl(&format!("logs {name}")).run().ok()
+    };
+    mentions(&pull("public-roots", ""), &["UnknownIssuer", "--registry-ca"]);
+    // These are the registry's own words.
+    let mount = "{name: roots, mountPath: /etc/ssl/certs}";
+    mentions(&pull("own-roots", mount), &["manifest unknown"]);
+    node.kubectl("delete pod public-roots own-roots").run().ok();
+}
+
+/// The new pods also take port 443 and the image's own user, under the restricted Pod Security level.
+fn upgrade_under_load(node: &RealNode) {
+    const BATCH: usize = 50;
+    node.enforce(yaml(&chain(SELECT_POOL)));
+    let batch = list((0..BATCH).map(|index| app(&format!("load-{index}"))));
+    let send = || {
+        let edit = "-o jsonpath={.spec.template.spec.nodeSelector.pool}";
+        node.kubectl(&format!("create --dry-run=server --validate=false {edit} -f -")).feed(&batch)
+    };
+    let all_edited = "general".repeat(BATCH);
+    eventually(all_edited.as_str(), || send().text());
+
+    let (old, running) = (node.names("pods -n podloom"), AtomicBool::new(true));
+    let batches: Vec<Output> = std::thread::scope(|scope| {
+        let load = || std::iter::from_fn(|| running.load(SeqCst).then(send)).collect::<Vec<_>>();
+        // Two, so that one is sending while the other's kubectl starts.
+        let senders = [scope.spawn(load), scope.spawn(load)];
+        let stop = Running(&running);
+        node.deploy_podloom(
+            "{webhook: {port: 443}, podSecurityContext: {runAsUser: null, runAsGroup: null}}",
+        );
+        drop(stop);
+        senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect()
+    });
+    eprintln!("  {} requests", batches.len() * BATCH);
+    assert!(batches.len() > 2, "the load did not last through the upgrade");
+    for batch in batches {
+        assert_eq!(batch.ok(), all_edited);
+    }
+    assert!(node.names("pods -n podloom").iter().all(|name| !old.contains(name)));
+    for pod in node.podloom_pods() {
+        assert_eq!(pod["spec"]["containers"][0]["ports"][0]["containerPort"], 443);
+        assert_eq!(pod["spec"]["securityContext"]["runAsUser"], Value::Null);
+    }
+    node.delete_policy("test");
+}
+
+fn come_back_from_an_outage(node: &RealNode) {
+    node.enforce(yaml(&chain(SELECT_POOL)));
+    node.without_podloom(|| admit(node).fails(1, &["failed calling webhook"]));
+    eventually(0, || admit(node).code);
+    assert_eq!(pod_spec(&admit(node).json())["nodeSelector"]["pool"], "general");
+    node.delete_policy("test");
+}
+
+fn move_to_the_host_network(node: &RealNode) {
+    node.kubectl("label namespace podloom pod-security.kubernetes.io/enforce-").run().ok();
+    node.deploy_podloom(
+        "{hostNetwork: true, replicas: 1, webhook: {port: 9443}, metrics: {port: 9080}}",
+    );
+    // The new pod wants the ports that the old one holds, and there is no other node.
+    node.deploy_podloom("podAnnotations: {round: second}");
+    let pod = node.podloom_pods().remove(0);
+    assert_eq!(pod["metadata"]["annotations"]["round"], "second");
+    assert_eq!(pod["status"]["podIP"], NODE_ADDRESS);
+
+    node.enforce(yaml(&chain(SELECT_POOL)));
+    assert_eq!(pod_spec(&admit(node).json())["nodeSelector"]["pool"], "general");
+    node.delete_policy("test");
+}
+
+fn uninstall(node: &RealNode) {
+    // With a policy in force, podloom is registered for the most.
+    node.enforce(yaml(&chain(SELECT_POOL)));
+    assert!(!node.names(REGISTRATIONS).is_empty());
+    node.helm("uninstall podloom -n podloom").run().ok();
+    eventually(0, || node.podloom_pods().len());
+    eventually([""; 0], || node.names(REGISTRATIONS));
+    eventually(0, || admit(node).code);
+    assert_eq!(pod_spec(&admit(node).json())["nodeSelector"], Value::Null);
+}
