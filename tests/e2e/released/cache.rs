@@ -1,4 +1,4 @@
-//! A cache folder as a release left it, which must still serve a pulled plugin while its registry is down.
+//! A cache folder as a release left it, which must still serve a signed plugin with its registry down.
 //!
 //! Only `oci/` is kept. Code in `compiled/` is large, and is for one wasmtime version and one processor,
 //! so elsewhere it would never be read. Losing it costs only a compilation.
@@ -25,9 +25,20 @@ fn hold_address() -> TcpListener {
 }
 
 fn mutate(release: &Release, binary: &str, cache: &str, flags: &str) -> Value {
-    let policy = release.path("cache/policy.json");
+    let (policy, key) = (release.path("cache/policy.json"), release.path("cache/cosign.pub"));
     let line = format!("mutate -p {policy} --cache-dir {cache} --plain-http {REGISTRY} {flags}");
-    run(release, binary, &format!("{line} -o json nodes.yaml")).json()
+    run(release, binary, &format!("{line} --cosign-key {key} -o json nodes.yaml")).json()
+}
+
+/// Signs an artifact with a throw-away key, and returns the public half.
+fn sign(scratch: &Scratch, artifact: &str) -> String {
+    let offline = "--tlog-upload=false --use-signing-config=false --allow-http-registry --yes";
+    for line in ["generate-key-pair", &format!("sign --key cosign.key {offline} {artifact}")] {
+        let mut cosign = Command::new(tool("oci", "cosign"));
+        cosign.args(line.split(' ')).current_dir(scratch.root());
+        cosign.env("COSIGN_PASSWORD", "").env("HOME", scratch.root()).run().ok();
+    }
+    scratch.read("cosign.pub")
 }
 
 pub fn record(release: &Release, binary: &str) {
@@ -45,6 +56,7 @@ pub fn record(release: &Release, binary: &str) {
     let (pushing, pulling) = (scratch.path("pushing"), scratch.path("pulling"));
     let push = format!("plugin push {file} {tag} --plain-http {REGISTRY} --cache-dir {pushing}");
     let digest = run(release, binary, &push).ok();
+    release.write("cache/cosign.pub", sign(&scratch, digest.trim().trim_start_matches("oci://")));
     let mutator = |plugin: &str, taint: &str| json!({"plugin": plugin, "config": {"taint": taint}});
     let mut policy = policy("pulled", "{}");
     policy["kind"] = "NodePolicy".into();

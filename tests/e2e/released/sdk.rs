@@ -1,6 +1,7 @@
 //! Plugins that were written for a release: their components must run, and their sources must build.
 
 use std::fs;
+use std::process::Command;
 
 use super::compare::differences;
 use super::runs::{in_lines, run};
@@ -8,8 +9,10 @@ use super::{Release, copy_folder};
 use crate::support::*;
 
 const PLUGINS: [&str; 2] = ["every-pod-call", "every-node-call"];
+/// Shared with the other tests that build plugins.
+const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm");
 
-/// Builds the release's plugins on the SDK that `binary` hands out, into the folder `built`.
+/// Builds and tests the release's plugins on the SDK that `binary` hands out. They go into `built/`.
 fn build(release: &Release, binary: &str) -> Scratch {
     let scratch = Scratch::new();
     for name in PLUGINS {
@@ -20,10 +23,14 @@ fn build(release: &Release, binary: &str) -> Scratch {
         if let Ok(manifest) = fs::read(release.path(&format!("plugins/{name}.toml"))) {
             scratch.write(&format!("{name}/Cargo.toml"), manifest);
         }
-        podloom_at(binary, ["plugin", "build", &scratch.path(name)])
-            .env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm"))
+        let project = scratch.path(name);
+        podloom_at(binary, ["plugin", "build", &project])
+            .env("CARGO_TARGET_DIR", TARGET)
             .run()
             .ok();
+        let mut test = Command::new("cargo");
+        test.args(["test", "--lib"]).current_dir(&project).env("CARGO_TARGET_DIR", TARGET);
+        mentions(&test.run().ok(), &["it_runs_natively ... ok"]);
         let component = fs::read(scratch.path(&format!("{name}/{name}.wasm"))).unwrap();
         scratch.write(&format!("built/{name}.wasm"), component);
     }

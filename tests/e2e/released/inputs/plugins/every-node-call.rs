@@ -40,3 +40,17 @@ impl NodeMutator for Settings {
 }
 
 podloom_sdk::export!(node Settings);
+
+#[test]
+fn it_runs_natively() {
+    use podloom_sdk::Resident;
+    use podloom_sdk::testing::{NodeFixture, json};
+
+    let fixture = NodeFixture::new(json!({"metadata": {"name": "a"}}))
+        .joining()
+        .with_pod(Resident { name: "driver".into(), ..Default::default() })
+        .with_daemon_set("default", "agent", json!([]));
+    let outcome = fixture.run::<Settings>(json!({"taint": "gate:NoSchedule"})).unwrap();
+    assert_eq!(outcome.spec["taints"], json!([{"key": "gate", "effect": "NoSchedule"}]));
+    assert_eq!(outcome.waits, ["its first boot"]);
+}

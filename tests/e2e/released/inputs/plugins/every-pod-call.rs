@@ -117,3 +117,20 @@ impl Mutator for Settings {
 }
 
 podloom_sdk::export!(Settings);
+
+#[test]
+fn it_runs_natively() {
+    use podloom_sdk::testing::{Error, Fixture, json};
+
+    let fixture = Fixture::workload("StatefulSet", json!({"nodeSelector": {"pool": "own"}}))
+        .with_metadata(json!({"labels": {"app": "a"}}))
+        .in_namespace(json!({"name": "team"}));
+    let outcome = fixture.run::<Settings>(json!({"name": "kept"})).unwrap();
+    assert!(outcome.changed);
+    assert_eq!(outcome.spec["nodeSelector"], json!({"pool": "own"}));
+    assert_eq!(outcome.metadata["labels"]["kept/label"], "kept");
+    assert_eq!([outcome.notes, outcome.warnings], [["a note"], ["a warning"]]);
+
+    let empty = Fixture::deployment(json!({"containers": []})).without_pod_resources_support();
+    assert!(matches!(empty.run::<Settings>(json!({"name": "kept"})), Err(Error::Denied(_))));
+}

@@ -18,7 +18,9 @@ table-alias: plugin list -o table
 completions: completions bash
 check-clean: mutate -p policies/gate.yaml --check workloads.yaml
 check-finds: mutate -p policies/plan.yaml --check workloads.yaml
-plan-clean: plan -p policies/gate.yaml --context cluster.yaml
+plan-clean: plan -p policies/allowed.yaml --context cluster.yaml --context context.yaml
+cases-pass: plugin test cases.yaml --plugin node-selector
+cases-fail: plugin test cases.yaml --plugin scheduler
 no-budget: mutate -p policies/budget.yaml workloads.yaml
 toleration-not-allowed: mutate -p policies/allowed.yaml --context context.yaml workloads.yaml
 over-a-limit: mutate -p policies/defaults.yaml --context context.yaml --max-edits 1 workloads.yaml
