@@ -28,12 +28,15 @@ fn an_upgrade_restarts_nothing_and_carries_on_where_the_release_stopped() {
         let cluster = Cluster::start();
         let lines = release.read("cluster/objects.jsonl");
         let objects: Vec<Value> = lines.lines().map(|l| serde_json::from_str(l).unwrap()).collect();
-        let owners = as_the_owners_wrote_them(&release, &cluster);
+        // The cluster is still empty, so these have the API server's defaults and nothing of podloom's.
+        let written = ["older", "newer"].map(|file| manifests(&release, file)).concat();
+        let owners = dry_run(&cluster, "create", written);
         etcd::restore(&cluster, &objects);
         let stored = by_id(objects);
 
         let operator = upgrade(&release, &cluster);
         nothing_restarts(&release, &cluster, &operator, &stored);
+        applying_again_keeps_the_templates(&release, &cluster, &stored);
         let metrics = stored::metrics(&cluster, &operator);
         release.assert_kept(metrics.lacks(&release.read("cluster/metrics.txt")));
         the_gate_and_the_rollout_go_on(&cluster, &operator);
@@ -41,15 +44,27 @@ fn an_upgrade_restarts_nothing_and_carries_on_where_the_release_stopped() {
     }
 }
 
-/// The manifests with the API server's defaults, which podloom has had no part in.
-fn as_the_owners_wrote_them(release: &Release, cluster: &Cluster) -> Objects {
-    let manifests =
-        ["older", "newer"].map(|name| release.read(&format!("inputs/cluster/{name}.yaml")));
-    let items = manifests.iter().flat_map(|text| yaml(text)["items"].as_array().unwrap().clone());
-    // Pods and Jobs keep their edits.
-    let items = items.filter(|item| item["kind"] != "Pod" && item["kind"] != "Job");
-    let created = cluster.kubectl("create --dry-run=server -o json -f -").feed(list(items)).ok();
-    by_id(serde_json::Deserializer::from_str(&created).into_iter().map(Result::unwrap))
+/// What the owners applied, less Pods and Jobs, which cannot change.
+fn manifests(release: &Release, file: &str) -> Vec<Value> {
+    let list = yaml(&release.read(&format!("inputs/cluster/{file}.yaml")));
+    let items = list["items"].as_array().unwrap().iter();
+    items.filter(|item| item["kind"] != "Pod" && item["kind"] != "Job").cloned().collect()
+}
+
+/// What the API server would store.
+fn dry_run(cluster: &Cluster, verb: &str, manifests: Vec<Value>) -> Objects {
+    let count = manifests.len();
+    let text = cluster
+        .kubectl(&format!("{verb} --dry-run=server -o json -f -"))
+        .feed(list(manifests))
+        .ok();
+    // `apply` prints one List, and `create` one object after another.
+    let printed =
+        serde_json::Deserializer::from_str(&text).into_iter::<Value>().map(Result::unwrap);
+    let objects =
+        by_id(printed.flat_map(|one| one["items"].as_array().cloned().unwrap_or(vec![one])));
+    assert_eq!(objects.len(), count);
+    objects
 }
 
 /// Upgrades the released chart as the manual says, and waits until every controller has been at work.
@@ -123,18 +138,16 @@ fn nothing_restarts(release: &Release, cluster: &Cluster, operator: &Operator, s
         }
     }
     release.assert_kept(disturbances(cluster, stored));
+}
 
-    // The owners' tools send the same manifests again, which now pass through today's webhook.
-    cluster.kubectl("apply -f -").feed(release.read("inputs/cluster/older.yaml")).ok();
-    let mut newer = yaml(&release.read("inputs/cluster/newer.yaml"));
-    newer["items"].as_array_mut().unwrap().retain(|item| item["kind"] == "Deployment");
-    cluster.kubectl("apply --server-side -f -").feed(newer.to_string()).ok();
-    let now = by_id(etcd::dump(cluster));
-    let applied =
-        stored.iter().filter(|(_, object)| object.pointer(template_pointer(object)).is_some());
-    let applied = applied.filter(|(id, _)| !id.starts_with("Pod/"));
-    let changes = applied.flat_map(|(id, old)| differences(id, template(old), template(&now[id])));
-    release.assert_kept(changes.collect());
+/// Dry runs, because a real apply would renew the records that the undo must read as they were released.
+fn applying_again_keeps_the_templates(release: &Release, cluster: &Cluster, stored: &Objects) {
+    for (file, apply) in [("older", "apply"), ("newer", "apply --server-side")] {
+        let answers = dry_run(cluster, apply, manifests(release, file));
+        let compare =
+            |(id, new): (&String, &Value)| differences(id, template(&stored[id]), template(new));
+        release.assert_kept(answers.iter().flat_map(compare).collect());
+    }
 }
 
 fn the_gate_and_the_rollout_go_on(cluster: &Cluster, operator: &Operator) {
