@@ -174,6 +174,8 @@ fn pull_by_name_over_tls(node: &RealNode) {
 /// The new pods also take port 443 and the image's own user, under the restricted Pod Security level.
 fn upgrade_under_load(node: &RealNode) {
     const BATCH: usize = 50;
+    // Several, so that the API server is using kept-alive connections when an old pod ends.
+    const SENDERS: usize = 5;
     node.enforce(yaml(&chain(SELECT_POOL)));
     let batch = list((0..BATCH).map(|index| app(&format!("load-{index}"))));
     let send = || {
@@ -186,8 +188,7 @@ fn upgrade_under_load(node: &RealNode) {
     let (old, running) = (node.names("pods -n podloom"), AtomicBool::new(true));
     let batches: Vec<Output> = std::thread::scope(|scope| {
         let load = || std::iter::from_fn(|| running.load(SeqCst).then(send)).collect::<Vec<_>>();
-        // Two, so that one is sending while the other's kubectl starts.
-        let senders = [scope.spawn(load), scope.spawn(load)];
+        let senders = [(); SENDERS].map(|()| scope.spawn(load));
         let stop = Running(&running);
         node.deploy_podloom(
             "{webhook: {port: 443}, podSecurityContext: {runAsUser: null, runAsGroup: null}}",
@@ -196,7 +197,7 @@ fn upgrade_under_load(node: &RealNode) {
         senders.into_iter().flat_map(|sender| sender.join().unwrap()).collect()
     });
     eprintln!("  {} requests", batches.len() * BATCH);
-    assert!(batches.len() > 2, "the load did not last through the upgrade");
+    assert!(batches.len() > SENDERS, "the load did not last through the upgrade");
     for batch in batches {
         assert_eq!(batch.ok(), all_edited);
     }
