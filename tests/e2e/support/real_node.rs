@@ -40,7 +40,7 @@ impl RealNode {
             let notice = "the tests on a real kubelet DID NOT RUN: they need root";
             assert!(std::env::var_os("REQUIRE_REAL_NODE").is_none(), "{notice}");
             // The test harness would hide what `eprintln!` says.
-            writeln!(std::io::stderr(), "warning: {notice}").unwrap();
+            let _ = writeln!(std::io::stderr(), "warning: {notice}");
             return None;
         }
         let archive = image::archive();
