@@ -1,29 +1,21 @@
 //! podloom chains sandboxed WebAssembly mutators over Kubernetes pod templates. The library has no
 //! API beyond the command line; `docs/architecture.md` maps the modules.
 
-mod authoring;
-mod catalog;
-mod chain;
 mod cli;
 mod cluster;
-mod cores;
-mod crypto;
-mod disk;
-mod fit;
+mod engine;
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]
 pub mod fuzz;
-mod inventory;
 mod manifest;
-mod memory;
+#[path = "../vendor/sdk/src/model/mod.rs"]
 mod model;
 mod operator;
+mod plugin;
 mod policy;
-mod problem;
-mod progress;
-mod record;
-mod sandbox;
-mod stored;
-mod text;
+mod report;
+mod snapshot;
+mod support;
+mod workload;
 
 pub use cli::run;

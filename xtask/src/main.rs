@@ -3,7 +3,7 @@
 mod bundle;
 mod image;
 mod record_release;
-#[path = "../../host/src/authoring/toolchain.rs"]
+#[path = "../../host/src/plugin/authoring/toolchain.rs"]
 mod toolchain;
 
 use std::path::{Path, PathBuf};

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::engine::EngineArgs;
-use crate::authoring::scaffold::Language;
 use crate::cluster::Connection;
 use crate::manifest::Format;
 use crate::operator::ServeArgs;
+use crate::plugin::authoring::scaffold::Language;
 
 /// Decides where Kubernetes pods run, with sandboxed WebAssembly mutators
 #[derive(Parser)]

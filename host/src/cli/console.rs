@@ -11,8 +11,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::problem::{Doing, Problem, Result};
-use crate::text::{count, printable};
+use crate::support::error::{Doing, Problem, Result};
+use crate::support::text::{count, printable};
 
 const MAX_SHOWN: usize = 50;
 

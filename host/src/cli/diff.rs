@@ -7,9 +7,8 @@ use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::args::Input;
 use super::console::{self, Problems};
-
-use crate::catalog::Catalog;
-use crate::text::printable;
+use crate::plugin::catalog::Catalog;
+use crate::support::text::printable;
 
 const CONTEXT_LINES: usize = 3;
 

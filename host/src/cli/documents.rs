@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use super::console::{self, Problems};
+use super::progress;
 use crate::manifest::{Document, Piece, Source};
-use crate::problem::Result;
-use crate::progress;
+use crate::support::error::Result;
 
 /// What was made of each piece of each source.
 pub type Results<T> = Vec<Vec<(Piece, T)>>;

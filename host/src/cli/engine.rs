@@ -7,14 +7,14 @@ use std::time::Duration;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::catalog::Catalog;
-use crate::catalog::oci::{PublicKey, Registry};
-use crate::disk;
 use crate::model::journal::Caps;
 use crate::model::quantity::Quantity;
-use crate::problem::{Doing, Problem, Result};
-use crate::sandbox::{Limits, Sandbox};
-use crate::text::duration;
+use crate::plugin::catalog::Catalog;
+use crate::plugin::oci::{PublicKey, Registry};
+use crate::plugin::sandbox::{Limits, Sandbox};
+use crate::support::disk;
+use crate::support::error::{Doing, Problem, Result};
+use crate::support::text::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Plugins")]

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::args::Input;
 use super::batch::Batch;
 use super::console::Problems;
-use crate::catalog::Catalog;
-use crate::inventory::Inventory;
 use crate::manifest::Source;
+use crate::plugin::catalog::Catalog;
 use crate::policy::{self, PolicySet};
-use crate::problem::{Problem, Result};
+use crate::snapshot::cluster::Inventory;
+use crate::support::error::{Problem, Result};
 
 impl Input {
     pub fn sources(&self) -> Result<Vec<Source>> {

@@ -7,15 +7,14 @@ use serde_json::{Value, json};
 use super::args::Input;
 use super::batch::Batch;
 use super::console::{self, Problems};
-
-use crate::catalog::Catalog;
-use crate::inventory::Inventory;
 use crate::manifest::{Document, Located, Piece, Source};
 use crate::model::edit::Path;
 use crate::model::names;
+use crate::plugin::catalog::Catalog;
 use crate::policy::{self, PolicySet};
-use crate::problem::{Problem, Result};
-use crate::text::count;
+use crate::snapshot::cluster::Inventory;
+use crate::support::error::{Problem, Result};
+use crate::support::text::count;
 
 /// The source's one document, if that is a ResourceList.
 pub fn resource_list(source: &Source) -> Option<Piece> {

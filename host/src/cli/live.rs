@@ -6,9 +6,9 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::console;
 use crate::cluster::Cluster;
-use crate::inventory::Inventory;
 use crate::policy::PolicySet;
-use crate::problem::{Doing, Result};
+use crate::snapshot::cluster::Inventory;
+use crate::support::error::{Doing, Result};
 
 pub fn runtime() -> Result<Runtime> {
     Builder::new_current_thread().enable_all().build().cannot("start the cluster client")

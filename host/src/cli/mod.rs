@@ -2,7 +2,7 @@
 
 mod apply;
 mod args;
-mod batch;
+pub mod batch;
 mod console;
 mod diff;
 mod documents;
@@ -12,8 +12,9 @@ mod input;
 mod krm;
 mod live;
 mod mutate;
-mod plan;
+pub mod plan;
 mod plugin;
+pub mod progress;
 mod variables;
 
 use std::io::IsTerminal;
@@ -21,13 +22,12 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::cores;
-use crate::crypto;
 use crate::manifest::to_yaml;
 use crate::operator;
+use crate::plugin::sandbox::World;
 use crate::policy::crd;
-use crate::problem::{Problem, Result};
-use crate::sandbox::World;
+use crate::support::error::{Problem, Result};
+use crate::support::{cores, crypto};
 use args::{Cli, Command};
 use console::Problems;
 

@@ -12,12 +12,12 @@ use super::batch::Batch;
 use super::console::{self, Problems};
 use super::documents::Results;
 use super::krm;
-use crate::catalog::Catalog;
-use crate::disk::Staged;
-use crate::inventory::Inventory;
 use crate::manifest::{Format, Piece, Source, to_yaml};
-use crate::problem::{Doing, Problem, Result};
-use crate::text::count;
+use crate::plugin::catalog::Catalog;
+use crate::snapshot::cluster::Inventory;
+use crate::support::disk::Staged;
+use crate::support::error::{Doing, Problem, Result};
+use crate::support::text::count;
 
 type Rewritten = [(Piece, Option<String>)];
 

@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use clap::{Command, CommandFactory};
 
 use super::args::Cli;
-use crate::problem::{Problem, Result};
-use crate::text::near_match;
+use crate::support::error::{Problem, Result};
+use crate::support::text::near_match;
 
 pub fn refuse_unknown() -> Result<()> {
     let variables =

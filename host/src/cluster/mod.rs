@@ -1,8 +1,10 @@
 //! The API server, spoken to in raw JSON so that fields this version does not know survive.
 
+pub mod lease;
 mod object;
 pub mod resources;
 mod self_signed;
+pub mod watch_cache;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,9 +16,9 @@ use serde_json::{Value, json};
 
 pub use object::Object;
 
-use crate::chain::Workload;
-use crate::inventory::Inventory;
-use crate::problem::{Doing, Problem, Result, causes};
+use crate::snapshot::cluster::Inventory;
+use crate::support::error::{Doing, Problem, Result, causes};
+use crate::workload::template::Workload;
 
 /// Longer than the longest that an admission webhook may take.
 const TIMEOUT: Duration = Duration::from_secs(35);

@@ -3,8 +3,9 @@
 use k8s_openapi::api::{admissionregistration, coordination, core, node, scheduling};
 use kube::api::ApiResource;
 
-use crate::policy::{self, kinds};
-use crate::sandbox::World;
+use crate::plugin::sandbox::World;
+use crate::policy;
+use crate::workload::kinds;
 
 pub fn of(api_version: &str, kind: &str, plural: &str) -> ApiResource {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));

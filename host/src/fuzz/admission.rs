@@ -8,13 +8,13 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::Reach;
 use super::engine::{DEPLOYMENT, SHARED};
-use crate::chain::Setting;
+use crate::engine::undo::condense::condensed;
+use crate::engine::undo::{Decision, Intent, Write};
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view::EDITABLE;
 use crate::operator::webhook::{self, Question};
-use crate::record::{Decision, Intent, Write};
-use crate::sandbox::World;
-use crate::stored::condensed;
+use crate::plugin::sandbox::World;
+use crate::workload::template::Setting;
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Reach;
 use crate::manifest::{Document, Piece, Source, to_yaml};
-use crate::problem::Result;
+use crate::support::error::Result;
 
 const EDITS_PER_INPUT: usize = 3;
 

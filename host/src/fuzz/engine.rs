@@ -6,14 +6,14 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches};
 use serde_json::Value;
 
-use crate::catalog::Catalog;
 use crate::manifest::Source;
 use crate::operator::ServeArgs;
 use crate::operator::state::Shared;
+use crate::plugin::catalog::Catalog;
+use crate::plugin::sandbox::{Limits, Sandbox};
 use crate::policy::spec::MutatorSpec;
 use crate::policy::{self, PolicySet};
-use crate::problem::Result;
-use crate::sandbox::{Limits, Sandbox};
+use crate::support::error::Result;
 
 pub static SHARED: LazyLock<Arc<Shared>> = LazyLock::new(|| {
     let deadline = Duration::from_secs(10);

@@ -2,8 +2,9 @@
 
 use super::Reach;
 use super::engine::{self, DEPLOYMENT, SHARED};
-use crate::chain::{self, Setting, Workload};
-use crate::sandbox::{Failure, Pace, World};
+use crate::engine::chain;
+use crate::plugin::sandbox::{Failure, Pace, World};
+use crate::workload::template::{Setting, Workload};
 
 /// No setting makes a bundled plugin trap, and one that loads on its own settles.
 pub fn policy(input: &[u8]) -> Reach {

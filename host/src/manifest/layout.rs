@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Piece, Source};
+use super::source::Source;
+use super::split::Piece;
 use crate::model::edit::Step;
-use crate::problem::Problem;
+use crate::support::error::Problem;
 
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_NODES: usize = 4_000_000;

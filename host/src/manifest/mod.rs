@@ -24,7 +24,7 @@ pub use source::{Format, Source};
 pub use split::Piece;
 
 use crate::model::edit::{Path, Step};
-use crate::problem::{Problem, Result};
+use crate::support::error::{Problem, Result};
 use layout::{Misread, Parsed};
 
 pub struct Document<'a> {

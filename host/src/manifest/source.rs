@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 
-use super::{Document, Piece, split};
-use crate::disk;
-use crate::problem::{Doing, Problem, Result};
+use super::Document;
+use super::split::{self, Piece};
+use crate::support::disk;
+use crate::support::error::{Doing, Problem, Result};
 
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
 /// A smaller list is parsed whole.

@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::Format;
 use super::layout::{Entry, Misread, Node, Parsed, Role, Shape, column, line_start, next_line};
 use super::render::{self, Style};
+use super::source::Format;
 
 /// What holds a node, which decides how a replacement is written.
 #[derive(Clone, Copy)]

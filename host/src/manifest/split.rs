@@ -5,8 +5,9 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Format, Source, list_item_kind, text};
-use crate::problem::{Problem, Result};
+use super::source::{Format, Source};
+use super::{list_item_kind, text};
+use crate::support::error::{Problem, Result};
 
 #[derive(Clone, Debug)]
 pub struct Piece {

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{Document, Source, render};
+use super::source::Source;
+use super::{Document, render};
 
 fn with_document<T>(text: &str, work: impl FnOnce(&Document) -> T) -> Result<T, String> {
     let source =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cluster::Connection;
-use crate::text::duration;
+use crate::support::text::duration;
 
 #[derive(clap::Args)]
 pub struct ServeArgs {

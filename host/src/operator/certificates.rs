@@ -16,7 +16,7 @@ use super::registration;
 use super::state::{Live, Shared};
 use super::tls::{self, Identity};
 use crate::cluster::resources;
-use crate::problem::{Doing, Result};
+use crate::support::error::{Doing, Result};
 
 const POLL: Duration = Duration::from_secs(2);
 /// How long the API server is given to see a changed caBundle.

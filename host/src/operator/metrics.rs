@@ -10,9 +10,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::state::Shared;
-use crate::chain::Outcome;
+use crate::engine::chain::Outcome;
+use crate::plugin::sandbox::World;
 use crate::policy::status::Status;
-use crate::sandbox::World;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;

@@ -5,12 +5,9 @@
 
 mod args;
 mod certificates;
-mod controller;
-mod health;
-mod lease;
+pub mod controller;
 mod loader;
 mod metrics;
-mod mirror;
 mod registration;
 pub mod state;
 mod tls;
@@ -30,10 +27,10 @@ use tokio_util::sync::CancellationToken;
 
 pub use args::ServeArgs;
 
-use crate::catalog::Catalog;
-use crate::cluster::{Cluster, resources};
-use crate::cores;
-use crate::problem::{Doing, Problem, Result};
+use crate::cluster::{Cluster, lease, resources};
+use crate::plugin::catalog::Catalog;
+use crate::support::cores;
+use crate::support::error::{Doing, Problem, Result};
 use state::{Live, Shared};
 use tls::Identity;
 use webhook::{Role, Threads};

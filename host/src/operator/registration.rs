@@ -8,11 +8,12 @@ use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
 use super::state::{Live, Shared};
-use crate::chain::Workload;
 use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
-use crate::policy::{self, kinds};
-use crate::problem::{Problem, Result};
-use crate::sandbox::World;
+use crate::plugin::sandbox::World;
+use crate::policy;
+use crate::support::error::{Problem, Result};
+use crate::workload::kinds;
+use crate::workload::template::Workload;
 
 const PEM_END: &str = "-----END CERTIFICATE-----";
 /// Beside the newest; more are left over only from renewals that were cut short.

@@ -11,8 +11,8 @@ use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::state::Shared;
-use crate::crypto;
-use crate::problem::{Doing, Problem, Result};
+use crate::support::error::{Doing, Problem, Result};
+use crate::support::{crypto, disk};
 
 #[derive(Debug, Default)]
 pub struct Identity(RwLock<Option<Arc<CertifiedKey>>>);
@@ -24,7 +24,7 @@ impl ResolvesServerCert for Identity {
 }
 
 pub fn read_pem(path: &Path) -> Result<Vec<u8>> {
-    crate::disk::read_file(path, 1 << 20).cannot(format_args!("read {}", path.display()))
+    disk::read_file(path, 1 << 20).cannot(format_args!("read {}", path.display()))
 }
 
 /// Fails for a key that is not the certificate's, as when only one of two files has been replaced.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::flaw::{Flaw, explained, follow};
+use super::error::{Flaw, explained, follow};
 use super::spec::MutatorSpec;
 use super::{Mutator, Policy, schema};
 use crate::model::edit::{Path, Step};
 use crate::model::{grant, journal};
-use crate::problem::Result;
-use crate::sandbox::{CompiledPlugin, Rejection, World};
-use crate::text::{sha256, suggestion};
+use crate::plugin::sandbox::{CompiledPlugin, Rejection, World};
+use crate::support::error::Result;
+use crate::support::text::{sha256, suggestion};
 
 /// Gives the plugin for a mutator, or `None` for one that is not at hand yet.
 pub type Resolver<'a> = &'a mut dyn FnMut(&MutatorSpec) -> Option<Result<Arc<CompiledPlugin>>>;

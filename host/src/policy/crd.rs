@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::status::Status;
 use super::{API_VERSION, GROUP, VERSION, schema};
-use crate::sandbox::{Description, World};
+use crate::plugin::sandbox::{Description, World};
 
 /// Rewrites a JSON Schema as the structural schema that a CRD takes.
 ///

@@ -2,9 +2,8 @@
 
 mod build;
 pub mod crd;
-mod flaw;
-pub mod kinds;
-mod load;
+mod error;
+mod files;
 mod matching;
 mod outline;
 mod schema;
@@ -14,13 +13,13 @@ pub mod status;
 use std::sync::Arc;
 
 pub use build::build;
-pub use flaw::Flaw;
-pub use load::{load_files, load_object, name_taken};
+pub use error::Flaw;
+pub use files::{load_files, load_object, name_taken};
 pub use matching::Mismatch;
 pub use outline::outline;
 
 use crate::model::grant;
-use crate::sandbox::{CompiledPlugin, World};
+use crate::plugin::sandbox::{CompiledPlugin, World};
 use spec::{Mode, OnError, Spec, Target};
 
 pub const GROUP: &str = "podloom.dev";

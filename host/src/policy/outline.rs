@@ -3,13 +3,14 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::flaw::{Flaw, explained, follow};
+use super::error::{Flaw, explained, follow};
 use super::spec::{Match, NodeSpec, Spec};
-use super::{API_VERSION, Policy, kinds, schema};
+use super::{API_VERSION, Policy, schema};
 use crate::model::edit::{Path, Step};
 use crate::model::names;
-use crate::sandbox::World;
-use crate::text::suggestion;
+use crate::plugin::sandbox::World;
+use crate::support::text::suggestion;
+use crate::workload::kinds;
 
 /// A policy's name, kind and spec, with no plugin loaded. The error is for a document from which not
 /// even the workloads that it is meant for can be told; lesser flaws go to `flaws`.

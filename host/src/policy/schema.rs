@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
-use super::flaw::Flaw;
+use super::error::Flaw;
 use super::spec::{NodeSpec, Spec};
 use crate::model::edit::{Path, Step};
-use crate::sandbox::World;
-use crate::text::suggestion;
+use crate::plugin::sandbox::World;
+use crate::support::text::suggestion;
 
 pub fn of<T: JsonSchema>() -> Value {
     let mut settings = SchemaSettings::draft07();

@@ -6,10 +6,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource as Served;
 use kube::api::ApiResource;
 
 use super::{CRD, Item};
-use crate::chain::Workload;
 use crate::cluster::{self, ApiError, Cluster, resources};
-use crate::policy::kinds;
-use crate::problem::{Problem, Result};
+use crate::support::error::{Problem, Result};
+use crate::workload::kinds;
+use crate::workload::template::Workload;
 
 pub struct Target {
     pub resource: ApiResource,

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::Item;
 use super::locate::Target;
-use crate::chain::Workload;
 use crate::cli::args::ApplyArgs;
 use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER};
-use crate::problem::{Problem, Result};
-use crate::text::count;
+use crate::support::error::{Problem, Result};
+use crate::support::text::count;
+use crate::workload::template::Workload;
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Batch;
-use crate::chain::{self, Outcome, Stop, Template, nodes};
-use crate::inventory::malformed;
+use crate::engine::chain::{self, Outcome, Stop, nodes};
 use crate::manifest::{Document, Located};
 use crate::model::edit::Path;
 use crate::model::journal::Fault;
 use crate::model::pod::view;
-use crate::policy::kinds;
-use crate::problem::{Problem, Result};
-use crate::sandbox::{Failure, Pace, World};
-use crate::text::near_match;
+use crate::plugin::sandbox::{Failure, Pace, World};
+use crate::snapshot::cluster::malformed;
+use crate::support::error::{Problem, Result};
+use crate::support::text::near_match;
+use crate::workload::kinds;
+use crate::workload::template::Template;
 
 /// One pod template, or one Node.
 pub struct Part<'p> {

@@ -9,12 +9,12 @@ pub use examine::{Examined, Part};
 use super::args::Input;
 use super::console::Problems;
 use super::documents::{self, Results};
-use crate::inventory::Inventory;
 use crate::manifest::{Document, Located, Source};
 use crate::model::names;
+use crate::plugin::sandbox::World;
 use crate::policy::PolicySet;
-use crate::problem::{Problem, Result};
-use crate::sandbox::World;
+use crate::snapshot::cluster::Inventory;
+use crate::support::error::{Problem, Result};
 
 pub struct Batch {
     pub policies: PolicySet,

@@ -1,8 +1,6 @@
 //! `podloom plan`. The types here are its JSON output, so they may only gain fields.
 
-mod planner;
-mod snapshot;
-mod text;
+pub mod snapshot;
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -10,19 +8,21 @@ use serde_json::{Value, json};
 
 use super::args::{PlanArgs, Report};
 use super::console::{self, Problems};
-use super::explain::FootprintChange;
-use crate::catalog::Catalog;
-use crate::chain::Workload;
-use crate::fit::{self, Fleet};
+use crate::engine::fit::{self, Fleet};
+use crate::engine::impact::planner;
+use crate::plugin::catalog::Catalog;
 use crate::policy::API_VERSION;
-use crate::problem::{Problem, Result};
-use crate::text::count;
+use crate::report::explain::data::FootprintChange;
+use crate::report::plan::render;
+use crate::support::error::{Problem, Result};
+use crate::support::text::count;
+use crate::workload::template::Workload;
 use planner::Planner;
 use snapshot::{Snapshot, Stored};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Verdict {
+pub enum Verdict {
     Fits,
     LosesNodes,
     /// It fitted no node before either.
@@ -33,31 +33,31 @@ enum Verdict {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Change {
-    kind: String,
-    namespace: String,
-    name: String,
-    template: String,
-    verdict: Verdict,
-    reason: Option<String>,
+pub struct Change {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub template: String,
+    pub verdict: Verdict,
+    pub reason: Option<String>,
     /// The policy and plugin that caused it.
-    cause: Option<String>,
-    restarts: u64,
-    eligible_before: usize,
-    eligible_after: usize,
-    footprint: Option<FootprintChange>,
-    settles: bool,
-    warnings: Vec<String>,
+    pub cause: Option<String>,
+    pub restarts: u64,
+    pub eligible_before: usize,
+    pub eligible_after: usize,
+    pub footprint: Option<FootprintChange>,
+    pub settles: bool,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Summary {
-    nodes: usize,
-    workloads: usize,
-    changed: usize,
-    restarts: u64,
-    stranded: usize,
-    denied: usize,
+pub struct Summary {
+    pub nodes: usize,
+    pub workloads: usize,
+    pub changed: usize,
+    pub restarts: u64,
+    pub stranded: usize,
+    pub denied: usize,
 }
 
 impl Summary {
@@ -91,13 +91,13 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
             .hint("give Nodes with --context; one Node can stand for a pool that scales from zero")
             .into());
     }
-    let plan = |stored: &Stored| {
+    let plan_one = |stored: &Stored| {
         let object: Value = serde_json::from_str(&stored.text).unwrap_or_default();
         planner
             .changes(&object)
             .map_err(|fault| Problem::input(fault.to_string()).at(Workload::of(&object)))
     };
-    let changes = snapshot.workloads.par_iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let changes = snapshot.workloads.par_iter().map(plan_one).collect::<Result<Vec<_>>>()?;
     let summary = Summary::new(&changes, planner.fleet.len());
     let changes: Vec<Change> = changes.into_iter().flatten().collect();
     match args.output {
@@ -108,7 +108,7 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
             "notChecked": fit::LEAVES_OUT,
             "workloads": changes,
         })),
-        Report::Text => console::data(text::render(&changes, &summary)),
+        Report::Text => console::data(render(&changes, &summary)),
     }?;
     let finding = match (summary.stranded, summary.denied) {
         (0, 0) => return Ok(()),

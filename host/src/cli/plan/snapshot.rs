@@ -6,21 +6,23 @@ use std::sync::Arc;
 use kube::api::ApiResource;
 use serde_json::Value;
 
-use crate::catalog::{Catalog, oci};
-use crate::chain::{Workload, controller_of};
 use crate::cli::args::PlanArgs;
 use crate::cli::console::{self, Problems};
 use crate::cli::{documents, live};
 use crate::cluster::{self, ApiError, Cluster, resources};
-use crate::fit::NodeFacts;
-use crate::inventory::{Inventory, malformed};
+use crate::engine::fit::NodeFacts;
+use crate::engine::undo::condense::condensed;
 use crate::manifest::Source;
 use crate::model::read::Read;
+use crate::plugin::catalog::Catalog;
+use crate::plugin::oci;
+use crate::plugin::sandbox::World;
 use crate::policy::spec::{Mode, MutatorSpec};
-use crate::policy::{self, Policy, PolicySet, kinds};
-use crate::problem::{Problem, Result};
-use crate::sandbox::World;
-use crate::stored::condensed;
+use crate::policy::{self, Policy, PolicySet};
+use crate::snapshot::cluster::{Inventory, malformed};
+use crate::support::error::{Problem, Result};
+use crate::workload::kinds;
+use crate::workload::template::{Workload, controller_of};
 
 #[derive(Default)]
 pub struct Snapshot {

@@ -7,8 +7,7 @@ mod nodes;
 mod nudge;
 mod report;
 mod rollout;
-mod standing;
-mod survey;
+mod workload_index;
 
 use std::sync::Arc;
 use std::time::Duration;

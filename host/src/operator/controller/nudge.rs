@@ -3,12 +3,12 @@
 use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
-use super::standing::advance;
-use crate::chain::{Setting, Workload};
 use crate::cluster::{self, ApiError, FIELD_MANAGER};
+use crate::engine::impact::sync_state::advance;
 use crate::operator::state::Live;
 use crate::operator::webhook::nudge_manager;
 use crate::policy::{Policy, PolicySet};
+use crate::workload::template::{Setting, Workload};
 
 /// Sends an empty patch, and the webhook makes the edit. An edit made at admission gains no owner, so the
 /// user's next server-side apply meets no conflict.

@@ -7,14 +7,14 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder};
 use serde_json::{Value, json};
 
-use crate::chain::Workload;
 use crate::cluster::{self, resources};
 use crate::operator::loader::Load;
 use crate::operator::now;
 use crate::operator::state::{Live, Shared};
+use crate::plugin::sandbox::World;
 use crate::policy::status::{Condition, Status};
-use crate::sandbox::World;
-use crate::text::{clip, printable, sha256};
+use crate::support::text::{clip, printable, sha256};
+use crate::workload::template::Workload;
 
 /// How many workloads or nodes a status names.
 pub const MAX_LISTED: usize = 50;

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::catalog::{Catalog, oci};
 use crate::operator::state::Shared;
-use crate::problem::{Problem, Result};
-use crate::sandbox::CompiledPlugin;
+use crate::plugin::catalog::Catalog;
+use crate::plugin::oci;
+use crate::plugin::sandbox::CompiledPlugin;
+use crate::support::error::{Problem, Result};
 
 const RETRY: Duration = Duration::from_secs(5);
 const MAX_JOBS: usize = 8;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::disk::Stamp;
 use crate::manifest::Source;
 use crate::operator::state::Shared;
+use crate::plugin::sandbox::World;
 use crate::policy;
-use crate::problem::{Problem, Result};
-use crate::sandbox::World;
+use crate::support::disk::Stamp;
+use crate::support::error::{Problem, Result};
 
 #[derive(Default)]
 pub struct PolicyFiles {

@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::fetch::Availability;
 use super::{Plugins, is_retiring};
-use crate::catalog::Catalog;
 use crate::model::grant;
 use crate::operator::state::Shared;
+use crate::plugin::catalog::Catalog;
+use crate::plugin::sandbox::World;
 use crate::policy::spec::{Existing, MutatorSpec, Spec};
 use crate::policy::status::{PluginStatus, Status};
 use crate::policy::{self, Flaw, Policy};
-use crate::problem::Problem;
-use crate::sandbox::World;
+use crate::support::error::Problem;
 
 /// The reason that is given while a plugin is on its way.
 const LOADING: &str = "Loading";

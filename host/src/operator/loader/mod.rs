@@ -16,11 +16,11 @@ use serde_json::Value;
 pub use load::Load;
 
 use super::state::Shared;
-use crate::catalog::oci;
+use crate::plugin::oci;
+use crate::plugin::sandbox::World;
 use crate::policy::status::Status;
 use crate::policy::{self, PolicySet};
-use crate::problem::Result;
-use crate::sandbox::World;
+use crate::support::error::Result;
 use fetch::{Availability, Fetcher};
 
 /// Files are polled, which also sees a ConfigMap's swap of symbolic links and works on any volume.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::chain::controller_of;
+use crate::cluster::watch_cache::Mirror;
 use crate::cluster::{ApiError, Cluster, resources};
 use crate::model::names;
 use crate::model::types::Owner;
-use crate::operator::mirror::Mirror;
-use crate::policy::kinds;
+use crate::workload::kinds;
+use crate::workload::template::controller_of;
 
 /// No real chain of owners is longer; a forged one may be a ring.
 const MAX_OWNERS: usize = 4;

@@ -13,23 +13,23 @@ use serde_json::Value;
 pub use live::Live;
 pub use watches::follow_cluster;
 
-use super::ServeArgs;
+use super::args::ServeArgs;
 use super::loader::Load;
 use super::metrics::Metrics;
-use super::mirror::{Bell, Mirror};
 use super::webhook::Lanes;
-use crate::catalog::Catalog;
+use crate::cluster::watch_cache::{Bell, Mirror};
 use crate::cluster::{ApiError, resources};
-use crate::fit::Fleet;
-use crate::inventory::Inventory;
+use crate::engine::fit::Fleet;
 use crate::manifest::Source;
 use crate::model::names;
 use crate::model::pod::ClusterFacts;
 use crate::model::read::Read;
 use crate::model::types::Namespace;
+use crate::plugin::catalog::Catalog;
+use crate::plugin::sandbox::World;
 use crate::policy::PolicySet;
-use crate::problem::Result;
-use crate::sandbox::World;
+use crate::snapshot::cluster::Inventory;
+use crate::support::error::Result;
 
 pub struct Shared {
     pub args: ServeArgs,

@@ -12,14 +12,14 @@ use serde_json::Value;
 
 use super::live::{Live, Parent};
 use super::{Scenery, Shared};
+use crate::cluster::watch_cache::{self, Bell, Mirror};
 use crate::cluster::{Cluster, Object, resources};
-use crate::fit::{Fleet, NodeFacts};
+use crate::engine::fit::{Fleet, NodeFacts};
 use crate::model::pod::{ClusterFacts, RuntimeClass};
 use crate::model::read::Read;
 use crate::model::types::{Namespace, Owner};
-use crate::operator::mirror::{self, Bell, Mirror};
-use crate::policy::kinds;
-use crate::sandbox::World;
+use crate::plugin::sandbox::World;
+use crate::workload::kinds;
 
 pub fn follow_cluster(shared: &Arc<Shared>) {
     let Some(Live { cluster, parents, .. }) = &shared.live else { return };
@@ -48,13 +48,13 @@ fn follow<T: PartialEq + Send + Sync + 'static>(
     bell: &Bell,
     project: fn(Value) -> Option<T>,
 ) {
-    tokio::spawn(cache.watch(cluster, resource, mirror::config(), bell, project));
+    tokio::spawn(cache.watch(cluster, resource, watch_cache::config(), bell, project));
 }
 
 fn follow_parents(cache: &Arc<Mirror<Parent>>, cluster: &Cluster, kind: &kinds::Kind) {
     type Metadata = PartialObjectMeta<Object>;
     let api = Api::<Metadata>::all_with(cluster.client.clone(), &resources::workload(kind));
-    let events = watcher(api, mirror::config()).boxed();
+    let events = watcher(api, watch_cache::config()).boxed();
     let parent = |object: Metadata| {
         let mut references = object.metadata.owner_references.into_iter().flatten();
         let controller = references.find(|reference| reference.controller == Some(true));

@@ -4,21 +4,22 @@ use std::sync::Arc;
 
 use json_patch::Patch;
 
+use super::response::Verdict;
 use super::review::Review;
-use super::treatment::{self, Treatment, is_controller_manager};
-use super::verdict::Verdict;
-use super::{Unanswered, lanes};
-use crate::chain::nodes::{self, NodeSetting};
-use crate::chain::{self, Outcome, Setting, Stop, Template, Workload};
+use super::route::{self, Treatment, is_controller_manager};
+use super::{Unanswered, slow_pool};
 use crate::cluster::ApiError;
-use crate::fit::Transition;
+use crate::engine::chain::nodes::{self, NodeSetting};
+use crate::engine::chain::{self, Outcome, Stop};
+use crate::engine::impact::transition::Transition;
+use crate::engine::undo::{Decision, Edited, Intent, Write};
 use crate::model::journal::Fault;
 use crate::model::pod::view;
 use crate::operator::state::{Scenery, Shared};
+use crate::plugin::sandbox::{Pace, World, wipe_spent};
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::record::{Decision, Edited, Intent, Write};
-use crate::sandbox::{Pace, World, wipe_spent};
+use crate::workload::template::{Setting, Template, Workload};
 
 const NUDGE_PREFIX: &str = "podloom-rollout-";
 
@@ -68,7 +69,7 @@ pub async fn object(
     let unreachable = |error: ApiError| {
         Unanswered::unavailable(format!("cannot look up the namespace or an owner: {error}"))
     };
-    let chosen = treatment::choose(shared, &review, &policies).await.map_err(unreachable)?;
+    let chosen = route::choose(shared, &review, &policies).await.map_err(unreachable)?;
     let Some((treatment, owners)) = chosen else { return Ok(Verdict::default()) };
     let namespace = match treatment {
         Treatment::Node => Arc::default(),
@@ -81,7 +82,7 @@ pub async fn object(
     // A busy thread does not get to that between requests.
     wipe_spent();
     let brief = match is_large {
-        true => Err(Halt::Slow(lanes::LARGE.to_owned())),
+        true => Err(Halt::Slow(slow_pool::LARGE.to_owned())),
         false => admission.attempt(Pace::Brief),
     };
     let last = match brief {

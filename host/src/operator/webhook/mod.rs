@@ -2,23 +2,23 @@
 //! `admit` edit an object or `validate` check a policy.
 
 mod admit;
-mod lanes;
+mod endpoints;
+mod projection;
+mod response;
 mod review;
-mod routes;
+mod route;
 mod server;
-mod sieve;
+mod slow_pool;
 mod threads;
-mod treatment;
 mod validate;
-mod verdict;
 
 use std::sync::Arc;
 
 use hyper::StatusCode;
 
 pub use admit::nudge_manager;
-pub use lanes::Lanes;
 pub use server::{Role, serve};
+pub use slow_pool::Lanes;
 pub use threads::Threads;
 
 use super::state::Shared;
@@ -57,7 +57,7 @@ pub async fn answer(
     let is_large = bytes.len() > SMALL_REVIEW_BYTES;
     let review = match is_large {
         false => Review::parse(&bytes),
-        true => shared.lanes.run(lanes::LARGE, move || Review::parse(&bytes)).await?,
+        true => shared.lanes.run(slow_pool::LARGE, move || Review::parse(&bytes)).await?,
     };
     let mut review = review.map_err(|cause| {
         Unanswered(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause}"))

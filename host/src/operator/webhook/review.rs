@@ -6,8 +6,8 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::sieve::{Key, Sieve};
-use crate::text::clip;
+use super::projection::{Key, Sieve};
+use crate::support::text::clip;
 
 pub struct Review {
     pub uid: String,

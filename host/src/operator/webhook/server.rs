@@ -15,8 +15,9 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::routes::{PATIENCE, route};
-use super::{SMALL_REVIEW_BYTES, Threads};
+use super::SMALL_REVIEW_BYTES;
+use super::endpoints::{PATIENCE, route};
+use super::threads::Threads;
 use crate::operator::state::Shared;
 
 const MAX_CONNECTIONS: usize = 1024;

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use tokio::runtime::{Builder, Handle};
 
-use crate::cores;
-use crate::problem::{Doing, Result};
-use crate::sandbox::{MAX_BRIEF_THREADS, wipe_spent};
+use crate::plugin::sandbox::{MAX_BRIEF_THREADS, wipe_spent};
+use crate::support::cores;
+use crate::support::error::{Doing, Result};
 
 struct Thread {
     runtime: Handle,

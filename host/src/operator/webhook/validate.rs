@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Unanswered;
+use super::response::Verdict;
 use super::review::Review;
-use super::verdict::Verdict;
-use crate::catalog::oci;
 use crate::operator::state::Shared;
+use crate::plugin::oci;
 use crate::policy::spec::MutatorSpec;
 use crate::policy::status::Status;
 use crate::policy::{self, Flaw};

@@ -8,13 +8,14 @@ use tokio::task::JoinSet;
 
 use super::findings::Finding;
 use super::reconcile::{Reconciler, Seen};
-use crate::chain::nodes;
 use crate::cluster::resources;
+use crate::cluster::watch_cache::{self, Mirror};
+use crate::engine::chain::nodes;
 use crate::model::types::{Resident, Toleration};
 use crate::operator::controller::report::Reporter;
-use crate::operator::mirror::{self, Mirror};
 use crate::operator::state::{Live, Shared};
-use crate::policy::{PolicySet, kinds};
+use crate::policy::PolicySet;
+use crate::workload::kinds;
 
 type DaemonSet = ((String, String), Vec<Toleration>);
 
@@ -92,17 +93,17 @@ impl Caches {
         watches.spawn(nodes.watch(
             cluster,
             resources::nodes(),
-            mirror::config(),
+            watch_cache::config(),
             bell,
             CachedNode::of,
         ));
-        let running = mirror::config()
+        let running = watch_cache::config()
             .page_size(250)
             .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         watches.spawn(pods.watch(cluster, resources::pods(), running, bell, CachedPod::of));
         if let Some(resource) = kinds::built_in("apps/v1", "DaemonSet").map(resources::workload) {
             let keep = |object: Value| Some(nodes::daemon_set(&object));
-            watches.spawn(daemon_sets.watch(cluster, resource, mirror::config(), bell, keep));
+            watches.spawn(daemon_sets.watch(cluster, resource, watch_cache::config(), bell, keep));
         }
         caches
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::chain::nodes::NodeOutcome;
+use crate::engine::chain::nodes::NodeOutcome;
 use crate::model::node::Wait;
 use crate::operator::controller::report::{MAX_LISTED, one_line};
 use crate::operator::now;

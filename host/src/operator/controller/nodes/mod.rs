@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::report::{Reporter, base_status};
-use crate::chain::Workload;
 use crate::operator::state::Shared;
+use crate::plugin::sandbox::World;
 use crate::policy::status::Status;
-use crate::sandbox::World;
+use crate::workload::template::Workload;
 use caches::Caches;
 
 pub async fn run(shared: Arc<Shared>) {

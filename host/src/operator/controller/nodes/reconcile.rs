@@ -8,16 +8,16 @@ use kube::runtime::events::EventType;
 use serde_json::{Map, Value, json};
 
 use super::findings::{self, Finding};
-use crate::chain::Outcome;
-use crate::chain::nodes::{self, NodeSetting};
 use crate::cluster::resources;
+use crate::engine::chain::Outcome;
+use crate::engine::chain::nodes::{self, NodeSetting};
 use crate::model::node::DaemonSets;
 use crate::model::types::Resident;
 use crate::operator::age;
 use crate::operator::controller::report::Reporter;
 use crate::operator::state::{Live, Shared};
+use crate::plugin::sandbox::{Pace, World};
 use crate::policy::{Policy, PolicySet};
-use crate::sandbox::{Pace, World};
 
 /// A node that admission missed counts as new while it is this young, or runs only DaemonSets.
 const JOINING: Duration = Duration::from_secs(600);

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::fit::Fleet;
-use crate::operator::controller::survey::Surveyed;
+use crate::engine::fit::Fleet;
+use crate::operator::controller::workload_index::Surveyed;
 use crate::policy::Policy;
 use crate::policy::status::Status;
 

@@ -14,14 +14,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::report::{Reporter, base_status};
-use super::standing::Standing;
-use super::survey::{Survey, Surveyed};
+use super::workload_index::{Survey, Surveyed};
+use crate::engine::impact::sync_state::Standing;
 use crate::operator::loader::Load;
 use crate::operator::state::{Live, Shared};
+use crate::plugin::sandbox::World;
 use crate::policy::Policy;
 use crate::policy::spec::Existing;
 use crate::policy::status::Status;
-use crate::sandbox::World;
 use memory::Memory;
 
 const FINALIZER: &str = "podloom.dev/undo";

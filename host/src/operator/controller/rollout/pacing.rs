@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use super::Pass;
 use super::memory::Stranding;
+use crate::engine::impact::sync_state::Standing;
+use crate::engine::undo::Record;
 use crate::operator::controller::report::one_line;
-use crate::operator::controller::standing::Standing;
-use crate::operator::controller::survey::Surveyed;
-use crate::operator::health::Health;
+use crate::operator::controller::workload_index::Surveyed;
 use crate::operator::{age, now};
 use crate::policy::status::{InFlight, Status};
-use crate::record::Record;
+use crate::workload::health::Health;
 
 /// Edits that restart nothing need no slot, and go this many to a pass.
 const FREE_STEPS: usize = 10;

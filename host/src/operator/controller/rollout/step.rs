@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::Pass;
 use super::memory::Attempts;
+use crate::engine::impact::sync_state::{Standing, standing};
 use crate::operator::controller::nudge;
 use crate::operator::controller::report::Reporter;
-use crate::operator::controller::standing::{Standing, standing};
 use crate::operator::state::{Live, Shared};
 use crate::policy::Policy;
 

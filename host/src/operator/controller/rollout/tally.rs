@@ -4,10 +4,10 @@ use kube::runtime::events::EventType;
 
 use super::Pass;
 use super::memory::{REVERTED, WOULD_STRAND};
+use crate::engine::impact::sync_state::Standing;
 use crate::operator::controller::report::{MAX_LISTED, Reporter, one_line, set_condition};
-use crate::operator::controller::standing::Standing;
 use crate::policy::status::{Status, Trouble};
-use crate::text::count;
+use crate::support::text::count;
 
 impl Pass<'_> {
     pub fn tally(&self, old: &Status, status: &mut Status, paced: bool) {

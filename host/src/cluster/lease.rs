@@ -1,0 +1,138 @@
+//! Elects the replica that runs the controller.
+//!
+//! Expiry is judged by this process's own clock, from when it last saw the Lease change, so the replicas'
+//! clocks need not agree. Should two ever lead at once, the resourceVersion on each status write still
+//! keeps them within `maxInFlight`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{ApiError, resources};
+use crate::operator::controller;
+use crate::operator::state::{Live, Shared};
+
+const DURATION: Duration = Duration::from_secs(15);
+/// A leader that has not renewed for this long steps down, well before another may step up.
+const GIVE_UP: Duration = Duration::from_secs(10);
+const RENEW: Duration = Duration::from_secs(4);
+const RETRY: Duration = Duration::from_secs(1);
+
+struct Candidate<'a> {
+    live: &'a Live,
+    name: &'a str,
+    identity: String,
+    /// The Lease's spec as last seen, and since when it has been so.
+    seen: (Value, Instant),
+}
+
+impl Candidate<'_> {
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        self.live.cluster.get(&resources::leases(), Some(&self.live.namespace), self.name).await
+    }
+
+    /// Takes or renews the Lease. False when another holds it.
+    async fn claim(&mut self) -> Result<bool, ApiError> {
+        let cluster = &self.live.cluster;
+        let resource = resources::leases();
+        let now = format!("{:.6}", Timestamp::now());
+        let mut spec = json!({
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": DURATION.as_secs(),
+            "renewTime": now,
+        });
+        let Some(lease) = self.read().await? else {
+            let lease = json!({
+                "apiVersion": resource.api_version,
+                "kind": resource.kind,
+                "metadata": {"name": self.name, "namespace": self.live.namespace},
+                "spec": spec,
+            });
+            return cluster.create(&resource, lease, false).await.map(|_| true);
+        };
+        if lease["spec"] != self.seen.0 {
+            self.seen = (lease["spec"].clone(), Instant::now());
+        }
+        match lease["spec"]["holderIdentity"].as_str().unwrap_or("") {
+            holder if holder == self.identity => {}
+            holder if holder.is_empty() || self.seen.1.elapsed() > DURATION => {
+                spec["acquireTime"] = now.into()
+            }
+            _ => return Ok(false),
+        }
+        cluster.amend(&resource, &lease, json!({"spec": spec})).await.map(|_| true)
+    }
+
+    async fn acquire(&mut self) {
+        loop {
+            match timeout(GIVE_UP, self.claim()).await {
+                Ok(Ok(true)) => return,
+                Ok(Err(error)) if !error.is_transient() => {
+                    tracing::warn!(%error, "cannot take the Lease");
+                    sleep(GIVE_UP).await;
+                }
+                _ => sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// Returns when the Lease is lost.
+    async fn hold(&mut self) {
+        loop {
+            sleep(RENEW).await;
+            let renewal = async {
+                loop {
+                    match self.claim().await {
+                        Ok(held) => return held,
+                        Err(_) => sleep(RETRY).await,
+                    }
+                }
+            };
+            if timeout(GIVE_UP - RENEW, renewal).await != Ok(true) {
+                return;
+            }
+        }
+    }
+
+    async fn release(&self) {
+        if let Ok(Some(lease)) = self.read().await
+            && lease["spec"]["holderIdentity"] == self.identity
+        {
+            let patch = json!({"spec": {"holderIdentity": null}});
+            let _ = self.live.cluster.amend(&resources::leases(), &lease, patch).await;
+        }
+    }
+}
+
+/// Runs the controller whenever this replica holds the Lease, until `stop`.
+pub async fn campaign(shared: Arc<Shared>, stop: CancellationToken) {
+    let Some(live) = &shared.live else { return };
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "podloom".to_owned());
+    let identity =
+        format!("{host}_{}_{}", std::process::id(), Timestamp::now().subsec_nanosecond());
+    let mut candidate =
+        Candidate { live, name: &shared.args.name, identity, seen: (Value::Null, Instant::now()) };
+    let terms = async {
+        loop {
+            candidate.acquire().await;
+            tracing::info!(identity = candidate.identity, "leading");
+            shared.leads.store(true, SeqCst);
+            // A task of its own, so that a long pass cannot delay a renewal. Dropping the set ends it.
+            let mut term = tokio::task::JoinSet::new();
+            term.spawn(controller::run(shared.clone()));
+            tokio::select! {
+                () = candidate.hold() => {}
+                _ = term.join_next() => {}
+            }
+            shared.leads.store(false, SeqCst);
+            tracing::warn!("no longer leading");
+        }
+    };
+    stop.run_until_cancelled(terms).await;
+    candidate.release().await;
+}

@@ -1,0 +1,196 @@
+//! The engine behind every way in: synchronous, with no cluster and no I/O.
+
+pub mod nodes;
+mod outcome;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+
+pub use outcome::{Outcome, Step, Stop};
+
+use crate::model::edit::{Change, Path};
+use crate::model::journal::{Entries, Journal};
+use crate::model::pod::{NODE_TERMS, PodDraft};
+use crate::model::read::Read;
+use crate::model::types::Requirement;
+use crate::plugin::sandbox::{CompiledPlugin, Failure, Pace};
+use crate::policy::spec::OnError;
+use crate::policy::{Mismatch, Mutator, Policy};
+use crate::workload::template::Template;
+
+/// One pod template on its way through policies.
+pub struct Chain<'p, 't> {
+    template: &'t Template,
+    draft: PodDraft,
+    pace: Pace,
+    outcome: Outcome<'p>,
+}
+
+/// Runs the policies over a template, in the order given.
+pub fn evaluate<'p>(
+    policies: impl IntoIterator<Item = &'p Policy>,
+    template: &Template,
+    pace: Pace,
+) -> Outcome<'p> {
+    let mut chain = Chain::new(template, pace);
+    policies.into_iter().for_each(|policy| chain.run(policy));
+    chain.finish()
+}
+
+/// Calls one mutator on a draft, whose edits then count whole or not at all.
+fn call<'p, Draft>(
+    (policy, mutator): (&'p Policy, &'p Mutator),
+    draft: &mut Draft,
+    journal: fn(&mut Draft) -> &mut Journal,
+    mutate: impl FnOnce(&CompiledPlugin, &mut Draft) -> Result<(), Failure>,
+) -> Step<'p> {
+    let started = Instant::now();
+    let result = match &mutator.plugin {
+        Ok(plugin) => mutate(plugin, draft),
+        Err(cause) => Err(Failure::NotLoaded(cause.clone())),
+    };
+    if result.is_err() {
+        journal(draft).roll_back();
+    }
+    let (entries, elapsed) = (journal(draft).commit(), started.elapsed());
+    Step { policy, plugin: &mutator.name, entries, failure: result.err(), elapsed }
+}
+
+impl<'p, 't> Chain<'p, 't> {
+    pub fn new(template: &'t Template, pace: Pace) -> Self {
+        let draft = PodDraft::new(template.view.clone(), template.around.clone());
+        Self { template, draft, pace, outcome: Outcome::default() }
+    }
+
+    pub fn steps(&self) -> &[Step<'p>] {
+        &self.outcome.steps
+    }
+
+    /// Runs a policy if it matches, and if nothing has stopped the chain.
+    pub fn run(&mut self, policy: &'p Policy) {
+        if self.outcome.stop.as_ref().is_some_and(|stop| !stop.is_interruption()) {
+            return;
+        }
+        let (around, document) = (&self.template.around, self.draft.journal.document());
+        let matched = match self.template.is_known_to(policy) {
+            true => policy.matches(
+                &around.workload.kind,
+                &around.namespace,
+                &document["metadata"]["labels"],
+            ),
+            false => Err(Mismatch::NotDeclared),
+        };
+        match matched {
+            // Whoever repeats an interrupted chain is told all the policies that it will take.
+            _ if self.outcome.stop.is_some() => {
+                self.outcome.matched.extend(matched.ok().map(|()| policy))
+            }
+            Err(Mismatch::Undecidable) => self.outcome.stop = Some(Stop::Undecidable(policy)),
+            Err(why) => self.outcome.passed_over.push((policy, why)),
+            Ok(()) if policy.audits() => {
+                let mut scratch = PodDraft::new(Arc::new(document.clone()), around.clone());
+                let stop = run_mutators(policy, &mut scratch, self.pace, &mut self.outcome);
+                self.outcome.stop = stop.filter(Stop::is_interruption);
+            }
+            Ok(()) => {
+                self.outcome.stop =
+                    run_mutators(policy, &mut self.draft, self.pace, &mut self.outcome)
+            }
+        }
+    }
+
+    pub fn view(&self) -> &Value {
+        self.draft.journal.document()
+    }
+
+    /// Makes an edit again that a policy made before, without asking the policy. Returns the changes
+    /// that this came to, since what it meets may differ now.
+    pub fn replay(&mut self, path: &Path, change: &Change) -> Vec<(Path, Change)> {
+        if let (true, Change::Add(added)) = (path.0.starts_with(&Path::of(&NODE_TERMS).0), change) {
+            // Added as it was, a term would be ORed with those that other policies have made since.
+            let rules = added["matchExpressions"]
+                .as_array()
+                .map_or(std::slice::from_ref(added), Vec::as_slice);
+            for rule in rules.iter().flat_map(Requirement::read) {
+                let _ = self.draft.and_into_terms(&rule, "");
+            }
+            return self
+                .draft
+                .journal
+                .commit()
+                .edits
+                .into_iter()
+                .map(|edit| (edit.path, edit.change))
+                .collect();
+        }
+        let journal = &mut self.draft.journal;
+        let change = match (change, path.get(journal.document())) {
+            _ if change.stands(path, journal.document()) => None,
+            // It only filled a gap, and there is none now.
+            (Change::Set { old: None, .. }, Some(_)) => None,
+            (Change::Set { new, .. }, old) => {
+                Some(Change::Set { old: old.cloned(), new: new.clone() })
+            }
+            (other, _) => Some(other.clone()),
+        };
+        change
+            .filter(|change| journal.replay(path, change))
+            .map(|change| (path.clone(), change))
+            .into_iter()
+            .collect()
+    }
+
+    pub fn finish(self) -> Outcome<'p> {
+        Outcome { after: self.draft.journal.into_document(), ..self.outcome }
+    }
+}
+
+fn run_mutators<'p>(
+    policy: &'p Policy,
+    draft: &mut PodDraft,
+    pace: Pace,
+    outcome: &mut Outcome<'p>,
+) -> Option<Stop<'p>> {
+    outcome.matched.push(policy);
+    let node = &draft.journal.document()["spec"]["nodeName"];
+    if policy.spec.deny_node_name && node.as_str().is_some_and(|name| !name.is_empty()) {
+        let failure =
+            Failure::Denied(format!("it sets nodeName {node}, which bypasses the scheduler"));
+        let (entries, elapsed) = <(Entries, _)>::default();
+        outcome.steps.push(Step {
+            policy,
+            plugin: "denyNodeName",
+            entries,
+            failure: Some(failure.clone()),
+            elapsed,
+        });
+        return Some(Stop::Plugin { policy, plugin: "denyNodeName", failure });
+    }
+    for mutator in &policy.mutators {
+        let mutate = |plugin: &CompiledPlugin, draft: &mut PodDraft| {
+            plugin.mutate_pod(draft, &mutator.config, &mutator.grants, pace)
+        };
+        let step = call((policy, mutator), draft, |draft| &mut draft.journal, mutate);
+        let fatal = step.failure.clone().filter(|failure| {
+            mutator.on_error == OnError::Fail
+                || matches!(failure, Failure::Denied(_) | Failure::Interrupted)
+        });
+        outcome.steps.push(step);
+        if let Some(failure) = fatal {
+            return Some(Stop::Plugin { policy, plugin: &mutator.name, failure });
+        }
+    }
+    None
+}
+
+/// Whether a second run over the result would change nothing.
+pub fn settles<'p>(
+    policies: impl IntoIterator<Item = &'p Policy>,
+    template: &Template,
+    after: &Value,
+) -> bool {
+    let again = evaluate(policies, &template.with_view(after.clone()), Pace::Full);
+    again.stop.is_none() && again.after == *after
+}

@@ -1,0 +1,163 @@
+//! Runs node policies over a Node.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::call;
+use super::outcome::{Outcome, Stop};
+use crate::model::journal::Journal;
+use crate::model::node::{DaemonSets, NodeDraft, Wait};
+use crate::model::read;
+use crate::model::types::{Namespace, Resident, Taint, Toleration};
+use crate::plugin::sandbox::{CompiledPlugin, Failure, Pace, World};
+use crate::policy::spec::OnError;
+use crate::policy::{Policy, PolicySet};
+use crate::support::text::sha256;
+use crate::workload::template::controller_of;
+
+pub struct NodeSetting<'a> {
+    pub pods: Vec<Resident>,
+    pub daemon_sets: Arc<DaemonSets>,
+    /// Whether the node counts as joining, for this policy.
+    pub is_new: &'a dyn Fn(&Policy) -> bool,
+}
+
+pub struct NodeOutcome<'p> {
+    /// Its `stop` is the first failure that is not to be skipped. Later plugins have run all the same.
+    pub outcome: Outcome<'p>,
+    pub waits: Vec<(&'p Policy, Wait)>,
+    /// Policies that would release a taint, were nothing waiting.
+    pub held_back: Vec<&'p Policy>,
+}
+
+/// The part of a Node that plugins work on.
+pub fn project(node: &Value) -> Value {
+    let mut view = json!({"status": {
+        "conditions": node["status"]["conditions"],
+        "nodeInfo": {"bootID": node["status"]["nodeInfo"]["bootID"]},
+    }});
+    for (part, key) in [
+        ("metadata", "name"),
+        ("metadata", "labels"),
+        ("metadata", "annotations"),
+        ("spec", "taints"),
+    ] {
+        if let Some(value) = node[part].get(key) {
+            view[part][key] = value.clone();
+        }
+    }
+    view
+}
+
+/// A bound Pod as a plugin sees it, with the name of its node.
+pub fn resident(pod: &Value) -> Option<(&str, Resident)> {
+    let (metadata, status) = (&pod["metadata"], &pod["status"]);
+    let list = |key: &str| status[key].as_array().into_iter().flatten();
+    let ready =
+        list("conditions").find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
+    let restarts: Vec<_> =
+        list("containerStatuses").map(|container| &container["restartCount"]).collect();
+    let incarnation = json!([metadata["uid"], ready["lastTransitionTime"], restarts]).to_string();
+    let resident = Resident {
+        namespace: metadata["namespace"].as_str().unwrap_or("default").to_owned(),
+        name: metadata["name"].as_str()?.to_owned(),
+        daemon_set: controller_of(pod)
+            .filter(|(owner, _)| owner.kind == "DaemonSet")
+            .map(|(owner, _)| owner.name),
+        ready: ready["status"] == "True" && metadata["deletionTimestamp"].is_null(),
+        incarnation: sha256(incarnation.as_bytes())[..12].to_owned(),
+    };
+    Some((pod["spec"]["nodeName"].as_str()?, resident))
+}
+
+/// A DaemonSet's entry in [`DaemonSets`].
+pub fn daemon_set(object: &Value) -> ((String, String), Vec<Toleration>) {
+    let text = |key: &str, or: &str| object["metadata"][key].as_str().unwrap_or(or).to_owned();
+    let tolerations =
+        read::at(object, &["spec", "template", "spec", "tolerations"]).unwrap_or_default();
+    ((text("namespace", "default"), text("name", "")), tolerations)
+}
+
+/// `view` comes from [`project`].
+pub fn evaluate<'p>(
+    policies: &'p PolicySet,
+    view: Arc<Value>,
+    setting: NodeSetting,
+    pace: Pace,
+) -> NodeOutcome<'p> {
+    let NodeSetting { pods, daemon_sets, is_new } = setting;
+    let mut draft =
+        NodeDraft { journal: Journal::new(view), pods, daemon_sets, ..Default::default() };
+    let (mut outcome, mut waits) = (Outcome::default(), Vec::new());
+    let mut releases: Vec<(usize, Vec<(Taint, String)>)> = Vec::new();
+    let mut held = false;
+    for policy in policies.of(World::Node) {
+        let labels = &draft.journal.document()["metadata"]["labels"];
+        if let Err(why) = policy.matches("Node", &Namespace::default(), labels) {
+            outcome.passed_over.push((policy, why));
+            continue;
+        }
+        outcome.matched.push(policy);
+        (draft.policy, draft.is_new) = (policy.name.clone(), is_new(policy));
+        let scratch =
+            policy.audits().then(|| Journal::new(Arc::new(draft.journal.document().clone())));
+        let real = scratch.map(|scratch| std::mem::replace(&mut draft.journal, scratch));
+        for mutator in &policy.mutators {
+            let mutate = |plugin: &CompiledPlugin, draft: &mut NodeDraft| {
+                plugin.mutate_node(draft, &mutator.config, &mutator.grants, pace)
+            };
+            let mut step = call((policy, mutator), &mut draft, |draft| &mut draft.journal, mutate);
+            let (own_waits, own_releases) =
+                (std::mem::take(&mut draft.waits), std::mem::take(&mut draft.releases));
+            if let Some(Failure::Denied(message)) = step.failure {
+                step.failure = Some(Failure::Failed(message));
+            }
+            match &step.failure {
+                Some(failure)
+                    if *failure == Failure::Interrupted
+                        || (mutator.on_error == OnError::Fail && !policy.audits()) =>
+                {
+                    // What a failed gate would have waited for is unknown, so nothing is released.
+                    held = true;
+                    if outcome.stop.is_none() || *failure == Failure::Interrupted {
+                        outcome.stop = Some(Stop::Plugin {
+                            policy,
+                            plugin: &mutator.name,
+                            failure: failure.clone(),
+                        });
+                    }
+                }
+                Some(_) => {}
+                None => {
+                    held |= !own_waits.is_empty() && !policy.audits();
+                    step.entries
+                        .notes
+                        .extend(own_waits.iter().map(|wait| format!("waits for {}", wait.what)));
+                    waits.extend(own_waits.into_iter().map(|wait| (policy, wait)));
+                    releases
+                        .extend((!policy.audits()).then_some((outcome.steps.len(), own_releases)));
+                }
+            }
+            outcome.steps.push(step);
+        }
+        if let Some(real) = real {
+            draft.journal = real;
+        }
+    }
+    for (step, taints) in releases.iter().filter(|_| !held) {
+        if draft.remove_taints(taints).is_ok() {
+            outcome.steps[*step].entries.edits.extend(draft.journal.commit().edits);
+        }
+    }
+    let held_back = releases
+        .iter()
+        .filter(|(_, taints)| held && !taints.is_empty())
+        .map(|(step, _)| outcome.steps[*step].policy);
+    let held_back = held_back.collect();
+    NodeOutcome {
+        outcome: Outcome { after: draft.journal.into_document(), ..outcome },
+        waits,
+        held_back,
+    }
+}

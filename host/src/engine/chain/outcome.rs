@@ -1,0 +1,146 @@
+//! What a chain did, step by step.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::model::edit::{Change, Edit};
+use crate::model::journal::{Entries, Fault};
+use crate::plugin::sandbox::Failure;
+use crate::policy::{Mismatch, Policy};
+use crate::support::error::Problem;
+use crate::support::text::clip;
+
+/// One call of one mutator.
+pub struct Step<'p> {
+    pub policy: &'p Policy,
+    pub plugin: &'p str,
+    pub entries: Entries,
+    pub failure: Option<Failure>,
+    pub elapsed: Duration,
+}
+
+/// Why a chain did not finish. None of its edits then count.
+#[derive(Clone)]
+pub enum Stop<'p> {
+    Plugin { policy: &'p Policy, plugin: &'p str, failure: Failure },
+    Undecidable(&'p Policy),
+}
+
+#[derive(Default)]
+pub struct Outcome<'p> {
+    /// The view with the edits of all policies that enforce.
+    pub after: Value,
+    pub steps: Vec<Step<'p>>,
+    pub matched: Vec<&'p Policy>,
+    pub passed_over: Vec<(&'p Policy, Mismatch<'p>)>,
+    pub stop: Option<Stop<'p>>,
+}
+
+impl Step<'_> {
+    pub fn author(&self) -> String {
+        format!("policy `{}`, plugin `{}`", self.policy.name, self.plugin)
+    }
+
+    /// The `outcome` label in metrics.
+    pub fn label(&self) -> &'static str {
+        match (&self.failure, self.entries.edits.is_empty(), self.policy.audits()) {
+            (Some(Failure::Denied(_)), _, true) => "would_deny",
+            (Some(failure), ..) => failure.label(),
+            (None, true, _) => "unchanged",
+            (None, false, true) => "would_change",
+            (None, false, false) => "changed",
+        }
+    }
+
+    /// What the user should be told although the workload went through.
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let Self { policy: Policy { name, .. }, plugin, .. } = self;
+        let audit = if self.policy.audits() { " (audit)" } else { "" };
+        let given = self
+            .entries
+            .warnings
+            .iter()
+            .map(move |text| format!("{}{audit}: {text}", self.author()));
+        let failure =
+            self.failure.iter().map(move |failure| match (failure, self.policy.audits()) {
+                (Failure::Denied(why), _) => {
+                    format!("{} (audit) would deny it: {why}", self.author())
+                }
+                (_, true) => format!("policy `{name}` (audit): plugin `{plugin}` {failure}"),
+                (_, false) => {
+                    format!("policy `{name}`: plugin `{plugin}` is skipped: it {failure}")
+                }
+            });
+        let audited = self.entries.edits.iter().filter(|_| self.policy.audits());
+        given.chain(failure).chain(
+            audited.map(|edit| format!("{} (audit) would {}", self.author(), describe(edit))),
+        )
+    }
+}
+
+/// An edit as a phrase, such as `set spec.runtimeClassName to "gvisor"`.
+fn describe(Edit { path, change, .. }: &Edit) -> String {
+    let show = |value: &Value| clip(&value.to_string(), 160).into_owned();
+    match change {
+        Change::Set { new: Some(new), .. } => format!("set {path} to {}", show(new)),
+        Change::Set { new: None, .. } => format!("remove {path}"),
+        Change::Add(entry) => format!("add {} to {path}", show(entry)),
+        Change::Remove { entry, .. } => format!("remove {} from {path}", show(entry)),
+    }
+}
+
+impl Stop<'_> {
+    pub fn policy(&self) -> &Policy {
+        let (Self::Plugin { policy, .. } | Self::Undecidable(policy)) = self;
+        policy
+    }
+
+    pub fn is_interruption(&self) -> bool {
+        matches!(self, Self::Plugin { failure: Failure::Interrupted, .. })
+    }
+
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Plugin { failure: Failure::Denied(_), .. })
+    }
+
+    pub fn problem(&self) -> Problem {
+        match self {
+            Self::Undecidable(policy) => Problem::input(format!(
+                "policy `{}` selects by namespace labels, which are not known here",
+                policy.name
+            ))
+            .hint("put the Namespace object in the input, or in a file given with --context"),
+            Self::Plugin { failure: failure @ Failure::Fault(Fault::Malformed { .. }), .. } => {
+                Problem::input(failure.to_string()).hint(failure.next_step())
+            }
+            Self::Plugin { policy, plugin, failure } => {
+                Problem::refusal(format!("policy `{}`: plugin `{plugin}` {failure}", policy.name))
+                    .hint(failure.next_step())
+            }
+        }
+    }
+}
+
+impl<'p> Outcome<'p> {
+    /// The steps whose edits are in `after`.
+    pub fn enforced(&self) -> impl Iterator<Item = &Step<'p>> {
+        self.steps.iter().filter(|step| !step.policy.audits())
+    }
+
+    /// The policies that were tried, in their order, whether or not they matched.
+    pub fn considered(&self) -> Vec<&'p Policy> {
+        let passed_over = self.passed_over.iter().map(|(policy, _)| *policy);
+        let mut all: Vec<_> = self.matched.iter().copied().chain(passed_over).collect();
+        all.sort_by_key(|policy| (policy.spec.order, &policy.name));
+        all
+    }
+
+    pub fn edit_count(&self) -> usize {
+        self.enforced().map(|step| step.entries.edits.len()).sum()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.steps.iter().flat_map(Step::warnings)
+    }
+}

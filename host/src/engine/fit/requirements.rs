@@ -1,0 +1,99 @@
+//! What a template's Pods ask of a node, once the API server and their controller have added to them.
+
+use crate::model::footprint::{self, Footprint};
+use crate::model::journal::Fault;
+use crate::model::types::{Amounts, Labels, NodeTerm, Toleration};
+use crate::model::{pod, read};
+use crate::support::text::near_match;
+use crate::workload::template::Template;
+
+pub struct Needs {
+    pub selector: Labels,
+    pub terms: Vec<NodeTerm>,
+    pub tolerations: Vec<Toleration>,
+    pub requests: Amounts,
+    pub node_name: Option<String>,
+}
+
+fn lifecycle(name: &str, effect: &str) -> Toleration {
+    let key = format!("node.kubernetes.io/{name}");
+    Toleration { key, operator: "Exists".into(), effect: effect.into(), ..Default::default() }
+}
+
+fn missing<'a>(kind: &str, name: &str, all: impl Iterator<Item = &'a String>) -> String {
+    let near =
+        near_match(name, all.map(String::as_str)).map(|best| format!(" (did you mean `{best}`?)"));
+    format!("{kind} `{name}` does not exist{}", near.unwrap_or_default())
+}
+
+impl Needs {
+    /// What the DaemonSet controller goes by: neither classes nor resources.
+    pub fn of_daemon_controller(template: &Template) -> Result<Self, String> {
+        let view = &*template.view;
+        let read = || -> Result<Self, Fault> {
+            Ok(Self {
+                selector: read::at(view, &["spec", "nodeSelector"])?,
+                terms: pod::required_node_terms(view)?,
+                tolerations: read::at(view, &["spec", "tolerations"])?,
+                requests: Amounts::new(),
+                node_name: read::spec_name(view, "nodeName")?,
+            })
+        };
+        let mut needs = read().map_err(|fault| fault.to_string())?;
+        let is_daemon = template.around.workload.kind == "DaemonSet";
+        for default in ["not-ready", "unreachable"].map(|name| lifecycle(name, "NoExecute")) {
+            // The API server adds these unless a toleration has their key and effect, whatever its value.
+            let mentions = |toleration: &Toleration| {
+                (toleration.key.is_empty() || toleration.key == default.key)
+                    && (toleration.effect.is_empty() || toleration.effect == default.effect)
+            };
+            if is_daemon || !needs.tolerations.iter().any(mentions) {
+                needs.tolerations.push(default);
+            }
+        }
+        if is_daemon {
+            let network = (view["spec"]["hostNetwork"] == true).then_some("network-unavailable");
+            let names = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
+                .into_iter()
+                .chain(network);
+            needs.tolerations.extend(names.map(|name| lifecycle(name, "NoSchedule")));
+        }
+        Ok(needs)
+    }
+
+    /// The error is why no Pod could be made at all.
+    pub fn of(template: &Template) -> Result<Self, String> {
+        let view = &*template.view;
+        let cluster = &template.around.cluster;
+        let text = |fault: Fault| fault.to_string();
+        let mut needs = Self::of_daemon_controller(template)?;
+        let footprint = Footprint::of(view).map_err(text)?;
+        let footprint =
+            if cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint };
+        needs.requests = footprint.effective().requests;
+
+        if let Some(name) = read::spec_name(view, "priorityClassName").map_err(text)?
+            && !cluster.priority_classes.contains_key(&name)
+            && !matches!(name.as_str(), "system-cluster-critical" | "system-node-critical")
+        {
+            return Err(missing("PriorityClass", &name, cluster.priority_classes.keys()));
+        }
+        let Some(name) = read::spec_name(view, "runtimeClassName").map_err(text)? else {
+            return Ok(needs);
+        };
+        let classes = &cluster.runtime_classes;
+        let class =
+            classes.get(&name).ok_or_else(|| missing("RuntimeClass", &name, classes.keys()))?;
+        for (key, value) in &class.node_selector {
+            let replaced = needs.selector.insert(key.clone(), value.clone());
+            if let Some(other) = replaced.filter(|other| other != value) {
+                return Err(format!(
+                    "RuntimeClass `{name}` selects {key}={value}, but the pod selects {key}={other}"
+                ));
+            }
+        }
+        needs.tolerations.extend(class.tolerations.iter().cloned());
+        footprint::add(&mut needs.requests, &class.overhead);
+        Ok(needs)
+    }
+}

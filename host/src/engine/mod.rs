@@ -1,0 +1,6 @@
+//! The decisions. All are synchronous and do no I/O, and the time is passed in.
+
+pub mod chain;
+pub mod fit;
+pub mod impact;
+pub mod undo;

@@ -1,0 +1,58 @@
+//! What `plan` and the controller keep of a stored workload, and what an edit to it restarts.
+
+use serde_json::{Value, json};
+
+use super::Record;
+use crate::model::edit::Path;
+use crate::model::journal::RECORD_ANNOTATION;
+use crate::model::pod::view;
+use crate::workload::kinds;
+use crate::workload::template::Workload;
+
+/// An object of the same shape with only what an evaluation reads.
+pub fn condensed(mut object: Value) -> Value {
+    let workload = Workload::of(&object);
+    let path =
+        kinds::built_in(workload.api_version, workload.kind).map(|kind| Path::of(kind.template));
+    let Some(path) = path.filter(|path| !path.0.is_empty()) else {
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.shift_remove("managedFields");
+        }
+        return object;
+    };
+    let mut small = json!({"apiVersion": workload.api_version, "kind": workload.kind});
+    let kept = [
+        ("metadata", &["name", "namespace", "uid", "ownerReferences"][..]),
+        ("spec", &["replicas", "parallelism", "selector", "paused", "updateStrategy"]),
+        ("status", &["desiredNumberScheduled"]),
+    ];
+    for (part, keys) in kept {
+        for key in keys {
+            if let Some(value) = object[part].get(key) {
+                small[part][key] = value.clone();
+            }
+        }
+    }
+    if let Some(record) = Record::pared(&object, &path) {
+        small["metadata"]["annotations"][RECORD_ANNOTATION] = record.into();
+    }
+    if let Some(template) = path.get(&object)
+        && let Some(slot) = path.make(&mut small)
+    {
+        *slot = view::project(template);
+    }
+    small
+}
+
+/// How many pods a template change replaces, or `None` for all of them.
+pub fn restarting_pods(object: &Value) -> Option<u64> {
+    let workload = Workload::of(object);
+    let spec = &object["spec"];
+    let rolls = matches!(workload.kind, "Deployment" | "StatefulSet" | "DaemonSet")
+        || kinds::built_in(workload.api_version, workload.kind).is_none();
+    if !rolls || spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
+        return Some(0);
+    }
+    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64()?;
+    Some(spec["replicas"].as_u64().unwrap_or(1).saturating_sub(partition))
+}

@@ -1,0 +1,55 @@
+//! Updates to a Job, whose template takes no new edits.
+
+use serde_json::Value;
+
+use super::Entry;
+use super::advance::replay;
+use super::decide::{Intent, Write};
+use crate::engine::chain::{self, Chain, Step, Stop};
+use crate::model::edit::Change;
+use crate::plugin::sandbox::Failure;
+use crate::workload::template::Template;
+
+impl<'p> Write<'p, '_> {
+    pub(super) fn is_job_update(&self) -> bool {
+        self.old.is_some()
+            && matches!(self.intent, Intent::Admit)
+            && self.new["kind"] == "Job"
+            && self.new["apiVersion"] == "batch/v1"
+    }
+
+    /// A Job's template is all but immutable, so it gets the edits of its creation and no new ones.
+    pub(super) fn repeat(
+        &self,
+        chain: &mut Chain<'p, '_>,
+        base: &Template,
+        edits: &mut Vec<Entry>,
+    ) {
+        let record = self.stored_record().unwrap_or_default();
+        let recorded = record.current().iter().filter(|entry| entry.template == base.path);
+        edits.extend(recorded.flat_map(|entry| replay(chain, entry)));
+    }
+
+    /// A suspended Job may change its placement. It gets no new edits, so a change that a policy would
+    /// deny or override is refused.
+    pub(super) fn guard_job(&self, changed: &Template) -> Option<Stop<'p>> {
+        let before = changed.path.get(self.old?)?;
+        let outcome = chain::evaluate(self.on_templates(), changed, self.pace);
+        let overridden = outcome.enforced().find_map(|step| overriding(step, before));
+        outcome.stop.clone().or(overridden)
+    }
+}
+
+/// A denial, if the step replaces a value that differs from the stored template's, `before`.
+fn overriding<'p>(step: &Step<'p>, before: &Value) -> Option<Stop<'p>> {
+    let edit = step.entries.edits.iter().find(|edit| match &edit.change {
+        Change::Set { old: Some(old), .. } => edit.path.get(before) != Some(old),
+        _ => false,
+    })?;
+    let message = format!("it would override {}, but a Job takes no new edits", edit.path);
+    Some(Stop::Plugin {
+        policy: step.policy,
+        plugin: step.plugin,
+        failure: Failure::Denied(message),
+    })
+}

@@ -1,0 +1,212 @@
+//! Where each workload stands with each policy. A workload is evaluated again only when it, its
+//! namespace, the policies or the classes change.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::api::ApiResource;
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use crate::cluster::resources;
+use crate::cluster::watch_cache::{self, Mirror};
+use crate::engine::chain;
+use crate::engine::impact::sync_state::{Standing, advance, standing};
+use crate::engine::impact::transition::Transition;
+use crate::engine::undo::Edited;
+use crate::engine::undo::condense::condensed;
+use crate::model::pod::ClusterFacts;
+use crate::model::types::Namespace;
+use crate::operator::state::{Live, Scenery, Shared};
+use crate::plugin::sandbox::{Pace, World};
+use crate::policy::{Policy, PolicySet};
+use crate::workload::health::Health;
+use crate::workload::template::{Setting, Workload, controller_of};
+
+/// A failure that may have been a passing one is looked at again after this long.
+const RETRY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, PartialEq)]
+struct Tracked {
+    /// The [condensed] object as JSON text, which is a tenth of its size when parsed.
+    text: Arc<str>,
+    health: Health,
+}
+
+pub struct Surveyed {
+    text: Arc<str>,
+    namespace: Arc<Namespace>,
+    pub health: Health,
+    /// For each pod policy, in their order.
+    pub standings: Vec<Standing>,
+    /// Changes when the namespace does, which explains a workload that is pending again.
+    pub epoch: u64,
+    at: Instant,
+}
+
+pub struct Survey {
+    mirrors: Vec<(ApiResource, Arc<Mirror<Tracked>>)>,
+    _watches: JoinSet<()>,
+    pub policies: Arc<PolicySet>,
+    pub scenery: Scenery,
+    /// By KIND/NAMESPACE/NAME.
+    pub workloads: BTreeMap<String, Surveyed>,
+}
+
+/// What a refresh evaluates against, and how that relates to the last one.
+struct Basis<'a> {
+    policies: &'a PolicySet,
+    facts: &'a Arc<ClusterFacts>,
+    /// For each pod policy, its place in the earlier standings, if what is there still holds.
+    places: Vec<Option<usize>>,
+    unchanged: bool,
+}
+
+impl Surveyed {
+    fn new(
+        Tracked { text, health }: Tracked,
+        namespace: Arc<Namespace>,
+        earlier: Option<Self>,
+        basis: &Basis,
+    ) -> Self {
+        let epoch = earlier.as_ref().map_or(0, |earlier| {
+            earlier.epoch + u64::from(!Arc::ptr_eq(&earlier.namespace, &namespace))
+        });
+        let earlier = earlier.filter(|earlier| {
+            earlier.text == text && earlier.epoch == epoch && !earlier.is_due_for_retry()
+        });
+        let at = earlier.as_ref().map_or_else(Instant::now, |earlier| earlier.at);
+        let mut surveyed = Self { text, namespace, health, standings: Vec::new(), epoch, at };
+        surveyed.standings = match earlier {
+            Some(earlier) if basis.unchanged => earlier.standings,
+            Some(earlier) => surveyed.evaluate(basis, &earlier.standings),
+            None => surveyed.evaluate(basis, &[]),
+        };
+        surveyed
+    }
+
+    fn is_due_for_retry(&self) -> bool {
+        let has_failed = |standing| matches!(standing, &Standing::Failed("PluginFailed", _));
+        self.standings.iter().any(has_failed) && self.at.elapsed() > RETRY
+    }
+
+    /// Its standing with each policy, taken from `earlier` where that still holds.
+    fn evaluate(&self, basis: &Basis, earlier: &[Standing]) -> Vec<Standing> {
+        let object = LazyCell::new(|| self.object());
+        let setting = self.setting(basis.facts);
+        let with_policy = |(policy, place): (&Policy, &Option<usize>)| {
+            let known = place.and_then(|place| earlier.get(place)).cloned();
+            known.unwrap_or_else(|| standing(basis.policies, policy, &object, &setting))
+        };
+        basis.policies.of(World::Pod).zip(&basis.places).map(with_policy).collect()
+    }
+
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    pub fn setting(&self, facts: &Arc<ClusterFacts>) -> Setting {
+        Setting { namespace: self.namespace.clone(), cluster: facts.clone(), owners: Vec::new() }
+    }
+}
+
+impl Survey {
+    pub fn start(shared: &Shared, live: &Live) -> Self {
+        let track = |object: Value| {
+            let ours = controller_of(&object).is_none()
+                && object["metadata"]["deletionTimestamp"].is_null();
+            ours.then(|| Tracked {
+                health: Health::of(&object),
+                text: condensed(object).to_string().into(),
+            })
+        };
+        let mut watches = JoinSet::new();
+        let mut mirrors = Vec::new();
+        for resource in resources::updatable_workloads() {
+            let cache = Arc::new(Mirror::default());
+            watches.spawn(cache.watch(
+                &live.cluster,
+                resource.clone(),
+                watch_cache::config(),
+                &shared.bell,
+                track,
+            ));
+            mirrors.push((resource, cache));
+        }
+        Self {
+            mirrors,
+            _watches: watches,
+            policies: Arc::default(),
+            scenery: Scenery::default(),
+            workloads: BTreeMap::new(),
+        }
+    }
+
+    pub fn resource(&self, object: &Value) -> Option<&ApiResource> {
+        self.mirrors
+            .iter()
+            .map(|(resource, _)| resource)
+            .find(|resource| resource.kind == Workload::of(object).kind)
+    }
+
+    /// False while a cache is still being filled.
+    pub fn refresh(&mut self, shared: &Shared, live: &Live) -> bool {
+        let Ok((policies, scenery)) = shared.loaded() else { return false };
+        if !self.mirrors.iter().all(|(_, cache)| cache.is_synced()) {
+            return false;
+        }
+        let basis = self.basis(&policies, &scenery.facts);
+        let mut workloads = BTreeMap::new();
+        for (resource, cache) in &self.mirrors {
+            let entries: Vec<_> = cache
+                .read()
+                .iter()
+                .map(|(key, tracked)| (format!("{}/{key}", resource.kind), tracked.clone()))
+                .collect();
+            for (key, tracked) in entries {
+                let name = key.split('/').nth(1).unwrap_or("");
+                let namespace = shared.namespaces.read().get(name).cloned();
+                let Some(namespace) = namespace.filter(|_| !live.excludes(name)) else { continue };
+                let earlier = self.workloads.remove(&key);
+                workloads.insert(key, Surveyed::new(tracked, namespace, earlier, &basis));
+            }
+        }
+        self.policies = policies;
+        self.scenery = scenery;
+        self.workloads = workloads;
+        true
+    }
+
+    fn basis<'a>(&self, policies: &'a Arc<PolicySet>, facts: &'a Arc<ClusterFacts>) -> Basis<'a> {
+        let same_facts = Arc::ptr_eq(facts, &self.scenery.facts);
+        // A policy's standing does not depend on the others', so each keeps what was found for it.
+        let place_before = |policy: &Policy| {
+            self.policies.of(World::Pod).position(|earlier| earlier.revision == policy.revision)
+        };
+        let places = policies
+            .of(World::Pod)
+            .map(|policy| place_before(policy).filter(|_| same_facts))
+            .collect();
+        let unchanged = same_facts && Arc::ptr_eq(policies, &self.policies);
+        Basis { policies, facts, places, unchanged }
+    }
+
+    /// Why advancing a policy would leave this workload's pods with nowhere to run, if it would.
+    pub fn stranding(&self, policy: &Policy, workload: &Surveyed) -> Option<String> {
+        let object = workload.object();
+        let setting = workload.setting(&self.scenery.facts);
+        let decision = advance(&self.policies, policy, &object, &setting, true).ok()?;
+        let Edited { base, outcome } = decision.edited.first()?;
+        let current = Workload::of(&object).templates(&self.policies, &setting).ok()??.pop()?;
+        // What `target: Pods` policies add to each Pod decides where it fits as much as its template does.
+        let on_pods = |view: &Value| {
+            chain::evaluate(self.policies.on_pods(), &base.with_view(view.clone()), Pace::Full)
+        };
+        self.scenery.fleet.stranding(&Transition {
+            before: &current.with_view(on_pods(&current.view).after),
+            outcomes: &[outcome, &on_pods(&outcome.after)],
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Threads for work that is too slow to do where requests are served.
+//!
+//! They run at a low priority, and each source of slow work has its own short queue. So a plugin that
+//! loops delays neither health checks nor the requests that other plugins answer.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot};
+
+use super::Unanswered;
+use crate::support::cores;
+use crate::support::error::{Doing, Result};
+
+pub const LARGE: &str = "large reviews";
+const MAX_WAITING: usize = 64;
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+pub struct Lanes {
+    threads: rayon::ThreadPool,
+    /// How many jobs of one lane may run at once.
+    width: usize,
+    lanes: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
+
+impl Lanes {
+    pub fn new() -> Result<Self> {
+        let width = cores::count().min(8);
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads(2 * width + 2)
+            .thread_name(|index| format!("podloom-slow-{index}"))
+            .start_handler(|_| {
+                // Only on Linux does this set the calling thread's priority alone.
+                if cfg!(target_os = "linux") {
+                    let _ = rustix::process::setpriority_process(None, 10);
+                }
+            })
+            .panic_handler(|_| {});
+        Ok(Self {
+            threads: threads.build().cannot("start the worker threads")?,
+            width,
+            lanes: Mutex::default(),
+        })
+    }
+
+    pub async fn run<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Unanswered> {
+        let overloaded = || {
+            Unanswered::unavailable(format!("overloaded: too many requests are waiting for {name}"))
+        };
+        let lane = {
+            let mut lanes = self.lanes.lock();
+            lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
+            lanes
+                .entry(name.to_owned())
+                .or_insert_with(|| Arc::new(Semaphore::new(self.width)))
+                .clone()
+        };
+        // Each job that runs or waits holds one reference.
+        if Arc::strong_count(&lane) > self.width + MAX_WAITING {
+            return Err(overloaded());
+        }
+        let permit = tokio::time::timeout(LONGEST_WAIT, lane.acquire_owned()).await;
+        let permit = permit.ok().and_then(Result::ok).ok_or_else(overloaded)?;
+        let (done, result) = oneshot::channel();
+        self.threads.spawn_fifo(move || {
+            if !done.is_closed() {
+                let _ = done.send(work());
+            }
+            drop(permit);
+        });
+        result.await.map_err(|_| Unanswered::unavailable("an internal error; see the log"))
+    }
+}

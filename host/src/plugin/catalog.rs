@@ -1,0 +1,201 @@
+//! Finds the plugin that a policy names: a file in a plugin folder, a bundled component, or an OCI
+//! artifact. All three go through the same loader.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::oci;
+use super::sandbox::{CompiledPlugin, Sandbox};
+use crate::cli::progress;
+use crate::model::names;
+use crate::support::disk::{self, Stamp};
+use crate::support::error::{Doing, Problem, Result};
+use crate::support::text::suggestion;
+
+macro_rules! bundled {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_bytes!(concat!("../../bundled/", $name, ".wasm")))),*]
+    };
+}
+
+const BUNDLED: &[(&str, &[u8])] = bundled![
+    "container-resources",
+    "machine-class",
+    "namespace-placement",
+    "node-affinity",
+    "node-gate",
+    "node-selector",
+    "pod-resources",
+    "priority-class",
+    "runtime-class",
+    "scheduler",
+    "spread",
+    "tolerations",
+];
+
+/// Where a plugin's bytes are. Two equal origins hold the same bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    Bundled(usize),
+    File(PathBuf, Stamp),
+    Registry(String),
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Held while loading, so that two policies that name one plugin compile it once.
+    loading: Mutex<()>,
+    loaded: Mutex<Option<(Origin, Result<Arc<CompiledPlugin>>)>>,
+}
+
+pub struct Catalog {
+    sandbox: Arc<Sandbox>,
+    folders: Vec<PathBuf>,
+    max_bytes: u64,
+    pub registry: oci::Registry,
+    slots: Mutex<HashMap<String, Arc<Slot>>>,
+}
+
+impl Catalog {
+    pub fn new(
+        sandbox: Sandbox,
+        folders: Vec<PathBuf>,
+        max_bytes: u64,
+        registry: oci::Registry,
+    ) -> Result<Self> {
+        for folder in &folders {
+            std::fs::read_dir(folder)
+                .cannot(format_args!("read the plugin folder {}", folder.display()))?;
+        }
+        Ok(Self {
+            sandbox: Arc::new(sandbox),
+            folders,
+            max_bytes,
+            registry,
+            slots: Mutex::default(),
+        })
+    }
+
+    /// The names of the bundled plugins and of those in the plugin folders.
+    pub fn names(&self) -> BTreeSet<String> {
+        let files = self.folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let files = files
+            .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".wasm")?.to_owned()));
+        files
+            .filter(|name| !name.starts_with('.'))
+            .chain(BUNDLED.iter().map(|(name, _)| (*name).into()))
+            .collect()
+    }
+
+    /// A file shadows a bundled plugin of the same name.
+    pub fn origin(&self, reference: &str) -> Result<Origin> {
+        if reference.starts_with(oci::SCHEME) {
+            return oci::parse(reference).map(|_| Origin::Registry(reference.to_owned()));
+        }
+        // A name holds no slash, so a policy cannot reach a file outside the plugin folders.
+        let is_name = !reference.is_empty() && names::label_value(reference).is_ok();
+        let mut files = self
+            .folders
+            .iter()
+            .filter(|_| is_name)
+            .map(|folder| folder.join(format!("{reference}.wasm")));
+        let file = files.find_map(|path| Stamp::of(&path).map(|stamp| Origin::File(path, stamp)));
+        let bundled = || BUNDLED.iter().position(|(name, _)| *name == reference);
+        if let Some(origin) = file.or_else(|| bundled().map(Origin::Bundled)) {
+            return Ok(origin);
+        }
+        let hint = if is_name && !reference.ends_with(".wasm") {
+            suggestion(reference, "plugins", self.names().iter().map(String::as_str))
+        } else {
+            "name a bundled plugin, NAME for NAME.wasm in --plugin-dir, or oci://…".to_owned()
+        };
+        Err(Problem::input(format!("there is no plugin `{reference}`")).hint(hint))
+    }
+
+    /// The plugin if it can be had in a moment: one that is loaded, or a bundled one, which is small.
+    pub fn at_hand(&self, reference: &str) -> Option<Result<Arc<CompiledPlugin>>> {
+        self.peek(reference).or_else(|| self.is_bundled(reference).then(|| self.load(reference)))
+    }
+
+    pub fn is_bundled(&self, reference: &str) -> bool {
+        matches!(self.origin(reference), Ok(Origin::Bundled(_)))
+    }
+
+    fn peek(&self, reference: &str) -> Option<Result<Arc<CompiledPlugin>>> {
+        let origin = match self.origin(reference) {
+            Ok(origin) => origin,
+            Err(problem) => return Some(Err(problem)),
+        };
+        let slot = self.slots.lock().get(reference)?.clone();
+        let loaded = slot.loaded.lock();
+        loaded.as_ref().filter(|(source, _)| *source == origin).map(|(_, plugin)| plugin.clone())
+    }
+
+    pub fn load(&self, reference: &str) -> Result<Arc<CompiledPlugin>> {
+        let origin = self.origin(reference)?;
+        let slot = self.slots.lock().entry(reference.to_owned()).or_default().clone();
+        let _loading = slot.loading.lock();
+        if let Some(plugin) = self.peek(reference) {
+            return plugin;
+        }
+        let plugin = match &origin {
+            Origin::Bundled(index) => self.compile(reference, BUNDLED[*index].1),
+            Origin::File(path, _) => self.load_file(path),
+            // A failed pull is not remembered: the registry may be back next time.
+            Origin::Registry(reference) => {
+                self.compile(reference, &self.registry.pull(reference)?.1)
+            }
+        };
+        *slot.loaded.lock() = Some((origin, plugin.clone()));
+        plugin
+    }
+
+    /// Loads those of the plugins that are on this machine side by side, for [`Self::load`] to find.
+    pub fn warm<'a>(&self, references: impl IntoIterator<Item = &'a str>) {
+        let local: BTreeSet<_> = references
+            .into_iter()
+            .filter(|reference| !reference.starts_with(oci::SCHEME))
+            .collect();
+        // Not rayon's threads: compiling uses those, and one that waits for a slot would starve it.
+        std::thread::scope(|scope| {
+            let unloaded = local.into_iter().filter(|reference| self.peek(reference).is_none());
+            for reference in unloaded.take(16) {
+                let _ =
+                    std::thread::Builder::new().spawn_scoped(scope, move || self.load(reference));
+            }
+        });
+    }
+
+    pub fn load_file(&self, path: &Path) -> Result<Arc<CompiledPlugin>> {
+        self.compile(&path.display().to_string(), &self.read_file(path)?)
+    }
+
+    pub fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
+        disk::read_file(path, self.max_bytes).map_err(|error| {
+            let problem =
+                Problem::input(format!("cannot read the plugin {}: {error}", path.display()));
+            match error.kind() {
+                std::io::ErrorKind::FileTooLarge => problem.hint("raise --max-plugin-size"),
+                _ => problem,
+            }
+        })
+    }
+
+    pub fn compile(&self, name: &str, bytes: &[u8]) -> Result<Arc<CompiledPlugin>> {
+        let plugin = self.sandbox.load(bytes, || progress::compiling(name, bytes.len()));
+        plugin
+            .map(Arc::new)
+            .map_err(|problem| problem.at(format_args!("cannot load plugin `{name}`")))
+    }
+
+    /// Frees the pulled and dropped-in plugins that no policy holds any more and that are gone.
+    pub fn forget_unused(&self, in_use: &BTreeSet<String>) {
+        let on_offer = self.names();
+        self.slots
+            .lock()
+            .retain(|reference, _| in_use.contains(reference) || on_offer.contains(reference));
+    }
+}

@@ -1,0 +1,235 @@
+//! The host's side of `wit/`: each import goes to the draft that the call is about.
+
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime::{Engine, ResourceLimiter, Result};
+
+use super::MAX_TABLE_ELEMENTS;
+use super::failure::Failure;
+use crate::model::node::NodeDraft;
+use crate::model::pod::PodDraft;
+use crate::model::types::*;
+use crate::model::wire::{Wire, mirror};
+
+wasmtime::component::bindgen!({
+    path: "vendor/wit/v1",
+    inline: "
+        package podloom:host;
+        world host {
+            import podloom:plugin/diagnostics@1.0.0;
+            import podloom:plugin/pods@1.0.0;
+            import podloom:plugin/nodes@1.0.0;
+        }
+    ",
+    world: "podloom:host/host",
+    imports: { default: trappable },
+});
+
+use podloom::plugin::diagnostics;
+pub use podloom::plugin::{nodes, pods, types};
+
+mirror!();
+
+const MAX_OUTPUT_BYTES: usize = 8 << 10;
+
+#[derive(Default)]
+pub enum Subject {
+    #[default]
+    Nothing,
+    Pod(PodDraft),
+    Node(NodeDraft),
+}
+
+/// The state of one call.
+#[derive(Default)]
+pub struct Call {
+    pub subject: Subject,
+    pub memory_cap: usize,
+    pub memory_used: usize,
+    /// How many ticks it has been running for.
+    pub ticks: u64,
+    pub output: Vec<u8>,
+    /// WASI's monotonic clock, which only sleeping moves.
+    pub nanos: u64,
+    pub random_state: u64,
+}
+
+pub fn linker(engine: &Engine) -> Result<Linker<Call>> {
+    let mut linker = Linker::new(engine);
+    Host_::add_to_linker::<_, HasSelf<_>>(&mut linker, |call| call)?;
+    Ok(linker)
+}
+
+impl Call {
+    /// Keeps the end, where a panic or a traceback is.
+    pub fn print(&mut self, bytes: &[u8]) {
+        self.output.extend(&bytes[bytes.len().saturating_sub(MAX_OUTPUT_BYTES)..]);
+        self.output.drain(..self.output.len().saturating_sub(MAX_OUTPUT_BYTES));
+    }
+
+    fn pod(&mut self) -> Result<&mut PodDraft> {
+        let Subject::Pod(draft) = &mut self.subject else {
+            wasmtime::bail!("this call has no pod")
+        };
+        Ok(draft)
+    }
+
+    fn node(&mut self) -> Result<&mut NodeDraft> {
+        let Subject::Node(draft) = &mut self.subject else {
+            wasmtime::bail!("this call has no node")
+        };
+        Ok(draft)
+    }
+
+    fn grow(&mut self, bytes: usize) -> Result<bool> {
+        self.memory_used = self.memory_used.saturating_add(bytes);
+        if self.memory_used > self.memory_cap {
+            return Err(Failure::OutOfMemory(self.memory_cap).into());
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for Call {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        self.grow(desired - current)
+    }
+
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        Ok(desired <= MAX_TABLE_ELEMENTS)
+    }
+
+    fn tables(&self) -> usize {
+        4
+    }
+}
+
+impl types::Host for Call {}
+impl pods::Host for Call {}
+impl nodes::Host for Call {}
+
+impl diagnostics::Host for Call {
+    fn print(&mut self, text: String) -> Result<()> {
+        Call::print(self, text.as_bytes());
+        Ok(())
+    }
+}
+
+/// Forwards methods to the draft. `=> expression` gives a lifted argument as the draft takes it.
+macro_rules! forward {
+    ($draft:ident, $resource:ty; $(
+        fn $name:ident($($arg:ident: $type:ty $(=> $passed:expr)?),*) -> $result:ty;
+    )*) => {
+        $(fn $name(
+            &mut self,
+            _: Resource<$resource>,
+            $($arg: <$type as Wire>::Form),*
+        ) -> Result<<$result as Wire>::Form> {
+            $(let $arg = <$type>::lift($arg); $(let $arg = $passed;)?)*
+            Ok(self.$draft()?.$name($($arg),*)?.lower())
+        })*
+
+        fn drop(&mut self, _: Resource<$resource>) -> Result<()> {
+            Ok(())
+        }
+    };
+}
+
+type Text = Option<String>;
+
+impl pods::HostPod for Call {
+    forward! {
+        pod, pods::Pod;
+        fn workload() -> Workload;
+        fn namespace() -> Namespace;
+        fn owner() -> Option<Owner>;
+        fn selector() -> Option<LabelSelector>;
+        fn labels() -> Labels;
+        fn annotations() -> Labels;
+        fn os() -> Text;
+        fn node_name() -> Text;
+        fn placement_is_fixed() -> bool;
+        fn runtime_class() -> Text;
+        fn priority_class() -> Text;
+        fn priority() -> Option<i32>;
+        fn preemption_policy() -> Text;
+        fn scheduler_name() -> Text;
+        fn scheduling_gates() -> Vec<String>;
+        fn tolerations() -> Vec<Toleration>;
+        fn node_selector() -> Labels;
+        fn required_node_terms() -> Vec<NodeTerm>;
+        fn node_preferences() -> Vec<NodePreference>;
+        fn required_pod_terms(attraction: Attraction) -> Vec<PodTerm>;
+        fn pod_preferences(attraction: Attraction) -> Vec<PodPreference>;
+        fn spread_constraints() -> Vec<SpreadConstraint>;
+        fn containers() -> Vec<Container>;
+        fn pod_resources() -> Resources;
+        fn pod_resources_supported() -> bool;
+        fn aggregate_resources() -> Resources;
+        fn effective_resources() -> Resources;
+        fn overhead() -> Amounts;
+        fn qos_class() -> String;
+
+        fn set_runtime_class(name: Text => name.as_deref(), if_set: IfSet, reason: String => &reason) -> ();
+        fn set_priority_class(name: Text => name.as_deref(), if_set: IfSet, reason: String => &reason) -> ();
+        fn set_scheduler_name(name: Text => name.as_deref(), if_set: IfSet, reason: String => &reason) -> ();
+        fn add_scheduling_gate(name: String => &name, reason: String => &reason) -> ();
+        fn remove_scheduling_gate(name: String => &name, reason: String => &reason) -> ();
+        fn add_toleration(toleration: Toleration => &toleration, reason: String => &reason) -> ();
+        fn remove_toleration(toleration: Toleration => &toleration, reason: String => &reason) -> ();
+        fn set_node_selector(
+            key: String => &key, value: Text => value.as_deref(), if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn require_node(rule: Requirement => &rule, reason: String => &reason) -> ();
+        fn prefer_node(wish: NodePreference => &wish, if_set: IfSet, reason: String => &reason) -> ();
+        fn require_pods(attraction: Attraction, term: PodTerm => &term, reason: String => &reason) -> ();
+        fn prefer_pods(
+            attraction: Attraction, wish: PodPreference => &wish, if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn add_spread_constraint(rule: SpreadConstraint => &rule, if_set: IfSet, reason: String => &reason) -> ();
+        fn set_pod_resource(
+            bound: Bound, name: String => &name, amount: Text => amount.as_deref(),
+            if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn clear_pod_resources(reason: String => &reason) -> ();
+        fn set_container_resource(
+            container: String => &container, bound: Bound, name: String => &name,
+            amount: Text => amount.as_deref(), if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn set_label(
+            key: String => &key, value: Text => value.as_deref(), if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn set_annotation(
+            key: String => &key, value: Text => value.as_deref(), if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn note(text: String => &text) -> ();
+        fn warn(text: String => &text) -> ();
+    }
+}
+
+impl nodes::HostNode for Call {
+    forward! {
+        node, nodes::Node;
+        fn name() -> String;
+        fn policy() -> String;
+        fn is_new() -> bool;
+        fn labels() -> Labels;
+        fn annotations() -> Labels;
+        fn taints() -> Vec<Taint>;
+        fn conditions() -> Vec<Condition>;
+        fn boot_id() -> String;
+        fn pods() -> Vec<Resident>;
+        fn daemon_set_tolerations(namespace: String => &namespace, name: String => &name) -> Option<Vec<Toleration>>;
+
+        fn add_taint(taint: Taint => &taint, reason: String => &reason) -> ();
+        fn release_taint(taint: Taint => &taint, reason: String => &reason) -> ();
+        fn wait_for(what: String => &what, taints: Vec<Taint> => &taints) -> ();
+        fn set_label(
+            key: String => &key, value: Text => value.as_deref(), if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn set_annotation(
+            key: String => &key, value: Text => value.as_deref(), if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn note(text: String => &text) -> ();
+        fn warn(text: String => &text) -> ();
+    }
+}

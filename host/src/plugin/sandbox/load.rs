@@ -1,0 +1,130 @@
+//! From a component's bytes to a linked plugin, or to why they are none.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
+
+use super::host::Call;
+use super::plugin::{CompiledPlugin, Exports, World};
+use super::{Sandbox, wasi};
+use crate::support::error::{Problem, Result};
+use crate::support::memory::Burst;
+use crate::support::text::{clip, sha256};
+
+const WIT_PACKAGE: &str = "podloom:plugin/";
+const WIT_MAJOR: u32 = 1;
+const WIT_MINOR: u32 = 0;
+
+fn check_header(bytes: &[u8]) -> Result<()> {
+    match bytes {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(()),
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(Problem::input(
+            "it is a core module, not a component",
+        )
+        .hint("build it with `podloom plugin build`, or wrap it with `wasm-tools component new`")),
+        _ => {
+            Err(Problem::input("it is not WebAssembly")
+                .hint("build it with `podloom plugin build`"))
+        }
+    }
+}
+
+fn check_version(name: &str) -> Result<()> {
+    let Some((_, version)) = name.strip_prefix(WIT_PACKAGE).and_then(|rest| rest.split_once('@'))
+    else {
+        return Ok(());
+    };
+    let mut numbers = version.split('.').map(str::parse::<u32>);
+    match (numbers.next(), numbers.next()) {
+        (Some(Ok(WIT_MAJOR)), Some(Ok(..=WIT_MINOR))) => Ok(()),
+        _ => Err(Problem::input(format!(
+            "it is built for version {version} of the plugin contract, \
+             and this podloom has {WIT_MAJOR}.{WIT_MINOR}"
+        ))
+        .hint("upgrade podloom, or build the plugin against this version's WIT")),
+    }
+}
+
+impl Sandbox {
+    /// `compiling` is called, and its result kept, while code is compiled rather than read from the cache.
+    pub fn load<T>(
+        self: &Arc<Self>,
+        bytes: &[u8],
+        compiling: impl FnOnce() -> T,
+    ) -> Result<CompiledPlugin> {
+        check_header(bytes)?;
+        let digest = sha256(bytes);
+        let component = match self.cache.load(&self.engine, &digest) {
+            Some(component) => component,
+            None => {
+                let _progress = compiling();
+                self.compile(bytes, &digest)?
+            }
+        };
+        let (world, interface) = self.entry_point(&component)?;
+        let export = |name: &str| {
+            let missing = || Problem::input(format!("it does not export `{name}`"));
+            component.get_export_index(Some(&interface), name).ok_or_else(missing)
+        };
+        let linked = self.link(&component)?;
+        let exports = Exports {
+            validate: export("validate")?,
+            mutate: export("mutate")?,
+            describe: export("describe")?,
+        };
+        CompiledPlugin::new(self.clone(), world, digest, linked, exports)
+    }
+
+    fn compile(&self, bytes: &[u8], digest: &str) -> Result<Component> {
+        let _burst = Burst::begin();
+        let started = Instant::now();
+        let component = Component::from_binary(&self.engine, bytes).map_err(|error| {
+            Problem::input(format!("it cannot be compiled: {}", clip(&format!("{error:#}"), 512)))
+                .hint("check that the file is complete, and that it fits --plugin-memory")
+        })?;
+        tracing::debug!(digest, millis = started.elapsed().as_millis(), "compiled a plugin");
+        self.cache.store(digest, &component);
+        Ok(component)
+    }
+
+    fn entry_point(&self, component: &Component) -> Result<(World, ComponentExportIndex)> {
+        let signature = component.component_type();
+        let names: Vec<&str> = signature.exports(&self.engine).map(|(name, _)| name).collect();
+        for name in &names {
+            let world = match name.split('@').next() {
+                Some("podloom:plugin/pod-plugin") => World::Pod,
+                Some("podloom:plugin/node-plugin") => World::Node,
+                _ => continue,
+            };
+            check_version(name)?;
+            if let Some(index) = component.get_export_index(None, *name) {
+                return Ok((world, index));
+            }
+        }
+        let exports = if names.is_empty() { "nothing".into() } else { names.join(", ") };
+        Err(Problem::input(format!(
+            "it is a component for another world: it exports {}",
+            clip(&exports, 200)
+        ))
+        .hint("build it for `pod-mutator` or `node-mutator`; `podloom plugin new` shows how"))
+    }
+
+    fn link(&self, component: &Component) -> Result<InstancePre<Call>> {
+        let unlinkable = |error: wasmtime::Error| {
+            Problem::input(format!("it needs what the sandbox does not offer: {error:#}"))
+                .hint("a plugin can import only podloom's interfaces and WASI 0.2")
+        };
+        let mut linker = self.linker.clone();
+        for (name, import) in component.component_type().imports(&self.engine) {
+            check_version(name)?;
+            if let (true, ComponentItem::ComponentInstance(import)) =
+                (name.starts_with("wasi:") && name.contains("@0.2."), &import.ty)
+            {
+                wasi::define(&mut linker, &self.engine, name, import).map_err(unlinkable)?;
+            }
+        }
+        linker.instantiate_pre(component).map_err(unlinkable)
+    }
+}

@@ -1,0 +1,272 @@
+//! Calls to a plugin, each in a fresh instance.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
+use wasmtime::component::{
+    ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, Resource,
+};
+use wasmtime::{Store, UpdateDeadline};
+
+use super::clock::TICK;
+use super::failure::Failure;
+use super::host::{Call, Subject, nodes, pods, types};
+use super::{Sandbox, spent};
+use crate::model::grant;
+use crate::model::journal::Fault;
+use crate::model::node::NodeDraft;
+use crate::model::pod::PodDraft;
+use crate::support::error::{Problem, Result};
+use crate::support::text::{clip, suggestion};
+
+/// The most that one import call or one result may copy to the host.
+const TRANSFER_BYTES: usize = 1 << 20;
+/// `describe` and `validate` are off the request path, and the first call pays for cold pages.
+const LOADING_DEADLINE: Duration = Duration::from_secs(2);
+/// A call that sees more ticks than this is slow, and not just unlucky in its timing.
+const BRIEF_TICKS: u64 = 2;
+/// How many quick calls a plugin must make after a slow one before brief calls try it again.
+const PROBATION: u32 = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum World {
+    Pod,
+    Node,
+}
+
+/// How long a call may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    /// Up to the deadline.
+    Full,
+    /// A few milliseconds, so that it can run on a thread that serves other requests. Calls are pure, so
+    /// an [interrupted](Failure::Interrupted) one is simply made again at full pace elsewhere.
+    /// The thread owes a [`wipe_spent`](super::wipe_spent) afterwards.
+    Brief,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    pub name: String,
+    pub version: String,
+    pub summary: String,
+    pub grants: Vec<String>,
+    pub settings_schema: Value,
+}
+
+/// Why `validate` did not accept some settings.
+pub enum Rejection {
+    Setting { key: String, message: String },
+    Failure(Failure),
+}
+
+pub struct CompiledPlugin {
+    pub description: Description,
+    pub world: World,
+    /// The SHA-256 of the component, in hex.
+    pub digest: String,
+    sandbox: Arc<Sandbox>,
+    linked: InstancePre<Call>,
+    exports: Exports,
+    probation: AtomicU32,
+}
+
+pub(super) struct Exports {
+    pub describe: ComponentExportIndex,
+    pub validate: ComponentExportIndex,
+    pub mutate: ComponentExportIndex,
+}
+
+impl CompiledPlugin {
+    pub(super) fn new(
+        sandbox: Arc<Sandbox>,
+        world: World,
+        digest: String,
+        linked: InstancePre<Call>,
+        exports: Exports,
+    ) -> Result<Self> {
+        let (description, probation) = Default::default();
+        let plugin = Self { description, world, digest, sandbox, linked, exports, probation };
+        Ok(Self { description: plugin.describe()?, ..plugin })
+    }
+
+    fn new_store(&self, subject: Subject, deadline: Duration) -> Store<Call> {
+        let Sandbox { engine, limits, .. } = &*self.sandbox;
+        let call = Call { subject, memory_cap: limits.memory_bytes, ..Call::default() };
+        let mut store = Store::new(engine, call);
+        store.limiter(|call| call);
+        store.set_hostcall_fuel(TRANSFER_BYTES.max(4 * limits.caps.string_bytes));
+        store.set_epoch_deadline(1);
+        // The first tick may come at once, so it does not count.
+        let allowed = deadline.as_micros().div_ceil(TICK.as_micros()) as u64 + 1;
+        store.epoch_deadline_callback(move |mut store| {
+            store.data_mut().ticks += 1;
+            Ok(match store.data().ticks < allowed {
+                true => UpdateDeadline::Continue(1),
+                false => UpdateDeadline::Interrupt,
+            })
+        });
+        store
+    }
+
+    /// Makes the instance in a new store, and calls it.
+    fn call<Params, Return>(
+        &self,
+        store: &mut Store<Call>,
+        export: &ComponentExportIndex,
+        params: Params,
+        deadline: Duration,
+    ) -> Result<Return, Failure>
+    where
+        Params: ComponentNamedList + Lower,
+        (Return,): ComponentNamedList + Lift,
+    {
+        let _running = self.sandbox.clock.run();
+        let result = self.linked.instantiate(&mut *store).and_then(|instance| {
+            let function = instance.get_typed_func::<Params, (Return,)>(&mut *store, export)?;
+            function.call(&mut *store, params)
+        });
+        let output = &store.data().output;
+        if !output.is_empty() {
+            let output = String::from_utf8_lossy(output);
+            tracing::debug!(plugin = ?self.description.name, ?output, "a plugin printed");
+        }
+        result.map(|(value,)| value).map_err(|error| Failure::from_trap(&error, output, deadline))
+    }
+
+    fn call_while_loading<Params, Return>(
+        &self,
+        export: &ComponentExportIndex,
+        params: Params,
+    ) -> Result<Return, Failure>
+    where
+        Params: ComponentNamedList + Lower,
+        (Return,): ComponentNamedList + Lift,
+    {
+        let deadline = self.sandbox.limits.deadline.max(LOADING_DEADLINE);
+        self.call(&mut self.new_store(Subject::Nothing, deadline), export, params, deadline)
+    }
+
+    /// The names of what the component imports and exports.
+    pub fn interfaces(&self) -> Value {
+        let (signature, engine) = (self.linked.component().component_type(), &self.sandbox.engine);
+        let imports: Vec<_> = signature.imports(engine).map(|(name, _)| name).collect();
+        let exports: Vec<_> = signature.exports(engine).map(|(name, _)| name).collect();
+        serde_json::json!({"imports": imports, "exports": exports})
+    }
+
+    fn describe(&self) -> Result<Description> {
+        let declared: types::Description = self
+            .call_while_loading(&self.exports.describe, ())
+            .map_err(|failure| Problem::input(format!("in `describe` it {failure}")))?;
+        if let Some(unknown) = declared.grants.iter().find(|grant| !grant::is_known(grant)) {
+            return Err(Problem::input(format!(
+                "it declares the unknown grant `{}`",
+                clip(unknown, 100)
+            ))
+            .hint(suggestion(unknown, "grants", grant::FIELD_GRANTS)));
+        }
+        let settings_schema = serde_json::from_str(&declared.settings_schema)
+            .map_err(|error| Problem::input(format!("its settings schema is not JSON: {error}")))?;
+        let short = |text: &str| clip(text, 200).into_owned();
+        Ok(Description {
+            name: short(&declared.name),
+            version: short(&declared.version),
+            summary: short(&declared.summary),
+            grants: declared.grants,
+            settings_schema,
+        })
+    }
+
+    pub fn validate(&self, config: &str) -> Result<(), Rejection> {
+        let answer: Result<(), types::InvalidSetting> = self
+            .call_while_loading(&self.exports.validate, (config,))
+            .map_err(Rejection::Failure)?;
+        answer.map_err(|invalid| Rejection::Setting {
+            key: self.bounded(&invalid.key),
+            message: self.bounded(&invalid.message),
+        })
+    }
+
+    fn bounded(&self, text: &str) -> String {
+        clip(text, self.sandbox.limits.caps.string_bytes).into_owned()
+    }
+
+    /// Runs `mutate`. The edits are left pending in the draft, for the caller to commit or roll back.
+    pub fn mutate_pod(
+        &self,
+        draft: &mut PodDraft,
+        config: &str,
+        grants: &Arc<[String]>,
+        pace: Pace,
+    ) -> Result<(), Failure> {
+        draft.journal.begin(grants.clone(), self.sandbox.limits.caps);
+        let mut subject = Subject::Pod(std::mem::take(draft));
+        let result = self.mutate::<pods::Pod>(&mut subject, config, pace);
+        if let Subject::Pod(returned) = subject {
+            *draft = returned;
+        }
+        result?;
+        draft.check_result().map_err(Failure::Fault)
+    }
+
+    pub fn mutate_node(
+        &self,
+        draft: &mut NodeDraft,
+        config: &str,
+        grants: &Arc<[String]>,
+        pace: Pace,
+    ) -> Result<(), Failure> {
+        draft.journal.begin(grants.clone(), self.sandbox.limits.caps);
+        let mut subject = Subject::Node(std::mem::take(draft));
+        let result = self.mutate::<nodes::Node>(&mut subject, config, pace);
+        if let Subject::Node(returned) = subject {
+            *draft = returned;
+        }
+        result
+    }
+
+    fn mutate<R: 'static>(
+        &self,
+        subject: &mut Subject,
+        config: &str,
+        pace: Pace,
+    ) -> Result<(), Failure> {
+        let deadline = match pace {
+            Pace::Full => self.sandbox.limits.deadline,
+            Pace::Brief if self.probation.load(Relaxed) == 0 => TICK,
+            Pace::Brief => return Err(Failure::Interrupted),
+        };
+        let mut store = self.new_store(std::mem::take(subject), deadline);
+        let params = (Resource::<R>::new_borrow(0), config);
+        let verdict = self.call(&mut store, &self.exports.mutate, params, deadline);
+        *subject = std::mem::take(&mut store.data_mut().subject);
+        self.note_speed(store.data().ticks > BRIEF_TICKS);
+        if pace == Pace::Brief {
+            spent::set_aside(store);
+        }
+        match verdict {
+            Ok(types::Verdict::Done) => Ok(()),
+            Ok(types::Verdict::Denied(message)) => Err(Failure::Denied(self.bounded(&message))),
+            Ok(types::Verdict::Failed(message)) => Err(Failure::Failed(self.bounded(&message))),
+            Err(Failure::TimedOut(_)) if pace == Pace::Brief => Err(Failure::Interrupted),
+            Err(Failure::Trapped(cause)) if cause.starts_with("too much data") => {
+                Err(Failure::Fault(Fault::OverCap("1 MiB passed to the host at once".to_owned())))
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    fn note_speed(&self, was_slow: bool) {
+        if was_slow {
+            self.probation.store(PROBATION, Relaxed);
+        } else {
+            let _ = self.probation.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        }
+    }
+}

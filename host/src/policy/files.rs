@@ -1,0 +1,56 @@
+//! Loads the policies that are written in files, with the line of whatever is wrong.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::build::{Resolver, build};
+use super::outline::outline;
+use super::{Policy, PolicySet};
+use crate::manifest::{Document, Located, Source};
+use crate::plugin::catalog::Catalog;
+use crate::support::error::{Problem, Result};
+
+/// Loads a policy that is written in a document, or gives its first flaw with its line.
+pub fn load_object(document: &Document, located: &Located, resolve: Resolver) -> Result<Policy> {
+    let object = located.to_object();
+    let mut flaws = Vec::new();
+    let loaded = outline(&object, &mut flaws).map(|outline| build(outline, resolve, &mut flaws));
+    flaws.into_iter().next().map_or(loaded, Err).map_err(|flaw| {
+        let place = document.place(&located.path.join(&flaw.path));
+        match object["metadata"]["name"].as_str().filter(|_| flaw.path.key_at(0) != Some("kind")) {
+            Some(name) => flaw.into_problem().at(format_args!("{place}: policy `{name}`")),
+            None => flaw.into_problem().at(place),
+        }
+    })
+}
+
+pub fn name_taken(name: &str) -> Problem {
+    Problem::input(format!("there is already a policy `{name}`")).hint("give each its own name")
+}
+
+pub fn load_files(paths: &[PathBuf], catalog: &Catalog, resolve: Resolver) -> Result<PolicySet> {
+    let mut policies: Vec<Arc<Policy>> = Vec::new();
+    for source in Source::open_all(paths)? {
+        let before = policies.len();
+        source.each_document(|document| {
+            document.refuse_duplicates()?;
+            for located in document.objects()? {
+                let mutators = located.object["spec"]["mutators"].as_array().into_iter().flatten();
+                catalog.warm(mutators.filter_map(|mutator| mutator["plugin"].as_str()));
+                let policy = load_object(document, &located, resolve)?;
+                if policies
+                    .iter()
+                    .any(|other| other.name == policy.name && other.world == policy.world)
+                {
+                    return Err(name_taken(&policy.name).at(document.place(&located.path)));
+                }
+                policies.push(Arc::new(policy));
+            }
+            Ok(())
+        })?;
+        if policies.len() == before {
+            return Err(Problem::input("there is no policy in this file").at(&source.name));
+        }
+    }
+    Ok(PolicySet::new(policies))
+}

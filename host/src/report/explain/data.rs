@@ -1,0 +1,232 @@
+//! An explanation as data.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::cli::batch::{Batch, Part};
+use crate::engine::chain::{self, Outcome, Step};
+use crate::model::edit::{Change, Path};
+use crate::model::footprint::{self, Footprint};
+use crate::model::read;
+use crate::model::types::{Amounts, Resources};
+use crate::plugin::sandbox::World;
+use crate::workload::template::{Template, Workload};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub file: String,
+    pub line: usize,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub left_alone: Option<String>,
+    pub templates: Vec<TemplateReport>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateReport {
+    /// Empty for a Pod or a Node.
+    pub path: String,
+    pub edits: Vec<FieldReport>,
+    /// Values that a plugin wanted and did not get, because the field had one. `old` stays.
+    pub kept: Vec<FieldReport>,
+    pub conflicts: Vec<Conflict>,
+    pub unmatched: Vec<Unmatched>,
+    pub notes: Vec<Remark>,
+    pub warnings: Vec<Remark>,
+    pub settles: bool,
+    pub footprint: Option<FootprintChange>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Author {
+    pub policy: String,
+    pub plugin: String,
+    pub audit: bool,
+}
+
+#[derive(Serialize)]
+pub struct FieldReport {
+    pub field: String,
+    /// `set`, `remove`, `add` or `keep`.
+    pub action: &'static str,
+    pub old: Option<Value>,
+    pub new: Option<Value>,
+    pub reason: String,
+    #[serde(flatten)]
+    pub author: Author,
+}
+
+#[derive(Serialize)]
+pub struct Conflict {
+    pub field: String,
+    pub winner: Author,
+    pub loser: Author,
+}
+
+#[derive(Serialize)]
+pub struct Unmatched {
+    pub policy: String,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct Remark {
+    pub text: String,
+    #[serde(flatten)]
+    pub author: Author,
+}
+
+#[derive(Serialize)]
+pub struct FootprintChange {
+    /// Absent where the object does not say, as for a DaemonSet.
+    pub replicas: Option<u64>,
+    pub before: Size,
+    pub after: Size,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Size {
+    /// Effective requests and limits, with the runtime class's overhead where that is known.
+    pub per_pod: Resources,
+    pub total: Option<Resources>,
+    pub qos_class: &'static str,
+}
+
+impl Size {
+    pub fn of(template: &Template, replicas: Option<u64>) -> Option<Self> {
+        let footprint = Footprint::of(&template.view).ok()?;
+        let cluster = &template.around.cluster;
+        let footprint =
+            if cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint };
+        let class = template.view["spec"]["runtimeClassName"]
+            .as_str()
+            .and_then(|name| cluster.runtime_classes.get(name));
+        let stated = || read::at(&template.view, &["spec", "overhead"]).unwrap_or_default();
+        let mut overhead: Amounts = class.map_or_else(stated, |class| class.overhead.clone());
+        let mut per_pod = footprint.effective();
+        footprint::add(&mut per_pod.requests, &overhead);
+        overhead.retain(|name, _| per_pod.limits.contains_key(name));
+        footprint::add(&mut per_pod.limits, &overhead);
+        let total = replicas.map(|replicas| {
+            let times = |side: &Amounts| {
+                side.iter().map(|(name, amount)| (name.clone(), *amount * replicas)).collect()
+            };
+            Resources { requests: times(&per_pod.requests), limits: times(&per_pod.limits) }
+        });
+        Some(Self { per_pod, total, qos_class: footprint.qos_class() })
+    }
+}
+
+pub fn amounts(side: &Amounts) -> String {
+    let parts: Vec<_> = side.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
+    if parts.is_empty() { "none".to_owned() } else { parts.join(",") }
+}
+
+fn author(step: &Step) -> Author {
+    Author {
+        policy: step.policy.name.clone(),
+        plugin: step.plugin.to_owned(),
+        audit: step.policy.audits(),
+    }
+}
+
+/// Whether a step left `value` in the field, or wrote anything below it.
+fn wrote(step: &Step, path: &Path, value: Option<&Value>) -> bool {
+    step.entries.edits.iter().any(|edit| {
+        if edit.path == *path {
+            edit.change.written() == value
+                && (value.is_some() || matches!(edit.change, Change::Set { .. }))
+        } else {
+            edit.path.0.starts_with(&path.0) && edit.change.written().is_some()
+        }
+    })
+}
+
+/// Fields on which a later mutator undid an earlier one's edit, or gave way to it.
+fn conflicts(outcome: &Outcome, at: &Path) -> Vec<Conflict> {
+    let steps: Vec<_> = outcome.enforced().collect();
+    let mut found = Vec::new();
+    for (index, later) in steps.iter().enumerate() {
+        let overriding =
+            later.entries.edits.iter().filter(|edit| !matches!(edit.change, Change::Add(_)));
+        let overriding = overriding.map(|edit| (&edit.path, edit.change.old(), true));
+        let yielding =
+            later.entries.yielded.iter().map(|yielded| (&yielded.path, Some(&yielded.kept), false));
+        for (path, met, later_wins) in overriding.chain(yielding) {
+            if let Some(earlier) = steps[..index].iter().rfind(|step| wrote(step, path, met)) {
+                let (winner, loser) = if later_wins { (later, earlier) } else { (earlier, later) };
+                found.push(Conflict {
+                    field: at.join(path).to_string(),
+                    winner: author(winner),
+                    loser: author(loser),
+                });
+            }
+        }
+    }
+    found
+}
+
+pub fn report(batch: &Batch, workload: Workload, part: &Part) -> TemplateReport {
+    let at = part.path();
+    let outcome = &part.outcome;
+    let mut edits = Vec::new();
+    let mut kept = Vec::new();
+    let mut notes = Vec::new();
+    let mut warnings = Vec::new();
+    for step in &outcome.steps {
+        let field =
+            |path: &Path, action, old: Option<&Value>, new: Option<&Value>, reason: &str| {
+                FieldReport {
+                    field: at.join(path).to_string(),
+                    action,
+                    old: old.cloned(),
+                    new: new.cloned(),
+                    reason: reason.to_owned(),
+                    author: author(step),
+                }
+            };
+        edits.extend(step.entries.edits.iter().map(|edit| {
+            let action = match edit.change {
+                Change::Add(_) => "add",
+                Change::Set { new: Some(_), .. } => "set",
+                _ => "remove",
+            };
+            field(&edit.path, action, edit.change.old(), edit.change.written(), &edit.reason)
+        }));
+        kept.extend(step.entries.yielded.iter().map(|yielded| {
+            let reason = "the field has a value";
+            field(&yielded.path, "keep", Some(&yielded.kept), yielded.wanted.as_ref(), reason)
+        }));
+        let remark = |text: &String| Remark { text: text.clone(), author: author(step) };
+        notes.extend(step.entries.notes.iter().map(remark));
+        warnings.extend(step.entries.warnings.iter().map(remark));
+        warnings.extend(
+            step.failure.iter().map(|failure| remark(&format!("no edit counts: it {failure}"))),
+        );
+    }
+    let unmatched = outcome.passed_over.iter();
+    let footprint = part.template.as_ref().and_then(|template| {
+        let replicas = workload.replicas(&at);
+        let after = Size::of(&template.with_view(outcome.after.clone()), replicas)?;
+        Some(FootprintChange { replicas, before: Size::of(template, replicas)?, after })
+    });
+    TemplateReport {
+        path: at.to_string(),
+        edits,
+        kept,
+        conflicts: conflicts(outcome, &at),
+        unmatched: unmatched
+            .map(|(policy, why)| Unmatched { policy: policy.name.clone(), reason: why.to_string() })
+            .collect(),
+        notes,
+        warnings,
+        settles: part.template.iter().all(|template| {
+            chain::settles(batch.policies.of(World::Pod), template, &outcome.after)
+        }),
+        footprint,
+    }
+}

@@ -1,0 +1,4 @@
+//! Why each field gets its value.
+
+pub mod data;
+pub mod text;

@@ -1,0 +1,115 @@
+//! An explanation for people.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::data::{
+    Author, Conflict, Explanation, FieldReport, FootprintChange, Remark, TemplateReport, Unmatched,
+    amounts,
+};
+use crate::model::types::{Amounts, Resources};
+use crate::support::text::{count, printable};
+
+impl fmt::Display for Author {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "policy {}{}, plugin {}",
+            self.policy,
+            if self.audit { " (audit)" } else { "" },
+            self.plugin
+        )
+    }
+}
+
+fn shown(value: &Option<Value>) -> String {
+    value.as_ref().map_or("unset".to_owned(), Value::to_string)
+}
+
+fn edit(report: &FieldReport) -> [String; 2] {
+    let FieldReport { field, old, new, reason, author, .. } = report;
+    let change = match report.action {
+        "add" => format!("+ {field}: {}", shown(new)),
+        "remove" => format!("- {field}: {}", shown(old)),
+        _ => format!(
+            "{} {field}: {} (was {})",
+            if old.is_some() { '~' } else { '+' },
+            shown(new),
+            shown(old)
+        ),
+    };
+    [change, format!("    {author}: {reason}")]
+}
+
+fn footprint(FootprintChange { replicas, before, after }: &FootprintChange) -> Vec<String> {
+    let moved = |old: String, new: String| if old == new { old } else { format!("{old} -> {new}") };
+    let sides = |old: &Resources, new: &Resources| {
+        let side = |old: &Amounts, new: &Amounts| moved(amounts(old), amounts(new));
+        format!(
+            "requests {}; limits {}",
+            side(&old.requests, &new.requests),
+            side(&old.limits, &new.limits)
+        )
+    };
+    let qos = moved(before.qos_class.to_owned(), after.qos_class.to_owned());
+    let mut lines = vec![format!("each pod: {}; {qos}", sides(&before.per_pod, &after.per_pod))];
+    if let (Some(replicas), Some(old), Some(new)) = (replicas, &before.total, &after.total) {
+        lines.push(format!("{} in all: {}", count(*replicas as usize, "pod"), sides(old, new)));
+    }
+    lines
+}
+
+fn template(report: &TemplateReport) -> Vec<String> {
+    let mut lines: Vec<String> = report.edits.iter().flat_map(edit).collect();
+    if lines.is_empty() {
+        lines.push("no change".to_owned());
+    }
+    for FieldReport { field, old, new, author, .. } in &report.kept {
+        lines.extend([
+            format!("= {field}: {} is kept", shown(old)),
+            format!("    {author} wanted {}", shown(new)),
+        ]);
+    }
+    lines.extend(report.conflicts.iter().map(|Conflict { field, winner, loser }| {
+        format!("conflict over {field}: {winner} wins against {loser}")
+    }));
+    if !report.settles {
+        lines.push(
+            "the chain does not settle: a second run would change the result again".to_owned(),
+        );
+    }
+    lines.extend(
+        report.unmatched.iter().map(|Unmatched { policy, reason }| {
+            format!("policy {policy} does not match: {reason}")
+        }),
+    );
+    lines.extend(
+        report
+            .warnings
+            .iter()
+            .map(|Remark { author, text }| format!("warning from {author}: {text}")),
+    );
+    lines.extend(
+        report.notes.iter().map(|Remark { author, text }| format!("note from {author}: {text}")),
+    );
+    lines.extend(report.footprint.iter().flat_map(footprint));
+    lines
+}
+
+pub fn render(explanation: &Explanation) -> String {
+    let Explanation { file, line, kind, namespace, name, left_alone, templates } = explanation;
+    let namespace = namespace.as_ref().map(|name| format!("{name}/")).unwrap_or_default();
+    let mut lines = vec![format!("{kind} {namespace}{name} ({file}:{line})")];
+    lines.extend(left_alone.iter().map(|why| format!("  left alone: {why}")));
+    for report in templates {
+        let several = templates.len() > 1;
+        lines.extend(several.then(|| format!("  {}", report.path)));
+        lines.extend(
+            template(report)
+                .iter()
+                .map(|line| format!("{}{line}", if several { "    " } else { "  " })),
+        );
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}

@@ -1,0 +1,5 @@
+//! What the commands report, as data and as text. The data is their JSON output, so it may only gain
+//! fields.
+
+pub mod explain;
+pub mod plan;

@@ -1,0 +1,3 @@
+//! What is known of a cluster, as plain data.
+
+pub mod cluster;

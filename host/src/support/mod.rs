@@ -1,0 +1,8 @@
+//! Plumbing that knows nothing of Kubernetes or plugins.
+
+pub mod cores;
+pub mod crypto;
+pub mod disk;
+pub mod error;
+pub mod memory;
+pub mod text;
