@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::engine::EngineArgs;
-use crate::cluster::Connection;
+use super::plugin_args::PluginArgs;
+use crate::cluster::ConnectionArgs;
 use crate::manifest::Format;
 use crate::operator::ServeArgs;
 use crate::plugin::authoring::scaffold::Language;
@@ -29,7 +29,7 @@ pub struct Cli {
     #[arg(long, global = true, env = "PODLOOM_LOG_FILE", value_name = "FILE")]
     pub log_file: Option<PathBuf>,
     #[command(flatten)]
-    pub engine: EngineArgs,
+    pub plugins: PluginArgs,
 }
 
 #[derive(Subcommand)]
@@ -114,7 +114,7 @@ pub struct ApplyArgs {
     #[arg(long)]
     pub force_conflicts: bool,
     #[command(flatten)]
-    pub connection: Connection,
+    pub connection: ConnectionArgs,
 }
 
 #[derive(Args)]
@@ -134,7 +134,7 @@ pub struct PlanArgs {
     #[arg(short, long, value_enum, default_value = "text")]
     pub output: Report,
     #[command(flatten)]
-    pub connection: Connection,
+    pub connection: ConnectionArgs,
 }
 
 #[derive(Subcommand)]

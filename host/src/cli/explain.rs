@@ -12,7 +12,7 @@ use crate::report::explain::text;
 pub fn run(input: &Input, output: Report, catalog: &Catalog) -> Result<(), Problems> {
     let (batch, sources) = input.open(catalog)?;
     let explanations = batch.objects(&sources, |document, located, examined, _| {
-        let workload = located.workload();
+        let workload = located.view();
         (examined.left_alone.is_some() || !examined.parts.is_empty()).then(|| Explanation {
             file: document.file().to_owned(),
             line: document.line(&located.path),

@@ -135,7 +135,7 @@ fn edit_items(
 
 /// An entry for the list's `results`, about one of its items.
 fn result(located: &Located, severity: &str, message: String) -> Value {
-    let workload = located.workload();
+    let workload = located.view();
     let mut reference =
         json!({"apiVersion": located.api_version, "kind": located.kind, "name": workload.name()});
     if let Some(namespace) = workload.namespace() {

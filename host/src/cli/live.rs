@@ -8,7 +8,7 @@ use super::console;
 use crate::cluster::Cluster;
 use crate::policy::PolicySet;
 use crate::snapshot::cluster::Inventory;
-use crate::support::error::{Doing, Result};
+use crate::support::error::{Context, Result};
 
 pub fn runtime() -> Result<Runtime> {
     Builder::new_current_thread().enable_all().build().cannot("start the cluster client")

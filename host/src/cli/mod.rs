@@ -6,7 +6,6 @@ pub mod batch;
 mod console;
 mod diff;
 mod documents;
-mod engine;
 mod explain;
 mod input;
 mod krm;
@@ -14,6 +13,7 @@ mod live;
 mod mutate;
 pub mod plan;
 mod plugin;
+mod plugin_args;
 pub mod progress;
 mod variables;
 
@@ -24,7 +24,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::manifest::to_yaml;
 use crate::operator;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::crd;
 use crate::support::error::{Problem, Result};
 use crate::support::{cores, crypto};
@@ -48,7 +48,7 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
     variables::refuse_unknown()?;
     let _ = crypto::provider().install_default();
     start_workers();
-    let catalog = || cli.engine.catalog();
+    let catalog = || cli.plugins.catalog();
     match cli.command {
         None if std::io::stdin().is_terminal() => Err(usage().into()),
         None => krm::run_bare(&catalog()?),
@@ -63,7 +63,9 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
             Ok(console::json(&crd::editor_schema(&plugin::descriptions(&catalog()?)))?)
         }
         Some(Command::Crd) => Ok(console::data(
-            [World::Pod, World::Node].map(|world| to_yaml(&crd::definition(world))).join("---\n"),
+            [PolicyKind::Pod, PolicyKind::Node]
+                .map(|policy_kind| to_yaml(&crd::definition(policy_kind)))
+                .join("---\n"),
         )?),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

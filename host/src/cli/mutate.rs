@@ -16,7 +16,7 @@ use crate::manifest::{Format, Piece, Source, to_yaml};
 use crate::plugin::catalog::Catalog;
 use crate::snapshot::cluster::Inventory;
 use crate::support::disk::Staged;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 use crate::support::text::count;
 
 type Rewritten = [(Piece, Option<String>)];

@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 pub use object::Object;
 
 use crate::snapshot::cluster::Inventory;
-use crate::support::error::{Doing, Problem, Result, causes};
-use crate::workload::template::Workload;
+use crate::support::error::{Context, Problem, Result, causes};
+use crate::workload::template::ObjectView;
 
 /// Longer than the longest that an admission webhook may take.
 const TIMEOUT: Duration = Duration::from_secs(35);
@@ -27,7 +27,7 @@ pub const FIELD_MANAGER: &str = "podloom";
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Connection {
+pub struct ConnectionArgs {
     /// The kubeconfig file. Default: $KUBECONFIG, ~/.kube/config, or the pod's service account
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -89,7 +89,7 @@ pub fn guarded_patch(read: &Value, wanted: &Value) -> json_patch::Patch {
     patch
 }
 
-impl Connection {
+impl ConnectionArgs {
     async fn config(&self) -> Result<Config> {
         let options =
             KubeConfigOptions { context: self.kube_context.clone(), ..Default::default() };
@@ -108,7 +108,7 @@ impl Connection {
 }
 
 impl Cluster {
-    pub async fn connect(connection: &Connection) -> Result<Self> {
+    pub async fn connect(connection: &ConnectionArgs) -> Result<Self> {
         let mut config = connection
             .config()
             .await
@@ -155,7 +155,7 @@ impl Cluster {
         dry_run: bool,
     ) -> Result<Value, ApiError> {
         let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        let api = self.api(resource, Workload::of(&object).namespace());
+        let api = self.api(resource, ObjectView::of(&object).namespace());
         Ok(call(api.create(&params, &Object::new(object))).await?.value)
     }
 
@@ -167,7 +167,7 @@ impl Cluster {
         mut patch: Value,
     ) -> Result<Value, ApiError> {
         patch["metadata"]["resourceVersion"] = read["metadata"]["resourceVersion"].clone();
-        let target = Workload::of(read);
+        let target = ObjectView::of(read);
         let params = manager(FIELD_MANAGER);
         let api = self.api(resource, target.namespace());
         let answer = match patch.get("status") {
@@ -199,7 +199,7 @@ impl Cluster {
     pub async fn survey(&self, resource: &ApiResource, inventory: &mut Inventory) -> Result<()> {
         let add = |object: Value| {
             // The API server has validated these, so they always read.
-            let _ = inventory.add(Workload::of(&object));
+            let _ = inventory.add(ObjectView::of(&object));
         };
         let listed = self.list(resource, add).await;
         listed.map_err(|error| error.explain(format_args!("list {}", resource.plural)))

@@ -3,7 +3,7 @@
 use k8s_openapi::api::{admissionregistration, coordination, core, node, scheduling};
 use kube::api::ApiResource;
 
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy;
 use crate::workload::kinds;
 
@@ -38,11 +38,11 @@ typed! {
     validating_webhooks: admissionregistration::v1::ValidatingWebhookConfiguration,
 }
 
-pub fn policies(world: World) -> ApiResource {
-    of(policy::API_VERSION, world.policy_kind(), world.policy_plural())
+pub fn policies(policy_kind: PolicyKind) -> ApiResource {
+    of(policy::API_VERSION, policy_kind.name(), policy_kind.plural())
 }
 
-pub fn workload(kind: &kinds::Kind) -> ApiResource {
+pub fn workload(kind: &kinds::WorkloadKind) -> ApiResource {
     of(format!("{}/v1", kind.group).trim_start_matches('/'), kind.kind, kind.plural)
 }
 

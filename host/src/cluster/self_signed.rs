@@ -12,7 +12,7 @@ use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use crate::support::error::{Doing, Result};
+use crate::support::error::{Context, Result};
 
 /// How rustls names that refusal. It comes only after the validity period has been checked.
 pub const REFUSAL: &str = "CaUsedAsEndEntity";

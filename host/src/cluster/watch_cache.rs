@@ -15,24 +15,24 @@ use tokio::sync::watch;
 use super::Cluster;
 use super::object::Object;
 use crate::support::error::causes;
-use crate::support::memory::Burst;
+use crate::support::memory::AllocationBurst;
 use crate::support::text::clip;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 /// A page is held whole, and a parsed workload with its managedFields takes some 100 KB.
 const PAGE: u32 = 25;
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 /// Rung whenever anything changes that a loop may be waiting for.
-pub type Bell = watch::Sender<()>;
+pub type ChangeSignal = watch::Sender<()>;
 
-pub struct Mirror<T> {
+pub struct WatchCache<T> {
     entries: RwLock<BTreeMap<String, T>>,
     synced: AtomicBool,
     version: AtomicU64,
 }
 
-impl<T> Default for Mirror<T> {
+impl<T> Default for WatchCache<T> {
     fn default() -> Self {
         Self {
             entries: RwLock::default(),
@@ -48,7 +48,7 @@ pub fn config() -> watcher::Config {
 
 /// `namespace/name`, or the name of a cluster-scoped object.
 fn key(object: &Object) -> String {
-    let named = Workload::of(&object.value);
+    let named = ObjectView::of(&object.value);
     match named.namespace() {
         Some(namespace) => format!("{namespace}/{}", named.name()),
         None => named.name().to_owned(),
@@ -60,7 +60,7 @@ fn is_unknown_kind(error: &watcher::Error) -> bool {
     status.code == 404
 }
 
-impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
+impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
     pub fn read(&self) -> RwLockReadGuard<'_, BTreeMap<String, T>> {
         self.entries.read()
     }
@@ -74,18 +74,18 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         self.version.load(SeqCst)
     }
 
-    fn changed(&self, bell: &Bell) {
+    fn changed(&self, signal: &ChangeSignal) {
         self.version.fetch_add(1, SeqCst);
-        bell.send_replace(());
+        signal.send_replace(());
     }
 
-    pub fn replace_all(&self, entries: BTreeMap<String, T>, bell: &Bell) {
+    pub fn replace_all(&self, entries: BTreeMap<String, T>, signal: &ChangeSignal) {
         *self.entries.write() = entries;
         self.synced.store(true, SeqCst);
-        self.changed(bell);
+        self.changed(signal);
     }
 
-    fn put(&self, key: String, value: Option<T>, bell: &Bell) {
+    fn put(&self, key: String, value: Option<T>, signal: &ChangeSignal) {
         let mut entries = self.entries.write();
         if entries.get(&key) == value.as_ref() {
             return;
@@ -95,7 +95,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
             None => entries.remove(&key),
         };
         drop(entries);
-        self.changed(bell);
+        self.changed(signal);
     }
 
     /// Mirrors every object of a kind that `project` keeps something of. Never ends.
@@ -104,12 +104,12 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         cluster: &Cluster,
         resource: ApiResource,
         config: watcher::Config,
-        bell: &Bell,
+        signal: &ChangeSignal,
         project: fn(Value) -> Option<T>,
     ) -> impl Future<Output = ()> + Send + use<T> {
         let events = watcher::watcher(cluster.api(&resource, None), config).boxed();
         let what = resource.plural.clone();
-        self.clone().follow(what, events, bell.clone(), key, move |object: Object| {
+        self.clone().follow(what, events, signal.clone(), key, move |object: Object| {
             project(object.typed(&resource))
         })
     }
@@ -118,7 +118,7 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
         self: Arc<Self>,
         what: String,
         mut events: impl Stream<Item = watcher::Result<Event<K>>> + Unpin,
-        bell: Bell,
+        signal: ChangeSignal,
         key: fn(&K) -> String,
         project: impl Fn(K) -> Option<T>,
     ) {
@@ -130,25 +130,25 @@ impl<T: PartialEq + Send + Sync + 'static> Mirror<T> {
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => {
-                    burst.get_or_insert_with(Burst::begin);
+                    burst.get_or_insert_with(AllocationBurst::begin);
                     listed.insert(key(&object));
-                    self.put(key(&object), project(object), &bell);
+                    self.put(key(&object), project(object), &signal);
                 }
                 Ok(Event::InitDone) => {
                     let listed = std::mem::take(&mut listed);
                     self.entries.write().retain(|key, _| listed.contains(key));
                     self.synced.store(true, SeqCst);
-                    self.changed(&bell);
+                    self.changed(&signal);
                     pause = Duration::ZERO;
                     last_error.clear();
                     burst = None;
                 }
-                Ok(Event::Apply(object)) => self.put(key(&object), project(object), &bell),
-                Ok(Event::Delete(object)) => self.put(key(&object), None, &bell),
+                Ok(Event::Apply(object)) => self.put(key(&object), project(object), &signal),
+                Ok(Event::Delete(object)) => self.put(key(&object), None, &signal),
                 Err(error) => {
                     // A CRD that is not installed has no objects; the watch goes on in case it appears.
                     if is_unknown_kind(&error) {
-                        self.replace_all(BTreeMap::new(), &bell);
+                        self.replace_all(BTreeMap::new(), &signal);
                     }
                     let error = clip(&causes(&error), 400).into_owned();
                     if error != last_error {

@@ -12,9 +12,9 @@ use crate::engine::undo::condense::condensed;
 use crate::engine::undo::{Decision, Intent, Write};
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view::EDITABLE;
-use crate::operator::webhook::{self, Question};
-use crate::plugin::sandbox::World;
-use crate::workload::template::Setting;
+use crate::operator::webhook::{self, ReviewKind};
+use crate::plugin::sandbox::PolicyKind;
+use crate::workload::template::EvalContext;
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
@@ -37,7 +37,7 @@ fn out_of_reach(value: &Value) -> Value {
 
 /// An answer is for its request, and its patch applies and changes only what grants reach.
 pub fn review(input: &[u8]) -> Reach {
-    let answer = RUNTIME.block_on(webhook::answer(&SHARED, Question::Mutate, input.to_vec()));
+    let answer = RUNTIME.block_on(webhook::answer(&SHARED, ReviewKind::Mutate, input.to_vec()));
     let (Ok(answer), Ok(sent)) = (answer, serde_json::from_slice::<Value>(input)) else {
         return Reach::Refused;
     };
@@ -60,10 +60,10 @@ pub fn review(input: &[u8]) -> Reach {
 pub fn record(input: &[u8]) -> Reach {
     let Ok(text) = std::str::from_utf8(input) else { return Reach::Refused };
     let (policies, _) = SHARED.loaded().unwrap();
-    let setting = Setting::default();
+    let context = EvalContext::default();
     let decide = |new: &Value, old: Option<&Value>, intent| -> Option<Decision> {
         let write =
-            Write { old, manager: "user", ..Write::on_stored(&policies, &setting, new, intent) };
+            Write { old, manager: "user", ..Write::on_stored(&policies, &context, new, intent) };
         let decision = write.decide().ok().filter(|decision| decision.stop().is_none())?;
         assert_eq!(out_of_reach(&decision.object), out_of_reach(new));
         Some(decision)
@@ -78,7 +78,7 @@ pub fn record(input: &[u8]) -> Reach {
             assert_eq!(object["spec"]["template"]["spec"]["runtimeClassName"], "gvisor");
         }
     }
-    let policy = policies.of(World::Pod).next().unwrap();
+    let policy = policies.of(PolicyKind::Pod).next().unwrap();
     let cached = condensed(forged.clone());
     decide(&cached, Some(&cached), Intent::Advance(policy));
     match decide(&forged, Some(&forged), Intent::Advance(policy)) {

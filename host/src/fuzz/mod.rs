@@ -3,11 +3,11 @@
 //! `tests/fuzz` drives them with libFuzzer, and `tests` with a seeded generator.
 
 mod admission;
+#[cfg(test)]
+mod documents;
 mod editor;
 pub(crate) mod engine;
 mod policy;
-#[cfg(test)]
-mod scribbler;
 #[cfg(test)]
 mod tests;
 mod values;

@@ -3,8 +3,8 @@
 use super::Reach;
 use super::engine::{self, DEPLOYMENT, SHARED};
 use crate::engine::chain;
-use crate::plugin::sandbox::{Failure, Pace, World};
-use crate::workload::template::{Setting, Workload};
+use crate::plugin::sandbox::{CallBudget, Failure, PolicyKind};
+use crate::workload::template::{EvalContext, ObjectView};
 
 /// No setting makes a bundled plugin trap, and one that loads on its own settles.
 pub fn policy(input: &[u8]) -> Reach {
@@ -15,9 +15,9 @@ pub fn policy(input: &[u8]) -> Reach {
             return Reach::Refused;
         }
     };
-    let templates = Workload::of(&DEPLOYMENT).templates(&policies, &Setting::default());
+    let templates = ObjectView::of(&DEPLOYMENT).templates(&policies, &EvalContext::default());
     for template in templates.unwrap().unwrap() {
-        let outcome = chain::evaluate(policies.of(World::Pod), &template, Pace::Full);
+        let outcome = chain::evaluate(policies.of(PolicyKind::Pod), &template, CallBudget::Full);
         for step in &outcome.steps {
             assert!(!matches!(step.failure, Some(Failure::Trapped(_))), "{:?}", step.failure);
         }

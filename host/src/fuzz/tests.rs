@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Oracle, Reach, admission, editor, policy, scribbler, values};
+use super::{Oracle, Reach, admission, documents, editor, policy, values};
 
 /// The share of the generated inputs that the oracle could check, in percent.
 fn checked(oracle: Oracle, rounds: u64, generate: impl Fn(&mut Rng) -> String) -> u64 {
@@ -16,8 +16,8 @@ fn checked(oracle: Oracle, rounds: u64, generate: impl Fn(&mut Rng) -> String) -
     (0..rounds).filter(is_checked).count() as u64 * 100 / rounds
 }
 
-fn scribbled(rng: &mut Rng) -> String {
-    let text = scribbler::document(rng.u64(..));
+fn generated(rng: &mut Rng) -> String {
+    let text = documents::document(rng.u64(..));
     match rng.u8(..8) {
         0 => text.replace('\n', "\r\n"),
         1 => format!("{:#}", editor::read(text.into()).unwrap()[0]),
@@ -57,7 +57,7 @@ fn damaged_seeds(oracle: &str) -> impl Fn(&mut Rng) -> String {
 
 #[test]
 fn every_style_of_document_is_edited_rightly() {
-    assert_eq!(checked(editor::editor, 2000, scribbled), 100);
+    assert_eq!(checked(editor::editor, 2000, generated), 100);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn damaged_text_is_refused_or_edited_rightly() {
         "\"", "é", "<<: ", "\u{feff}",
     ];
     let damaged = |rng: &mut Rng| {
-        let mut text = scribbled(rng);
+        let mut text = generated(rng);
         for _ in 0..rng.usize(1..4) {
             let at = text.floor_char_boundary(rng.usize(..=text.len()));
             let end = text.floor_char_boundary(at + rng.usize(..3));

@@ -1,19 +1,19 @@
 //! Text that kubectl's YAML 1.1 parser reads otherwise than our YAML 1.2 one. It is refused, since it
 //! could show kubectl a field that no policy has seen.
 
-use super::layout::{Misread, Node, Shape, next_line};
+use super::layout::{Node, ParseError, Shape, next_line};
 
 /// kubectl ends a line at each of these.
 const LINE_BREAKS: [char; 3] = ['\u{85}', '\u{2028}', '\u{2029}'];
 const BOM: char = '\u{feff}';
 
-pub fn check(text: &str, root: &Node) -> Result<(), Misread> {
+pub fn check(text: &str, root: &Node) -> Result<(), ParseError> {
     check_characters(text, root)?;
     check_question_marks(text, root)
 }
 
 /// Inside brackets, kubectl takes `?a` for the key `a`.
-fn check_question_marks(text: &str, root: &Node) -> Result<(), Misread> {
+fn check_question_marks(text: &str, root: &Node) -> Result<(), ParseError> {
     if !text.contains('?') {
         return Ok(());
     }
@@ -31,10 +31,10 @@ fn check_question_marks(text: &str, root: &Node) -> Result<(), Misread> {
         });
     });
     let cause = "kubectl reads this `?` as the mark of a key, and other tools as text";
-    marked.map_or(Ok(()), |node| Err(Misread::new(node.start, cause, "put the text in quotes")))
+    marked.map_or(Ok(()), |node| Err(ParseError::new(node.start, cause, "put the text in quotes")))
 }
 
-fn check_characters(text: &str, root: &Node) -> Result<(), Misread> {
+fn check_characters(text: &str, root: &Node) -> Result<(), ParseError> {
     if text.is_ascii() {
         return Ok(());
     }
@@ -52,8 +52,8 @@ fn check_characters(text: &str, root: &Node) -> Result<(), Misread> {
         }
     });
     let stays_text = |at: usize, c: char| {
-        let around = scalars[..scalars.partition_point(|node| node.start <= at)].last();
-        around.filter(|node| at < node.end).is_some_and(|node| match node.shape {
+        let context = scalars[..scalars.partition_point(|node| node.start <= at)].last();
+        context.filter(|node| at < node.end).is_some_and(|node| match node.shape {
             Shape::BlockScalar => stays_in_block(text, node, at + c.len_utf8()),
             _ => text[node.start..].starts_with(['"', '\'']),
         })
@@ -64,7 +64,7 @@ fn check_characters(text: &str, root: &Node) -> Result<(), Misread> {
         "an invisible U+{:04X}, which kubectl reads as {reading} and other tools do not",
         c as u32
     );
-    Err(Misread::new(at, cause, "delete it, or write it as a \\u escape in double quotes"))
+    Err(ParseError::new(at, cause, "delete it, or write it as a \\u escape in double quotes"))
 }
 
 /// Whether the line that kubectl starts at `offset` is still a part of the block scalar.
@@ -77,7 +77,7 @@ fn stays_in_block(text: &str, block: &Node, offset: usize) -> bool {
 }
 
 /// Checks the name of the first anchor from `offset` on. kubectl ends one at most punctuation.
-pub fn check_anchor(text: &str, mut offset: usize) -> Result<(), Misread> {
+pub fn check_anchor(text: &str, mut offset: usize) -> Result<(), ParseError> {
     while let Some(found) = text[offset..].find(['&', '#']) {
         offset += found;
         if let Some(rest) = text[offset..].strip_prefix('&') {
@@ -86,7 +86,7 @@ pub fn check_anchor(text: &str, mut offset: usize) -> Result<(), Misread> {
                 break;
             }
             let cause = format!("kubectl does not read `{name}` as the name of an anchor");
-            return Err(Misread::new(offset, cause, "use letters, digits, `-` and `_`"));
+            return Err(ParseError::new(offset, cause, "use letters, digits, `-` and `_`"));
         }
         offset = next_line(text, offset);
     }

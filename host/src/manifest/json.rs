@@ -6,26 +6,28 @@ use std::collections::HashMap;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::layout::{self, Entry, MAX_DEPTH, MAX_NODES, Misread, Node, Parsed, Role, Shape};
+use super::layout::{
+    self, KeyRole, MAX_DEPTH, MAX_NODES, MapEntry, Node, ParseError, Parsed, Shape,
+};
 
 const HINT: &str = "correct the JSON here";
 
-struct Reader<'a> {
+struct JsonReader<'a> {
     text: &'a str,
     at: usize,
     nodes: usize,
-    ambiguities: Vec<Misread>,
+    ambiguities: Vec<ParseError>,
 }
 
-pub fn parse(text: &str) -> Result<Parsed, Misread> {
+pub fn parse(text: &str) -> Result<Parsed, ParseError> {
     serde_json::from_str::<IgnoredAny>(text)
-        .map_err(|error| Misread::new(0, error.to_string(), HINT))?;
-    let mut reader = Reader { text, at: 0, nodes: 0, ambiguities: Vec::new() };
+        .map_err(|error| ParseError::new(0, error.to_string(), HINT))?;
+    let mut reader = JsonReader { text, at: 0, nodes: 0, ambiguities: Vec::new() };
     let (value, root) = reader.node(0)?;
     Ok(Parsed { value, root, anchors: HashMap::new(), ambiguities: reader.ambiguities })
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
     /// The next byte that is neither blank nor a separator.
     fn peek(&mut self) -> Option<u8> {
         let rest = &self.text.as_bytes()[self.at..];
@@ -39,14 +41,14 @@ impl Reader<'_> {
         closes
     }
 
-    fn node(&mut self, depth: usize) -> Result<(Value, Node), Misread> {
+    fn node(&mut self, depth: usize) -> Result<(Value, Node), ParseError> {
         let first = self.peek();
         let start = self.at;
         self.nodes += 1;
         if depth > MAX_DEPTH {
-            return Err(Misread::too_deep(start));
+            return Err(ParseError::too_deep(start));
         } else if self.nodes > MAX_NODES {
-            return Err(Misread::too_many(start));
+            return Err(ParseError::too_many(start));
         }
         let (value, shape) = match first {
             Some(b'{') => self.map(depth)?,
@@ -65,13 +67,13 @@ impl Reader<'_> {
                 let value = values.next().and_then(Result::ok);
                 self.at += values.byte_offset();
                 let cause = "a number out of range, or a broken \\u escape";
-                (value.ok_or_else(|| Misread::new(start, cause, HINT))?, Shape::Scalar)
+                (value.ok_or_else(|| ParseError::new(start, cause, HINT))?, Shape::Scalar)
             }
         };
         Ok((value, Node { lead: start, start, end: self.at, anchor: 0, shape }))
     }
 
-    fn map(&mut self, depth: usize) -> Result<(Value, Shape), Misread> {
+    fn map(&mut self, depth: usize) -> Result<(Value, Shape), ParseError> {
         self.at += 1;
         let (mut map, mut entries) = (Map::new(), Vec::new());
         while !self.closes() {
@@ -79,15 +81,15 @@ impl Reader<'_> {
             let (value, node) = self.node(depth + 1)?;
             let name = if let Value::String(name) = name { name } else { String::new() };
             let (position, repeated) = layout::insert(&mut map, name, value);
-            self.ambiguities.extend(repeated.map(|name| Misread::duplicate(key.start, &name)));
+            self.ambiguities.extend(repeated.map(|name| ParseError::duplicate(key.start, &name)));
             if self.ambiguities.len() > 10_000 {
-                return Err(Misread::new(
+                return Err(ParseError::new(
                     key.start,
                     "too many repeated keys",
                     "write each key once",
                 ));
             }
-            entries.push(Entry { key, value: node, role: Role::Own(position) });
+            entries.push(MapEntry { key, value: node, role: KeyRole::Own(position) });
         }
         Ok((map.into(), Shape::Map { flow: true, entries }))
     }

@@ -18,7 +18,7 @@ pub struct Parsed {
     /// The value of each anchored node.
     pub anchors: HashMap<usize, Value>,
     /// Keys whose value depends on the tool that reads them.
-    pub ambiguities: Vec<Misread>,
+    pub ambiguities: Vec<ParseError>,
 }
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ pub enum Shape {
     Alias(usize),
     Map {
         flow: bool,
-        entries: Vec<Entry>,
+        entries: Vec<MapEntry>,
     },
     List {
         flow: bool,
@@ -49,13 +49,13 @@ pub enum Shape {
     },
 }
 
-pub struct Entry {
+pub struct MapEntry {
     pub key: Node,
     pub value: Node,
-    pub role: Role,
+    pub role: KeyRole,
 }
 
-pub enum Role {
+pub enum KeyRole {
     /// It gives the key at this position in the parsed mapping.
     Own(usize),
     /// A `<<` key, with the entries that it offers.
@@ -64,13 +64,13 @@ pub enum Role {
 
 /// Something wrong at a place in a piece.
 #[derive(Clone, Debug)]
-pub struct Misread {
+pub struct ParseError {
     pub offset: usize,
     cause: String,
     hint: &'static str,
 }
 
-impl Misread {
+impl ParseError {
     pub fn new(offset: usize, cause: impl Into<String>, hint: &'static str) -> Self {
         Self { offset, cause: cause.into(), hint }
     }
@@ -121,8 +121,9 @@ impl Node {
         match (&self.shape, step) {
             (Shape::Map { entries, .. }, Step::Key(key)) => {
                 let position = value.as_object()?.keys().position(|name| name == key)?;
-                let entry =
-                    entries.iter().rfind(|e| matches!(e.role, Role::Own(at) if at == position))?;
+                let entry = entries
+                    .iter()
+                    .rfind(|e| matches!(e.role, KeyRole::Own(at) if at == position))?;
                 Some(entry.value.find(rest, &value[key.as_ref()]).unwrap_or(entry.key.start))
             }
             (Shape::List { items, .. }, step) => {

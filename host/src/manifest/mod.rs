@@ -25,7 +25,7 @@ pub use split::Piece;
 
 use crate::model::edit::{Path, Step};
 use crate::support::error::{Problem, Result};
-use layout::{Misread, Parsed};
+use layout::{ParseError, Parsed};
 
 pub struct Document<'a> {
     source: &'a Source,
@@ -57,7 +57,7 @@ impl Located<'_> {
     }
 }
 
-fn parse(format: Format, text: &str) -> Result<Parsed, Misread> {
+fn parse(format: Format, text: &str) -> Result<Parsed, ParseError> {
     match format {
         Format::Yaml => yaml::parse(text),
         Format::Json => json::parse(text),
@@ -70,8 +70,7 @@ impl<'a> Document<'a> {
         if source.format == Format::Yaml && !text.ends_with('\n') {
             text.to_mut().push_str(source.line_break());
         }
-        let parsed =
-            parse(source.format, &text).map_err(|misread| misread.explain(source, piece))?;
+        let parsed = parse(source.format, &text).map_err(|error| error.explain(source, piece))?;
         Ok(Self { source, piece, text, parsed })
     }
 
@@ -109,7 +108,7 @@ impl<'a> Document<'a> {
         let mut whole = self.value().clone();
         path.make(&mut whole).into_iter().for_each(|slot| *slot = new.clone());
         let spliced = splice::splice(&self.text, &self.parsed, self.source.format, &whole);
-        spliced.map(drop).map_err(|misread| misread.explain(self.source, self.piece))
+        spliced.map(drop).map_err(|error| error.explain(self.source, self.piece))
     }
 
     /// The document's object, or the items of its list. Nothing for an empty document.
@@ -180,7 +179,7 @@ impl<'a> Document<'a> {
 
     /// The piece's text with only the differences between its value and `new` rewritten.
     pub fn rewrite(&self, new: &Value) -> Result<String> {
-        let explain = |misread: Misread| misread.explain(self.source, self.piece);
+        let explain = |error: ParseError| error.explain(self.source, self.piece);
         let mut text =
             splice::splice(&self.text, &self.parsed, self.source.format, new).map_err(explain)?;
         // Or the `---` that follows would join its last line.
@@ -193,7 +192,7 @@ impl<'a> Document<'a> {
             let cause =
                 "this document's layout cannot be edited without changing more than the edits";
             let hint = "write the pod spec in plain block style, or use `-o json`";
-            return Err(explain(Misread::new(self.parsed.root.start, cause, hint)));
+            return Err(explain(ParseError::new(self.parsed.root.start, cause, hint)));
         }
         // A file that lacked its last line break goes on lacking it, unless that line is blank.
         let unterminated =

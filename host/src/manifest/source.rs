@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::Document;
 use super::split::{self, Piece};
 use crate::support::disk;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
 /// A smaller list is parsed whole.

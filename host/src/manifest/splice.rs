@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::layout::{Entry, Misread, Node, Parsed, Role, Shape, column, line_start, next_line};
+use super::layout::{
+    KeyRole, MapEntry, Node, ParseError, Parsed, Shape, column, line_start, next_line,
+};
 use super::render::{self, Style};
 use super::source::Format;
 
@@ -42,7 +44,12 @@ struct Splicer<'a> {
     stale: HashSet<usize>,
 }
 
-pub fn splice(text: &str, parsed: &Parsed, format: Format, new: &Value) -> Result<String, Misread> {
+pub fn splice(
+    text: &str,
+    parsed: &Parsed,
+    format: Format,
+    new: &Value,
+) -> Result<String, ParseError> {
     let style = Style { line_break: render::line_break(text), map_indent: 2, list_indent: 2 };
     let mut splicer = Splicer {
         text,
@@ -69,24 +76,24 @@ pub fn splice(text: &str, parsed: &Parsed, format: Format, new: &Value) -> Resul
 /// The keys that a mapping has entries of its own for. Fails if one that changes has two sources, on
 /// which tools disagree.
 fn written_keys<'n>(
-    entries: &[Entry],
+    entries: &[MapEntry],
     names: &[&'n String],
     changes: impl Fn(&str) -> bool,
-) -> Result<HashSet<&'n str>, Misread> {
+) -> Result<HashSet<&'n str>, ParseError> {
     let mut written = HashSet::new();
-    for Entry { key, role, .. } in entries {
+    for MapEntry { key, role, .. } in entries {
         match role {
-            Role::Own(position) => {
+            KeyRole::Own(position) => {
                 let name = names[*position].as_str();
                 if !written.insert(name) && changes(name) {
-                    return Err(Misread::duplicate(key.start, name));
+                    return Err(ParseError::duplicate(key.start, name));
                 }
             }
-            Role::Merge(offered) => {
+            KeyRole::Merge(offered) => {
                 if let Some(name) =
                     offered.keys().find(|name| written.contains(name.as_str()) && changes(name))
                 {
-                    return Err(Misread::late_merge(key.start, name));
+                    return Err(ParseError::late_merge(key.start, name));
                 }
             }
         }
@@ -95,7 +102,13 @@ fn written_keys<'n>(
 }
 
 impl Splicer<'_> {
-    fn value(&mut self, node: &Node, slot: Slot, old: &Value, new: &Value) -> Result<(), Misread> {
+    fn value(
+        &mut self,
+        node: &Node,
+        slot: Slot,
+        old: &Value,
+        new: &Value,
+    ) -> Result<(), ParseError> {
         if old == new {
             return Ok(());
         }
@@ -125,10 +138,10 @@ impl Splicer<'_> {
         &mut self,
         node: &Node,
         flow: bool,
-        entries: &[Entry],
+        entries: &[MapEntry],
         old: &Map<String, Value>,
         new: &Map<String, Value>,
-    ) -> Result<bool, Misread> {
+    ) -> Result<bool, ParseError> {
         let names: Vec<&String> = old.keys().collect();
         let changes = |name: &str| old.get(name) != new.get(name);
         let written = written_keys(entries, &names, changes)?;
@@ -137,7 +150,7 @@ impl Splicer<'_> {
         for entry in entries {
             let mut stays = true;
             match &entry.role {
-                Role::Own(position) => {
+                KeyRole::Own(position) => {
                     let name = names[*position];
 
                     match new.get(name) {
@@ -148,7 +161,7 @@ impl Splicer<'_> {
                         None => stays = false,
                     }
                 }
-                Role::Merge(offered) => {
+                KeyRole::Merge(offered) => {
                     // A merged key can be overridden by a later one, but only removed at its source.
                     if offered.keys().any(|name| !new.contains_key(name)) {
                         let mut rest = Map::clone(offered);
@@ -187,7 +200,7 @@ impl Splicer<'_> {
         items: &[Node],
         old: &[Value],
         new: &[Value],
-    ) -> Result<bool, Misread> {
+    ) -> Result<bool, ParseError> {
         let indent = column(self.text, node.start);
         let (mut members, mut next) = (Vec::new(), 0);
         for (index, (item, value)) in items.iter().zip(old).enumerate() {

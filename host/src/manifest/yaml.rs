@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag};
 use serde_json::{Map, Value};
 
-use super::layout::{self, Entry, MAX_DEPTH, MAX_NODES, Misread, Node, Parsed, Role, Shape};
+use super::layout::{
+    self, KeyRole, MAX_DEPTH, MAX_NODES, MapEntry, Node, ParseError, Parsed, Shape,
+};
 use super::{dialect, scalar};
 
 /// How much anchors and aliases may copy, beyond ten times the document's own size.
@@ -22,23 +24,23 @@ struct Bulk {
     height: usize,
 }
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     /// The end of the last token that was read.
     cursor: usize,
     anchors: HashMap<usize, Value>,
     bulks: HashMap<usize, Bulk>,
-    ambiguities: Vec<Misread>,
+    ambiguities: Vec<ParseError>,
     nodes: usize,
     copied: usize,
     repeats: usize,
 }
 
-type Item<'a> = (Event<'a>, Span);
+type SpannedEvent<'a> = (Event<'a>, Span);
 
-pub fn parse(text: &str) -> Result<Parsed, Misread> {
-    let mut reader = Reader {
+pub fn parse(text: &str) -> Result<Parsed, ParseError> {
+    let mut reader = YamlReader {
         text,
         events: Parser::new_from_str(text),
         cursor: 0,
@@ -59,7 +61,11 @@ pub fn parse(text: &str) -> Result<Parsed, Misread> {
             ) => {}
             (_, span) if top.is_some() => {
                 let cause = "a second document starts here, where kubectl does not look for one";
-                return Err(Misread::new(range(&span).0, cause, "end each line with LF or CRLF"));
+                return Err(ParseError::new(
+                    range(&span).0,
+                    cause,
+                    "end each line with LF or CRLF",
+                ));
             }
             item => top = Some(reader.node(item, None, 0)?),
         }
@@ -100,18 +106,18 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> YamlReader<'a> {
     #[inline(always)]
-    fn next(&mut self) -> Result<Item<'a>, Misread> {
+    fn next(&mut self) -> Result<SpannedEvent<'a>, ParseError> {
         const HINT: &str = "check the indentation and quotes here and on the lines above";
         match self.events.next() {
             Some(Ok(item)) => Ok(item),
             Some(Err(error)) => {
                 let offset = error.marker().byte_offset().unwrap_or(self.cursor);
                 let hint = self.likely_cause(offset).unwrap_or(HINT);
-                Err(Misread::new(offset, format!("not valid YAML: {}", error.info()), hint))
+                Err(ParseError::new(offset, format!("not valid YAML: {}", error.info()), hint))
             }
-            None => Err(Misread::new(self.cursor, "the document ends early", HINT)),
+            None => Err(ParseError::new(self.cursor, "the document ends early", HINT)),
         }
     }
 
@@ -173,28 +179,28 @@ impl<'a> Reader<'a> {
         (0..blank_lines).fold(written, |at, _| layout::next_line(self.text, at))
     }
 
-    fn copy(&mut self, bulk: Bulk, offset: usize) -> Result<(), Misread> {
+    fn copy(&mut self, bulk: Bulk, offset: usize) -> Result<(), ParseError> {
         self.copied += bulk.bytes;
         if self.copied > EXPANSION_BYTES + 10 * self.text.len() {
             let cause = "aliases expand past the limit of 4 MiB plus ten times the document's size";
-            return Err(Misread::new(offset, cause, "use fewer nested aliases"));
+            return Err(ParseError::new(offset, cause, "use fewer nested aliases"));
         }
         Ok(())
     }
 
     fn node(
         &mut self,
-        item: Item<'a>,
+        item: SpannedEvent<'a>,
         indicator: Option<u8>,
         depth: usize,
-    ) -> Result<(Value, Node), Misread> {
+    ) -> Result<(Value, Node), ParseError> {
         let (event, span) = item;
         let (mut start, mut end) = range(&span);
         self.nodes += 1;
         if depth > MAX_DEPTH {
-            return Err(Misread::too_deep(start));
+            return Err(ParseError::too_deep(start));
         } else if self.nodes > MAX_NODES {
-            return Err(Misread::too_many(start));
+            return Err(ParseError::too_many(start));
         }
         let lead = indicator.and_then(|indicator| self.after(indicator)).unwrap_or(self.cursor);
         self.cursor = lead;
@@ -241,7 +247,7 @@ impl<'a> Reader<'a> {
                 (map.into(), anchor_id, Shape::Map { flow, entries })
             }
             _ => {
-                return Err(Misread::new(
+                return Err(ParseError::new(
                     start,
                     "YAML that kubectl does not read",
                     "simplify this value",
@@ -261,18 +267,19 @@ impl<'a> Reader<'a> {
         Ok((value, Node { lead, start, end, anchor, shape }))
     }
 
-    fn expand(&mut self, anchor: usize, offset: usize, depth: usize) -> Result<Value, Misread> {
-        let cycle =
-            || Misread::new(offset, "an alias inside the value that it names", "remove the alias");
+    fn expand(&mut self, anchor: usize, offset: usize, depth: usize) -> Result<Value, ParseError> {
+        let cycle = || {
+            ParseError::new(offset, "an alias inside the value that it names", "remove the alias")
+        };
         let bulk = *self.bulks.get(&anchor).ok_or_else(cycle)?;
         if depth + bulk.height > MAX_DEPTH {
-            return Err(Misread::too_deep(offset));
+            return Err(ParseError::too_deep(offset));
         }
         self.copy(bulk, offset)?;
         self.anchors.get(&anchor).cloned().ok_or_else(cycle)
     }
 
-    fn list(&mut self, flow: bool, depth: usize) -> Result<(Vec<Value>, Vec<Node>), Misread> {
+    fn list(&mut self, flow: bool, depth: usize) -> Result<(Vec<Value>, Vec<Node>), ParseError> {
         let (mut values, mut items) = (Vec::new(), Vec::new());
         loop {
             let item = self.next()?;
@@ -297,8 +304,8 @@ impl<'a> Reader<'a> {
         &mut self,
         braced: bool,
         depth: usize,
-    ) -> Result<(Map<String, Value>, Vec<Entry>), Misread> {
-        let (mut map, mut entries) = (Map::with_capacity(4), Vec::<Entry>::with_capacity(4));
+    ) -> Result<(Map<String, Value>, Vec<MapEntry>), ParseError> {
+        let (mut map, mut entries) = (Map::with_capacity(4), Vec::<MapEntry>::with_capacity(4));
         loop {
             let item = self.next()?;
             if let (Event::MappingEnd { .. }, _) = &item {
@@ -312,7 +319,7 @@ impl<'a> Reader<'a> {
                 Value::String(name) => name,
                 Value::Array(_) | Value::Object(_) => {
                     let hint = "if this is a template, render it first, as with `helm template`";
-                    return Err(Misread::new(
+                    return Err(ParseError::new(
                         key.start,
                         "a key that is itself a mapping or a list",
                         hint,
@@ -324,19 +331,20 @@ impl<'a> Reader<'a> {
                 let offered = merged(value, key.start)?;
                 for (name, value) in offered.clone() {
                     if let (_, Some(name)) = self.insert(&mut map, name, value, key.start)? {
-                        self.ambiguities.push(Misread::late_merge(key.start, &name));
+                        self.ambiguities.push(ParseError::late_merge(key.start, &name));
                     }
                 }
-                Role::Merge(Box::new(offered))
+                KeyRole::Merge(Box::new(offered))
             } else {
                 let (position, repeated) = self.insert(&mut map, name, value, key.start)?;
-                let written = |entry: &Entry| matches!(entry.role, Role::Own(at) if at == position);
+                let written =
+                    |entry: &MapEntry| matches!(entry.role, KeyRole::Own(at) if at == position);
                 if let Some(name) = repeated.filter(|_| entries.iter().any(written)) {
-                    self.ambiguities.push(Misread::duplicate(key.start, &name));
+                    self.ambiguities.push(ParseError::duplicate(key.start, &name));
                 }
-                Role::Own(position)
+                KeyRole::Own(position)
             };
-            entries.push(Entry { key, value: node, role });
+            entries.push(MapEntry { key, value: node, role });
         }
     }
 
@@ -346,23 +354,23 @@ impl<'a> Reader<'a> {
         key: String,
         value: Value,
         offset: usize,
-    ) -> Result<(usize, Option<String>), Misread> {
+    ) -> Result<(usize, Option<String>), ParseError> {
         let (position, repeated) = layout::insert(map, key, value);
         self.repeats += usize::from(repeated.is_some() && map.len() > 100);
         if self.repeats > MAX_REPEATED_KEYS {
-            return Err(Misread::new(offset, "too many repeated keys", "write each key once"));
+            return Err(ParseError::new(offset, "too many repeated keys", "write each key once"));
         }
         Ok((position, repeated))
     }
 }
 
 /// What a `<<` offers. In a list of mappings, the first to have a key wins.
-fn merged(value: Value, offset: usize) -> Result<Map<String, Value>, Misread> {
+fn merged(value: Value, offset: usize) -> Result<Map<String, Value>, ParseError> {
     let sources = if let Value::Array(sources) = value { sources } else { vec![value] };
     let mut offered = Map::new();
     for source in sources {
         let Value::Object(source) = source else {
-            return Err(Misread::new(
+            return Err(ParseError::new(
                 offset,
                 "`<<` takes a mapping or a list of mappings",
                 "check its alias",

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cluster::Connection;
+use crate::cluster::ConnectionArgs;
 use crate::support::text::duration;
 
 #[derive(clap::Args)]
@@ -69,7 +69,7 @@ pub struct ServeArgs {
     )]
     pub drain_delay: Duration,
     #[command(flatten)]
-    pub connection: Connection,
+    pub connection: ConnectionArgs,
 }
 
 fn lifetime(text: &str) -> Result<Duration, String> {

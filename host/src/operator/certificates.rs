@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use super::registration;
 use super::state::{Live, Shared};
-use super::tls::{self, Identity};
+use super::tls::{self, ServerCertificate};
 use crate::cluster::resources;
-use crate::support::error::{Doing, Result};
+use crate::support::error::{Context, Result};
 
 const POLL: Duration = Duration::from_secs(2);
 /// How long the API server is given to see a changed caBundle.
@@ -33,7 +33,7 @@ struct Issued {
     expires: Timestamp,
 }
 
-pub async fn maintain(shared: Arc<Shared>, identity: Arc<Identity>) {
+pub async fn maintain(shared: Arc<Shared>, identity: Arc<ServerCertificate>) {
     let mut published = None;
     let mut last_problem = None;
     loop {
@@ -53,7 +53,7 @@ pub async fn maintain(shared: Arc<Shared>, identity: Arc<Identity>) {
 /// `published` is the newest certificate, and since when it is known to be in the caBundle.
 async fn step(
     shared: &Shared,
-    identity: &Identity,
+    identity: &ServerCertificate,
     published: &mut Option<(String, Instant)>,
 ) -> Result<()> {
     let args = &shared.args;

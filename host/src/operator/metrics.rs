@@ -11,24 +11,24 @@ use prometheus_client::registry::Registry;
 
 use super::state::Shared;
 use crate::engine::chain::Outcome;
-use crate::plugin::sandbox::World;
-use crate::policy::status::Status;
+use crate::plugin::sandbox::PolicyKind;
+use crate::policy::status::PolicyStatus;
 
-type Labels<const N: usize> = [(&'static str, String); N];
-type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+type MetricLabels<const N: usize> = [(&'static str, String); N];
+type Timings<const N: usize> = Family<MetricLabels<N>, Histogram, fn() -> Histogram>;
 
 pub struct Metrics {
     registry: Registry,
     reviews: Family<[(&'static str, &'static str); 1], Counter>,
     review_seconds: Histogram,
-    calls: Family<Labels<3>, Counter>,
+    calls: Family<MetricLabels<3>, Counter>,
     call_seconds: Timings<2>,
-    load_failures: Family<Labels<1>, Counter>,
-    rollout_steps: Family<Labels<1>, Counter>,
-    ready: Family<Labels<2>, Gauge>,
-    workloads: Family<Labels<2>, Gauge>,
-    halted: Family<Labels<1>, Gauge>,
-    gated: Family<Labels<1>, Gauge>,
+    load_failures: Family<MetricLabels<1>, Counter>,
+    rollout_steps: Family<MetricLabels<1>, Counter>,
+    ready: Family<MetricLabels<2>, Gauge>,
+    workloads: Family<MetricLabels<2>, Gauge>,
+    halted: Family<MetricLabels<1>, Gauge>,
+    gated: Family<MetricLabels<1>, Gauge>,
     leader: Gauge,
     pub certificate_expiry: Gauge,
 }
@@ -38,7 +38,7 @@ fn seconds() -> Histogram {
 }
 
 /// The encoder does not escape, and these values are users' text.
-fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels<N> {
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> MetricLabels<N> {
     let tame = |c: char| if c.is_control() || c == '"' || c == '\\' { '_' } else { c };
     pairs.map(|(name, value)| (name, value.chars().take(256).map(tame).collect()))
 }
@@ -150,12 +150,13 @@ impl Metrics {
                 .get_or_create(&labels([("kind", kind), ("policy", name)]))
                 .set(load.trouble.is_none().into());
         }
-        for world in
-            [World::Pod, World::Node].into_iter().filter(|_| leads && shared.live.is_some())
+        for policy_kind in [PolicyKind::Pod, PolicyKind::Node]
+            .into_iter()
+            .filter(|_| leads && shared.live.is_some())
         {
-            for (name, document) in shared.documents(world).read().iter() {
-                let (status, policy) = (Status::of(document), labels([("policy", name)]));
-                if world == World::Node {
+            for (name, document) in shared.documents(policy_kind).read().iter() {
+                let (status, policy) = (PolicyStatus::of(document), labels([("policy", name)]));
+                if policy_kind == PolicyKind::Node {
                     self.gated.get_or_create(&policy).set(status.gated as i64);
                     continue;
                 }

@@ -30,9 +30,9 @@ pub use args::ServeArgs;
 use crate::cluster::{Cluster, lease, resources};
 use crate::plugin::catalog::Catalog;
 use crate::support::cores;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 use state::{Live, Shared};
-use tls::Identity;
+use tls::ServerCertificate;
 use webhook::{Role, Threads};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -109,7 +109,7 @@ async fn run(args: ServeArgs, catalog: Catalog) -> Result<()> {
     let args = &shared.args;
 
     let uses_tls = args.tls_cert.is_some() || (shared.live.is_some() && !args.no_webhook);
-    let identity = uses_tls.then(|| Identity::new(&shared)).transpose()?;
+    let identity = uses_tls.then(|| ServerCertificate::new(&shared)).transpose()?;
     loader::start(&shared)?;
     let (stop_serving, stop_leading) = (CancellationToken::new(), CancellationToken::new());
     let mut servers = Vec::new();
@@ -121,7 +121,7 @@ async fn run(args: ServeArgs, catalog: Catalog) -> Result<()> {
         start_server(listen(address).await?, None, Role::Probes);
     }
     let role = if args.no_webhook { Role::Probes } else { Role::Webhook(Threads::start()?) };
-    let tls = identity.as_ref().map(Identity::acceptor).transpose()?;
+    let tls = identity.as_ref().map(ServerCertificate::acceptor).transpose()?;
     start_server(listen(args.listen).await?, tls, role);
     if let Some(identity) = identity {
         tokio::spawn(certificates::maintain(shared.clone(), identity));

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::state::{Live, Shared};
 use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy;
 use crate::support::error::{Problem, Result};
 use crate::workload::kinds;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 const PEM_END: &str = "-----END CERTIFICATE-----";
 /// Beside the newest; more are left over only from renewals that were cut short.
@@ -43,7 +43,7 @@ fn rule(group: &str, version: &str, resources: &[&str], operations: &[&str]) -> 
 fn defaults(live: &Live, mutating: bool) -> Vec<Value> {
     const WRITES: &[&str] = &["CREATE", "UPDATE"];
     if !mutating {
-        let plurals = [World::Pod, World::Node].map(World::policy_plural);
+        let plurals = [PolicyKind::Pod, PolicyKind::Node].map(PolicyKind::plural);
         return vec![webhook(
             "policies",
             "Ignore",
@@ -146,7 +146,7 @@ async fn update(
         return Ok(());
     }
     let api = live.cluster.api(resource, None);
-    let name = Workload::of(found).name();
+    let name = ObjectView::of(found).name();
     let patch = Patch::<()>::Json(cluster::guarded_patch(found, &wanted));
     cluster::call(api.patch(name, &cluster::manager(FIELD_MANAGER), &patch)).await.map(drop)
 }

@@ -11,13 +11,13 @@ use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::state::Shared;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 use crate::support::{crypto, disk};
 
 #[derive(Debug, Default)]
-pub struct Identity(RwLock<Option<Arc<CertifiedKey>>>);
+pub struct ServerCertificate(RwLock<Option<Arc<CertifiedKey>>>);
 
-impl ResolvesServerCert for Identity {
+impl ResolvesServerCert for ServerCertificate {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
         self.0.read().clone()
     }
@@ -40,7 +40,7 @@ pub fn pair(certificates: &[u8], key: &[u8]) -> Result<CertifiedKey> {
         .cannot("use the certificate with the key")
 }
 
-impl Identity {
+impl ServerCertificate {
     pub fn new(shared: &Shared) -> Result<Arc<Self>> {
         let identity = Self::default();
         identity.load_files(shared)?;

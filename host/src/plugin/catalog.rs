@@ -11,8 +11,8 @@ use super::oci;
 use super::sandbox::{CompiledPlugin, Sandbox};
 use crate::cli::progress;
 use crate::model::names;
-use crate::support::disk::{self, Stamp};
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::disk::{self, FileStamp};
+use crate::support::error::{Context, Problem, Result};
 use crate::support::text::suggestion;
 
 macro_rules! bundled {
@@ -40,12 +40,12 @@ const BUNDLED: &[(&str, &[u8])] = bundled![
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     Bundled(usize),
-    File(PathBuf, Stamp),
+    File(PathBuf, FileStamp),
     Registry(String),
 }
 
 #[derive(Default)]
-struct Slot {
+struct CatalogEntry {
     /// Held while loading, so that two policies that name one plugin compile it once.
     loading: Mutex<()>,
     loaded: Mutex<Option<(Origin, Result<Arc<CompiledPlugin>>)>>,
@@ -56,7 +56,7 @@ pub struct Catalog {
     folders: Vec<PathBuf>,
     max_bytes: u64,
     pub registry: oci::Registry,
-    slots: Mutex<HashMap<String, Arc<Slot>>>,
+    slots: Mutex<HashMap<String, Arc<CatalogEntry>>>,
 }
 
 impl Catalog {
@@ -102,7 +102,8 @@ impl Catalog {
             .iter()
             .filter(|_| is_name)
             .map(|folder| folder.join(format!("{reference}.wasm")));
-        let file = files.find_map(|path| Stamp::of(&path).map(|stamp| Origin::File(path, stamp)));
+        let file =
+            files.find_map(|path| FileStamp::of(&path).map(|stamp| Origin::File(path, stamp)));
         let bundled = || BUNDLED.iter().position(|(name, _)| *name == reference);
         if let Some(origin) = file.or_else(|| bundled().map(Origin::Bundled)) {
             return Ok(origin);

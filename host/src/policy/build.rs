@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::error::{Flaw, explained, follow};
+use super::error::{PolicyError, explained, follow};
 use super::spec::MutatorSpec;
-use super::{Mutator, Policy, schema};
+use super::{LoadedMutator, Policy, schema};
 use crate::model::edit::{Path, Step};
 use crate::model::{grant, journal};
-use crate::plugin::sandbox::{CompiledPlugin, Rejection, World};
+use crate::plugin::sandbox::{CompiledPlugin, PolicyKind, Rejection};
 use crate::support::error::Result;
 use crate::support::text::{sha256, suggestion};
 
@@ -18,11 +18,11 @@ pub type Resolver<'a> = &'a mut dyn FnMut(&MutatorSpec) -> Option<Result<Arc<Com
 
 /// Loads the plugins of an outlined policy. A mutator that cannot be loaded stays in the chain,
 /// where it fails and so follows its `onError`.
-pub fn build(mut policy: Policy, resolve: Resolver, flaws: &mut Vec<Flaw>) -> Policy {
+pub fn build(mut policy: Policy, resolve: Resolver, errors: &mut Vec<PolicyError>) -> Policy {
     let mut identity = format!("{}{}", policy.name, journal::json(&policy.spec));
     for (index, spec) in policy.spec.mutators.iter().enumerate() {
         let at = Path::of(&["spec", "mutators"]).then(Step::Index(index));
-        let mutator = build_mutator(spec, policy.world, &at, resolve, flaws);
+        let mutator = build_mutator(spec, policy.policy_kind, &at, resolve, errors);
         if let Ok(plugin) = &mutator.plugin {
             identity.push_str(&plugin.digest);
         }
@@ -34,12 +34,12 @@ pub fn build(mut policy: Policy, resolve: Resolver, flaws: &mut Vec<Flaw>) -> Po
 
 fn build_mutator(
     spec: &MutatorSpec,
-    world: World,
+    policy_kind: PolicyKind,
     at: &Path,
     resolve: Resolver,
-    flaws: &mut Vec<Flaw>,
-) -> Mutator {
-    let broken = |cause: String| Mutator {
+    errors: &mut Vec<PolicyError>,
+) -> LoadedMutator {
+    let broken = |cause: String| LoadedMutator {
         name: spec.plugin.clone(),
         plugin: Err(cause),
         config: String::new(),
@@ -47,18 +47,19 @@ fn build_mutator(
         on_error: spec.on_error,
     };
     let loaded = resolve(spec).map(|plugin| {
-        let plugin = plugin.map_err(|problem| Flaw { path: at.clone().key("plugin"), problem })?;
-        check_mutator(spec, &plugin, world, at).map(|config| (plugin, config))
+        let plugin =
+            plugin.map_err(|problem| PolicyError { path: at.clone().key("plugin"), problem })?;
+        check_mutator(spec, &plugin, policy_kind, at).map(|config| (plugin, config))
     });
     // An unknown key beside it may be a misspelt `config` or `grants`.
-    if let Some(earlier) = flaws.iter().find(|flaw| flaw.path.0.starts_with(&at.0)) {
+    if let Some(earlier) = errors.iter().find(|error| error.path.0.starts_with(&at.0)) {
         return broken(earlier.problem.to_string());
     }
     match loaded {
         Some(Ok((plugin, config))) => {
             let declared = &plugin.description.grants;
             let grants = grant::narrow(declared, spec.grants.as_ref().unwrap_or(declared)).into();
-            Mutator {
+            LoadedMutator {
                 name: spec.plugin.clone(),
                 plugin: Ok(plugin),
                 config,
@@ -66,9 +67,9 @@ fn build_mutator(
                 on_error: spec.on_error,
             }
         }
-        Some(Err(flaw)) => {
-            let mutator = broken(flaw.problem.message.clone());
-            flaws.push(flaw);
+        Some(Err(error)) => {
+            let mutator = broken(error.problem.message.clone());
+            errors.push(error);
             mutator
         }
         None => broken("it is still being pulled or compiled".to_owned()),
@@ -79,31 +80,36 @@ fn build_mutator(
 fn check_mutator(
     spec: &MutatorSpec,
     plugin: &CompiledPlugin,
-    world: World,
+    policy_kind: PolicyKind,
     at: &Path,
-) -> Result<String, Flaw> {
+) -> Result<String, PolicyError> {
     let name = &spec.plugin;
-    if plugin.world != world {
-        let message = format!("plugin `{name}` belongs in a {}", plugin.world.policy_kind());
-        return Err(Flaw::new(at.clone().key("plugin"), message));
+    if plugin.policy_kind != policy_kind {
+        let message = format!("plugin `{name}` belongs in a {}", plugin.policy_kind.name());
+        return Err(PolicyError::new(at.clone().key("plugin"), message));
     }
     if let Some(unknown) = spec.grants.iter().flatten().find(|grant| !grant::is_known(grant)) {
         let grants = grant::FIELD_GRANTS.into_iter().chain(["labels:PREFIX", "annotations:PREFIX"]);
-        let flaw = Flaw::new(at.clone().key("grants"), format!("there is no grant `{unknown}`"));
-        return Err(flaw.hint(suggestion(unknown, "grants", grants)));
+        let error =
+            PolicyError::new(at.clone().key("grants"), format!("there is no grant `{unknown}`"));
+        return Err(error.hint(suggestion(unknown, "grants", grants)));
     }
     let at = at.clone().key("config");
     let mut config = Value::from(spec.config.clone());
     let mut unknown = Vec::new();
     schema::prune(&mut config, &plugin.description.settings_schema, &at, &mut unknown);
     let text = config.to_string();
-    let flaw = unknown.into_iter().next().or_else(|| match plugin.validate(&text).err()? {
-        Rejection::Setting { key, message } => Some(explained(follow(at, &config, &key), &message)),
-        Rejection::Failure(failure) => Some(Flaw::new(at, format!("in `validate` it {failure}"))),
+    let error = unknown.into_iter().next().or_else(|| match plugin.validate(&text).err()? {
+        Rejection::InvalidSetting { key, message } => {
+            Some(explained(follow(at, &config, &key), &message))
+        }
+        Rejection::Failure(failure) => {
+            Some(PolicyError::new(at, format!("in `validate` it {failure}")))
+        }
     });
-    let Some(Flaw { path, mut problem }) = flaw else { return Ok(text) };
+    let Some(PolicyError { path, mut problem }) = error else { return Ok(text) };
     problem
         .hint
         .get_or_insert_with(|| format!("`podloom plugin inspect {name}` shows its settings"));
-    Err(Flaw { path, problem: problem.at(format_args!("plugin `{name}`")) })
+    Err(PolicyError { path, problem: problem.at(format_args!("plugin `{name}`")) })
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::status::Status;
+use super::status::PolicyStatus;
 use super::{API_VERSION, GROUP, VERSION, schema};
-use crate::plugin::sandbox::{Description, World};
+use crate::plugin::sandbox::{Description, PolicyKind};
 
 /// Rewrites a JSON Schema as the structural schema that a CRD takes.
 ///
@@ -36,9 +36,9 @@ fn structural(schema: &mut Value, keep_unknown: bool) {
     }
 }
 
-pub fn definition(world: World) -> Value {
-    let mut spec = schema::of_spec(world);
-    let mut status = schema::of::<Status>();
+pub fn definition(policy_kind: PolicyKind) -> Value {
+    let mut spec = schema::of_spec(policy_kind);
+    let mut status = schema::of::<PolicyStatus>();
     structural(&mut spec, true);
     structural(&mut status, false);
     let column =
@@ -50,12 +50,12 @@ pub fn definition(world: World) -> Value {
         column("Reason", "string", &condition("Ready", "reason")),
         column("Matched", "integer", ".status.matched"),
     ];
-    columns.extend(match world {
-        World::Node => vec![
+    columns.extend(match policy_kind {
+        PolicyKind::Node => vec![
             column("Gated", "integer", ".status.gated"),
             column("Failed", "integer", ".status.failed"),
         ],
-        World::Pod => vec![
+        PolicyKind::Pod => vec![
             column("Up-to-date", "integer", ".status.upToDate"),
             column("Pending", "integer", ".status.pending"),
             column("Failed", "integer", ".status.failed"),
@@ -63,7 +63,7 @@ pub fn definition(world: World) -> Value {
         ],
     });
     columns.push(column("Age", "date", ".metadata.creationTimestamp"));
-    let (kind, plural) = (world.policy_kind(), world.policy_plural());
+    let (kind, plural) = (policy_kind.name(), policy_kind.plural());
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -94,16 +94,16 @@ pub fn definition(world: World) -> Value {
 }
 
 /// One schema for both kinds, which also knows the settings of these plugins.
-pub fn editor_schema(plugins: &[(String, World, Description)]) -> Value {
+pub fn editor_schema(plugins: &[(String, PolicyKind, Description)]) -> Value {
     let when = |key: &str, is: &str, then: Value| {
         json!({
             "if": {"required": [key], "properties": {key: {"const": is}}},
             "then": {"properties": then},
         })
     };
-    let for_world = |world: World| {
-        let usable = plugins.iter().filter(|(_, plugin_world, _)| *plugin_world == world);
-        let mut spec = schema::of_spec(world);
+    let for_kind = |policy_kind: PolicyKind| {
+        let usable = plugins.iter().filter(|(_, plugin_kind, _)| *plugin_kind == policy_kind);
+        let mut spec = schema::of_spec(policy_kind);
         let mutator = &mut spec["properties"]["mutators"]["items"];
         mutator["properties"]["plugin"]["examples"] =
             usable.clone().map(|(name, ..)| name.as_str()).collect();
@@ -115,7 +115,7 @@ pub fn editor_schema(plugins: &[(String, World, Description)]) -> Value {
             when("plugin", name, json!({"config": config}))
         });
         mutator["allOf"] = settings.collect();
-        when("kind", world.policy_kind(), json!({"spec": spec}))
+        when("kind", policy_kind.name(), json!({"spec": spec}))
     };
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -125,11 +125,11 @@ pub fn editor_schema(plugins: &[(String, World, Description)]) -> Value {
         "additionalProperties": false,
         "properties": {
             "apiVersion": {"const": API_VERSION},
-            "kind": {"enum": [World::Pod.policy_kind(), World::Node.policy_kind()]},
+            "kind": {"enum": [PolicyKind::Pod.name(), PolicyKind::Node.name()]},
             "metadata": {"type": "object", "required": ["name"]},
             "spec": {"type": "object"},
             "status": {"type": "object"},
         },
-        "allOf": [for_world(World::Pod), for_world(World::Node)],
+        "allOf": [for_kind(PolicyKind::Pod), for_kind(PolicyKind::Node)],
     })
 }

@@ -8,12 +8,12 @@ use crate::support::text::near_match;
 
 /// Something wrong at a place in a policy.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Flaw {
+pub struct PolicyError {
     pub path: Path,
     pub problem: Problem,
 }
 
-impl Flaw {
+impl PolicyError {
     pub(super) fn new(path: Path, message: impl Into<String>) -> Self {
         Self { path, problem: Problem::input(message) }
     }
@@ -59,7 +59,7 @@ fn leading_field<'v>(value: &'v Value, key: &str) -> Option<&'v String> {
 }
 
 /// serde's and the plugins' messages, with a next step where one can be derived.
-pub fn explained(path: Path, message: &str) -> Flaw {
+pub fn explained(path: Path, message: &str) -> PolicyError {
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     let listed =
         message.rsplit_once(": use ").map(|(_, words)| words.split(", ").collect::<Vec<_>>());
@@ -70,12 +70,12 @@ pub fn explained(path: Path, message: &str) -> Flaw {
         ([.., word], Some(words)) => near_match(word, words),
         _ => None,
     };
-    let flaw = Flaw::new(path, message);
+    let error = PolicyError::new(path, message);
     match near {
-        Some(best) => flaw.hint(format!("did you mean `{best}`?")),
+        Some(best) => error.hint(format!("did you mean `{best}`?")),
         None if message.starts_with("invalid type") && message.ends_with("expected a string") => {
-            flaw.hint("if it is meant as text, put it in quotes")
+            error.hint("if it is meant as text, put it in quotes")
         }
-        None => flaw,
+        None => error,
     }
 }

@@ -13,13 +13,13 @@ use crate::support::error::{Problem, Result};
 /// Loads a policy that is written in a document, or gives its first flaw with its line.
 pub fn load_object(document: &Document, located: &Located, resolve: Resolver) -> Result<Policy> {
     let object = located.to_object();
-    let mut flaws = Vec::new();
-    let loaded = outline(&object, &mut flaws).map(|outline| build(outline, resolve, &mut flaws));
-    flaws.into_iter().next().map_or(loaded, Err).map_err(|flaw| {
-        let place = document.place(&located.path.join(&flaw.path));
-        match object["metadata"]["name"].as_str().filter(|_| flaw.path.key_at(0) != Some("kind")) {
-            Some(name) => flaw.into_problem().at(format_args!("{place}: policy `{name}`")),
-            None => flaw.into_problem().at(place),
+    let mut errors = Vec::new();
+    let loaded = outline(&object, &mut errors).map(|outline| build(outline, resolve, &mut errors));
+    errors.into_iter().next().map_or(loaded, Err).map_err(|error| {
+        let place = document.place(&located.path.join(&error.path));
+        match object["metadata"]["name"].as_str().filter(|_| error.path.key_at(0) != Some("kind")) {
+            Some(name) => error.into_problem().at(format_args!("{place}: policy `{name}`")),
+            None => error.into_problem().at(place),
         }
     })
 }
@@ -38,10 +38,9 @@ pub fn load_files(paths: &[PathBuf], catalog: &Catalog, resolve: Resolver) -> Re
                 let mutators = located.object["spec"]["mutators"].as_array().into_iter().flatten();
                 catalog.warm(mutators.filter_map(|mutator| mutator["plugin"].as_str()));
                 let policy = load_object(document, &located, resolve)?;
-                if policies
-                    .iter()
-                    .any(|other| other.name == policy.name && other.world == policy.world)
-                {
+                if policies.iter().any(|other| {
+                    other.name == policy.name && other.policy_kind == policy.policy_kind
+                }) {
                     return Err(name_taken(&policy.name).at(document.place(&located.path)));
                 }
                 policies.push(Arc::new(policy));

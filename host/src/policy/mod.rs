@@ -13,28 +13,28 @@ pub mod status;
 use std::sync::Arc;
 
 pub use build::build;
-pub use error::Flaw;
+pub use error::PolicyError;
 pub use files::{load_files, load_object, name_taken};
 pub use matching::Mismatch;
 pub use outline::outline;
 
 use crate::model::grant;
-use crate::plugin::sandbox::{CompiledPlugin, World};
+use crate::plugin::sandbox::{CompiledPlugin, PolicyKind};
 use spec::{Mode, OnError, Spec, Target};
 
 pub const GROUP: &str = "podloom.dev";
 pub const VERSION: &str = "v1alpha1";
 pub const API_VERSION: &str = "podloom.dev/v1alpha1";
 
-impl World {
-    pub fn policy_kind(self) -> &'static str {
+impl PolicyKind {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Pod => "SchedulingPolicy",
             Self::Node => "NodePolicy",
         }
     }
 
-    pub fn policy_plural(self) -> &'static str {
+    pub fn plural(self) -> &'static str {
         match self {
             Self::Pod => "schedulingpolicies",
             Self::Node => "nodepolicies",
@@ -43,7 +43,7 @@ impl World {
 }
 
 #[derive(Clone)]
-pub struct Mutator {
+pub struct LoadedMutator {
     /// As the policy names it.
     pub name: String,
     /// With the cause, when it did not load. It then fails whenever it is called.
@@ -56,9 +56,9 @@ pub struct Mutator {
 #[derive(Clone)]
 pub struct Policy {
     pub name: String,
-    pub world: World,
+    pub policy_kind: PolicyKind,
     pub spec: Spec,
-    pub mutators: Vec<Mutator>,
+    pub mutators: Vec<LoadedMutator>,
     /// Changes with the spec and with any plugin's code, and is the same on every replica.
     pub revision: String,
     /// Being deleted: it matches nothing, and stays only so that its edits can be taken back.
@@ -67,10 +67,10 @@ pub struct Policy {
 
 impl Policy {
     /// With no plugin loaded yet; see [`build()`].
-    pub fn outlined(name: &str, world: World, spec: Spec) -> Self {
+    pub fn outlined(name: &str, policy_kind: PolicyKind, spec: Spec) -> Self {
         Self {
             name: name.to_owned(),
-            world,
+            policy_kind,
             spec,
             mutators: Vec::new(),
             revision: String::new(),
@@ -109,13 +109,13 @@ impl PolicySet {
         &self.0
     }
 
-    pub fn of(&self, world: World) -> impl Iterator<Item = &Policy> + Clone {
-        self.0.iter().map(Arc::as_ref).filter(move |policy| policy.world == world)
+    pub fn of(&self, policy_kind: PolicyKind) -> impl Iterator<Item = &Policy> + Clone {
+        self.0.iter().map(Arc::as_ref).filter(move |policy| policy.policy_kind == policy_kind)
     }
 
     /// The policies that edit Pods and leave templates alone.
     pub fn on_pods(&self) -> impl Iterator<Item = &Policy> + Clone {
-        self.of(World::Pod).filter(|policy| policy.spec.target == Target::Pods)
+        self.of(PolicyKind::Pod).filter(|policy| policy.spec.target == Target::Pods)
     }
 
     /// Whether any mutator holds this grant.

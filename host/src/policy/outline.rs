@@ -3,86 +3,93 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::error::{Flaw, explained, follow};
+use super::error::{PolicyError, explained, follow};
 use super::spec::{Match, NodeSpec, Spec};
 use super::{API_VERSION, Policy, schema};
 use crate::model::edit::{Path, Step};
 use crate::model::names;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::support::text::suggestion;
 use crate::workload::kinds;
 
 /// A policy's name, kind and spec, with no plugin loaded. The error is for a document from which not
 /// even the workloads that it is meant for can be told; lesser flaws go to `flaws`.
-pub fn outline(object: &Value, flaws: &mut Vec<Flaw>) -> Result<Policy, Flaw> {
-    let world = world_of(object)?;
+pub fn outline(object: &Value, errors: &mut Vec<PolicyError>) -> Result<Policy, PolicyError> {
+    let policy_kind = kind_of(object)?;
     let name = name_of(object)?;
-    let spec = spec_of(object, world, flaws)?;
+    let spec = spec_of(object, policy_kind, errors)?;
     check_match(&spec, "match", &spec.r#match)?;
     check_match(&spec, "exclude", &spec.exclude)?;
-    check_rollout(&spec, flaws);
-    check_workloads(&spec, flaws);
-    Ok(Policy::outlined(name, world, spec))
+    check_rollout(&spec, errors);
+    check_workloads(&spec, errors);
+    Ok(Policy::outlined(name, policy_kind, spec))
 }
 
-fn world_of(object: &Value) -> Result<World, Flaw> {
+fn kind_of(object: &Value) -> Result<PolicyKind, PolicyError> {
     let kind = object["kind"].as_str().unwrap_or("");
-    let worlds = [World::Pod, World::Node];
-    let world = worlds.into_iter().find(|world| world.policy_kind() == kind).ok_or_else(|| {
-        let hint = suggestion(kind, "policy kinds", worlds.map(World::policy_kind));
-        Flaw::new(Path::of(&["kind"]), format!("`{kind}` is not a kind of policy")).hint(hint)
-    })?;
+    let policy_kinds = [PolicyKind::Pod, PolicyKind::Node];
+    let policy_kind = policy_kinds
+        .into_iter()
+        .find(|policy_kind| policy_kind.name() == kind)
+        .ok_or_else(|| {
+            let hint = suggestion(kind, "policy kinds", policy_kinds.map(PolicyKind::name));
+            PolicyError::new(Path::of(&["kind"]), format!("`{kind}` is not a kind of policy"))
+                .hint(hint)
+        })?;
     if object["apiVersion"] != API_VERSION {
         let message = format!("{} is not a version that this podloom reads", object["apiVersion"]);
-        return Err(
-            Flaw::new(Path::of(&["apiVersion"]), message).hint(format!("write {API_VERSION}"))
-        );
+        return Err(PolicyError::new(Path::of(&["apiVersion"]), message)
+            .hint(format!("write {API_VERSION}")));
     }
-    Ok(world)
+    Ok(policy_kind)
 }
 
-fn name_of(object: &Value) -> Result<&str, Flaw> {
+fn name_of(object: &Value) -> Result<&str, PolicyError> {
     let name = object["metadata"]["name"].as_str().unwrap_or("");
     let named = if name.is_empty() {
         Err("a policy needs a name".to_owned())
     } else {
         names::dns_subdomain(name)
     };
-    named.map_err(|cause| Flaw::new(Path::of(&["metadata", "name"]), cause))?;
+    named.map_err(|cause| PolicyError::new(Path::of(&["metadata", "name"]), cause))?;
     Ok(name)
 }
 
-fn spec_of(object: &Value, world: World, flaws: &mut Vec<Flaw>) -> Result<Spec, Flaw> {
-    let spec = schema::of_spec(world);
+fn spec_of(
+    object: &Value,
+    policy_kind: PolicyKind,
+    errors: &mut Vec<PolicyError>,
+) -> Result<Spec, PolicyError> {
+    let spec = schema::of_spec(policy_kind);
     let properties =
         json!({"apiVersion": {}, "kind": {}, "metadata": {}, "spec": spec, "status": {}});
     let mut object = object.clone();
     let known = json!({"properties": properties, "additionalProperties": false});
-    schema::prune(&mut object, &known, &Path::default(), flaws);
+    schema::prune(&mut object, &known, &Path::default(), errors);
     // Without a misspelt key under `match`, or a misspelt `match` itself, the policy would match too much.
-    if let Some(flaw) =
-        flaws.iter().find(|flaw| !matches!(flaw.path.key_at(1), Some("mutators" | "rollout")))
+    if let Some(error) =
+        errors.iter().find(|error| !matches!(error.path.key_at(1), Some("mutators" | "rollout")))
     {
-        return Err(flaw.clone());
+        return Err(error.clone());
     }
     if !object["spec"].is_object() {
-        return Err(Flaw::new(Path::of(&["spec"]), "a policy needs a spec")
+        return Err(PolicyError::new(Path::of(&["spec"]), "a policy needs a spec")
             .hint("list its plugins in spec.mutators"));
     }
-    match world {
-        World::Pod => typed::<Spec>(&object["spec"]),
-        World::Node => typed::<NodeSpec>(&object["spec"]),
+    match policy_kind {
+        PolicyKind::Pod => typed::<Spec>(&object["spec"]),
+        PolicyKind::Node => typed::<NodeSpec>(&object["spec"]),
     }
 }
 
-fn typed<T: DeserializeOwned + Into<Spec>>(spec: &Value) -> Result<Spec, Flaw> {
+fn typed<T: DeserializeOwned + Into<Spec>>(spec: &Value) -> Result<Spec, PolicyError> {
     serde_path_to_error::deserialize::<_, T>(spec).map(T::into).map_err(|error| {
         let path = follow(Path::of(&["spec"]), spec, &error.path().to_string());
         explained(path, &error.inner().to_string())
     })
 }
 
-fn check_match(spec: &Spec, key: &'static str, criteria: &Match) -> Result<(), Flaw> {
+fn check_match(spec: &Spec, key: &'static str, criteria: &Match) -> Result<(), PolicyError> {
     let at = |field| Path::of(&["spec", key, field]);
     let known = || {
         kinds::names()
@@ -93,7 +100,7 @@ fn check_match(spec: &Spec, key: &'static str, criteria: &Match) -> Result<(), F
         let kind = &criteria.kinds[index];
         let message = format!("`{kind}` is not a workload kind, nor named in spec.workloads");
         let hint = suggestion(kind, "kinds", known());
-        return Err(Flaw::new(at("kinds").then(Step::Index(index)), message).hint(hint));
+        return Err(PolicyError::new(at("kinds").then(Step::Index(index)), message).hint(hint));
     }
     if let Some(index) = criteria
         .namespaces
@@ -102,7 +109,7 @@ fn check_match(spec: &Spec, key: &'static str, criteria: &Match) -> Result<(), F
     {
         let message = format!("`{}` can match no namespace", criteria.namespaces[index]);
         let hint = "use lower-case letters, digits, `-`, and the wildcards `*` and `?`";
-        return Err(Flaw::new(at("namespaces").then(Step::Index(index)), message).hint(hint));
+        return Err(PolicyError::new(at("namespaces").then(Step::Index(index)), message).hint(hint));
     }
     for (field, selector) in
         [("selector", &criteria.selector), ("namespaceSelector", &criteria.namespace_selector)]
@@ -114,18 +121,21 @@ fn check_match(spec: &Spec, key: &'static str, criteria: &Match) -> Result<(), F
     Ok(())
 }
 
-fn check_rollout(spec: &Spec, flaws: &mut Vec<Flaw>) {
+fn check_rollout(spec: &Spec, errors: &mut Vec<PolicyError>) {
     for (key, value) in [
         ("maxInFlight", spec.rollout.max_in_flight),
         ("timeoutSeconds", spec.rollout.timeout_seconds),
     ] {
         if value == 0 {
-            flaws.push(Flaw::new(Path::of(&["spec", "rollout", key]), "it must be at least 1"));
+            errors.push(PolicyError::new(
+                Path::of(&["spec", "rollout", key]),
+                "it must be at least 1",
+            ));
         }
     }
 }
 
-fn check_workloads(spec: &Spec, flaws: &mut Vec<Flaw>) {
+fn check_workloads(spec: &Spec, errors: &mut Vec<PolicyError>) {
     for (index, custom) in spec.workloads.iter().enumerate() {
         let checked = match custom.template_paths.as_slice() {
             [] => Err("it needs at least one of `templatePaths`".to_owned()),
@@ -136,6 +146,6 @@ fn check_workloads(spec: &Spec, flaws: &mut Vec<Flaw>) {
                 .and(paths.iter().try_for_each(|path| kinds::check_pattern(path))),
         };
         let path = Path::of(&["spec", "workloads"]).then(Step::Index(index));
-        flaws.extend(checked.err().map(|cause| Flaw::new(path, cause)));
+        errors.extend(checked.err().map(|cause| PolicyError::new(path, cause)));
     }
 }

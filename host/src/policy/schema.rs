@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
-use super::error::Flaw;
+use super::error::PolicyError;
 use super::spec::{NodeSpec, Spec};
 use crate::model::edit::{Path, Step};
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::support::text::suggestion;
 
 pub fn of<T: JsonSchema>() -> Value {
@@ -17,19 +17,19 @@ pub fn of<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-pub fn of_spec(world: World) -> Value {
-    match world {
-        World::Pod => of::<Spec>(),
-        World::Node => of::<NodeSpec>(),
+pub fn of_spec(policy_kind: PolicyKind) -> Value {
+    match policy_kind {
+        PolicyKind::Pod => of::<Spec>(),
+        PolicyKind::Node => of::<NodeSpec>(),
     }
 }
 
 /// Removes the keys that the schema does not allow, with a flaw for each. It also removes known keys
 /// that are null, so that `taints:` with nothing after it means what leaving it out does.
-pub fn prune(value: &mut Value, schema: &Value, path: &Path, flaws: &mut Vec<Flaw>) {
+pub fn prune(value: &mut Value, schema: &Value, path: &Path, errors: &mut Vec<PolicyError>) {
     match value {
         Value::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| {
-            prune(item, &schema["items"], &path.clone().then(Step::Index(index)), flaws);
+            prune(item, &schema["items"], &path.clone().then(Step::Index(index)), errors);
         }),
         Value::Object(map) => map.retain(|key, item| {
             let path = path.clone().key(key.clone());
@@ -37,10 +37,10 @@ pub fn prune(value: &mut Value, schema: &Value, path: &Path, flaws: &mut Vec<Fla
             if known.is_none() && schema["additionalProperties"] == false {
                 let keys = schema["properties"].as_object().into_iter().flat_map(Map::keys);
                 let hint = suggestion(key, "keys here", keys.map(String::as_str));
-                flaws.push(Flaw::new(path, format!("unknown key `{key}`")).hint(hint));
+                errors.push(PolicyError::new(path, format!("unknown key `{key}`")).hint(hint));
                 return false;
             }
-            prune(item, known.unwrap_or(&schema["additionalProperties"]), &path, flaws);
+            prune(item, known.unwrap_or(&schema["additionalProperties"]), &path, errors);
             known.is_none() || !item.is_null()
         }),
         _ => {}

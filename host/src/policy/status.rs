@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Status {
+pub struct PolicyStatus {
     pub observed_generation: i64,
     /// Ready on every policy; Halted and Held on a SchedulingPolicy.
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<PolicyCondition>,
     /// The plugins in use.
     pub plugins: Vec<PluginStatus>,
     /// Workloads or nodes that the policy matches.
@@ -22,7 +22,7 @@ pub struct Status {
     /// Workloads that were edited and are not healthy yet.
     pub in_flight: Vec<InFlight>,
     /// The first workloads or nodes that count as failed, with the reason.
-    pub failures: Vec<Trouble>,
+    pub failures: Vec<FailureEntry>,
     /// How many nodes are gated.
     pub gated: usize,
     /// The first of the gated nodes.
@@ -35,7 +35,7 @@ pub struct Status {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Condition {
+pub struct PolicyCondition {
     pub r#type: String,
     pub status: String,
     pub reason: String,
@@ -72,7 +72,7 @@ pub struct InFlight {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Trouble {
+pub struct FailureEntry {
     /// KIND/NAMESPACE/NAME, or a node's name.
     pub object: String,
     pub reason: String,
@@ -87,7 +87,7 @@ pub struct GatedNode {
     pub since: String,
 }
 
-impl Status {
+impl PolicyStatus {
     pub fn of(document: &serde_json::Value) -> Self {
         Self::deserialize(&document["status"]).unwrap_or_default()
     }

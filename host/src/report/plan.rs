@@ -1,14 +1,14 @@
 //! A plan for people.
 
 use super::explain::data::amounts;
-use crate::cli::plan::{Change, Summary, Verdict};
+use crate::cli::plan::{PlanVerdict, PlannedChange, Summary};
 use crate::engine::fit;
 use crate::support::text::{count, printable, table};
 
 const HEADINGS: [&str; 5] =
     ["WORKLOAD", "RESTARTS", "ELIGIBLE NODES", "REQUESTS PER POD", "VERDICT"];
 
-pub fn render(changes: &[Change], summary: &Summary) -> String {
+pub fn render(changes: &[PlannedChange], summary: &Summary) -> String {
     let Summary { nodes, workloads, changed, restarts, stranded, denied } = *summary;
     format!(
         "{}{changed} of {} would change and {} would restart; \
@@ -22,7 +22,7 @@ pub fn render(changes: &[Change], summary: &Summary) -> String {
     )
 }
 
-fn details(changes: &[Change]) -> String {
+fn details(changes: &[PlannedChange]) -> String {
     if changes.is_empty() {
         return String::new();
     }
@@ -33,22 +33,22 @@ fn details(changes: &[Change]) -> String {
     format!("{}\n{remarks}{}", table(&rows), if remarks.is_empty() { "" } else { "\n" })
 }
 
-fn name(change: &Change) -> String {
+fn name(change: &PlannedChange) -> String {
     format!("{} {}/{}", change.kind, change.namespace, change.name)
 }
 
-fn row(change: &Change) -> [String; 5] {
+fn row(change: &PlannedChange) -> [String; 5] {
     let moved = |old: String, new: String| if old == new { old } else { format!("{old} -> {new}") };
     let nodes = moved(change.eligible_before.to_string(), change.eligible_after.to_string());
     let requests = change.footprint.as_ref().map(|sizes| {
         moved(amounts(&sizes.before.per_pod.requests), amounts(&sizes.after.per_pod.requests))
     });
     let verdict = match change.verdict {
-        Verdict::Fits => "fits",
-        Verdict::LosesNodes => "loses nodes",
-        Verdict::AlreadyStranded => "already stranded",
-        Verdict::Stranded => "STRANDED",
-        Verdict::Denied => "DENIED",
+        PlanVerdict::Fits => "fits",
+        PlanVerdict::LosesNodes => "loses nodes",
+        PlanVerdict::AlreadyStranded => "already stranded",
+        PlanVerdict::Stranded => "STRANDED",
+        PlanVerdict::Denied => "DENIED",
     };
     [
         name(change),
@@ -59,7 +59,7 @@ fn row(change: &Change) -> [String; 5] {
     ]
 }
 
-fn remarks(change: &Change) -> Vec<String> {
+fn remarks(change: &PlannedChange) -> Vec<String> {
     let name = name(change);
     let mut lines = Vec::new();
     if let Some(reason) = &change.reason {

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::engine::chain::nodes::{self, NodeSetting};
+use crate::engine::chain::nodes::{self, NodeContext};
 use crate::manifest::{Document, Located};
-use crate::model::journal::Fault;
+use crate::model::journal::EditError;
 use crate::model::node::DaemonSets;
 use crate::model::pod::{ClusterFacts, RuntimeClass};
 use crate::model::read::Read;
 use crate::model::types::{Namespace, Resident};
 use crate::support::error::{Problem, Result};
 use crate::workload::kinds;
-use crate::workload::template::{Setting, Workload};
+use crate::workload::template::{EvalContext, ObjectView};
 
 #[derive(Clone, Default)]
 pub struct Inventory {
@@ -25,20 +25,20 @@ pub struct Inventory {
 }
 
 /// An object's fault as an input error, with its line.
-pub fn malformed(document: &Document, located: &Located, fault: &Fault) -> Problem {
-    let path = if let Fault::Malformed { path, .. } = fault {
+pub fn malformed(document: &Document, located: &Located, error: &EditError) -> Problem {
+    let path = if let EditError::Malformed { path, .. } = error {
         located.path.join(path)
     } else {
         located.path.clone()
     };
-    Problem::input(fault.to_string())
-        .at(format_args!("{}: {}", document.place(&path), located.workload()))
+    Problem::input(error.to_string())
+        .at(format_args!("{}: {}", document.place(&path), located.view()))
         .hint("correct that field; the API server would refuse it too")
 }
 
 impl Located<'_> {
-    pub fn workload(&self) -> Workload<'_> {
-        Workload { object: self.object, api_version: self.api_version, kind: self.kind }
+    pub fn view(&self) -> ObjectView<'_> {
+        ObjectView { object: self.object, api_version: self.api_version, kind: self.kind }
     }
 }
 
@@ -58,13 +58,13 @@ impl Inventory {
 
     pub fn add_document(&mut self, document: &Document) -> Result<()> {
         for located in document.objects()? {
-            self.add(located.workload()).map_err(|fault| malformed(document, &located, &fault))?;
+            self.add(located.view()).map_err(|error| malformed(document, &located, &error))?;
         }
         Ok(())
     }
 
     /// Takes note of an object if it is of a kind that matters.
-    pub fn add(&mut self, workload: Workload) -> Result<(), Fault> {
+    pub fn add(&mut self, workload: ObjectView) -> Result<(), EditError> {
         let object = workload.object;
         let name = || workload.name().to_owned();
         match (kinds::group(workload.api_version), workload.kind) {
@@ -95,17 +95,17 @@ impl Inventory {
     }
 
     /// The setting of an object, trusting its owner references. `namespace` is for one that names none.
-    pub fn setting(&self, workload: Workload, namespace: &str) -> Setting {
+    pub fn context(&self, workload: ObjectView, namespace: &str) -> EvalContext {
         let name = workload.namespace().unwrap_or(namespace);
         let unknown = || Arc::new(Namespace { name: name.to_owned(), ..Default::default() });
         let namespace = self.namespaces.get(name).cloned().unwrap_or_else(unknown);
-        Setting { namespace, cluster: self.facts.clone(), owners: workload.stated_owners() }
+        EvalContext { namespace, cluster: self.facts.clone(), owners: workload.stated_owners() }
     }
 
     /// A Node that has never been stored, and so has no uid, counts as joining.
-    pub fn node_setting(&self, node: &Value) -> NodeSetting<'static> {
-        NodeSetting {
-            pods: self.residents.get(Workload::of(node).name()).cloned().unwrap_or_default(),
+    pub fn node_context(&self, node: &Value) -> NodeContext<'static> {
+        NodeContext {
+            pods: self.residents.get(ObjectView::of(node).name()).cloned().unwrap_or_default(),
             daemon_sets: self.daemon_sets.clone(),
             is_new: if node["metadata"]["uid"].is_null() { &|_| true } else { &|_| false },
         }

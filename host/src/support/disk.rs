@@ -73,9 +73,9 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Changes whenever a file is rewritten or replaced, or a link to it is swapped.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp([i64; 4]);
+pub struct FileStamp([i64; 4]);
 
-impl Stamp {
+impl FileStamp {
     pub fn of(path: &Path) -> Option<Self> {
         use std::os::unix::fs::MetadataExt;
         let file = fs::metadata(path).ok()?;

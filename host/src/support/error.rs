@@ -54,12 +54,12 @@ pub fn causes(error: &dyn std::error::Error) -> String {
     text
 }
 
-pub trait Doing<T> {
+pub trait Context<T> {
     /// Turns a library's error into "cannot `what`: causes".
     fn cannot(self, what: impl fmt::Display) -> Result<T>;
 }
 
-impl<T, E: std::error::Error> Doing<T> for Result<T, E> {
+impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     fn cannot(self, what: impl fmt::Display) -> Result<T> {
         self.map_err(|error| Problem::input(format!("cannot {what}: {}", causes(&error))))
     }

@@ -14,7 +14,7 @@ static BURSTS: Mutex<usize> = Mutex::new(0);
 
 /// Work that makes much garbage, such as compiling or listing. While one lasts, freed memory goes back to
 /// the system at once. That would slow requests by a tenth, so it is not the rule.
-pub struct Burst(());
+pub struct AllocationBurst(());
 
 fn count_bursts(change: isize) {
     let mut bursts = BURSTS.lock();
@@ -23,14 +23,14 @@ fn count_bursts(change: isize) {
     unsafe { mi_option_set(PURGE_DELAY, if *bursts > 0 { 0 } else { USUAL_DELAY }) }
 }
 
-impl Burst {
+impl AllocationBurst {
     pub fn begin() -> Self {
         count_bursts(1);
         Self(())
     }
 }
 
-impl Drop for Burst {
+impl Drop for AllocationBurst {
     fn drop(&mut self) {
         // SAFETY: it touches only memory that is already free.
         let collect = || unsafe { mi_collect(true) };

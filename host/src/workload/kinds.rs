@@ -4,34 +4,34 @@ use serde_json::Value;
 
 use crate::model::edit::{Path, Step};
 
-pub struct Kind {
+pub struct WorkloadKind {
     pub group: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
     pub template: &'static [&'static str],
 }
 
-const fn kind(group: &'static str, kind: &'static str, plural: &'static str) -> Kind {
-    Kind { group, kind, plural, template: &["spec", "template"] }
+const fn kind(group: &'static str, kind: &'static str, plural: &'static str) -> WorkloadKind {
+    WorkloadKind { group, kind, plural, template: &["spec", "template"] }
 }
 
 /// Kubernetes' own kinds, all at version v1. kube-controller-manager makes their Pods.
-pub const BUILT_IN: &[Kind] = &[
-    Kind { template: &[], ..kind("", "Pod", "pods") },
-    Kind { template: &["template"], ..kind("", "PodTemplate", "podtemplates") },
+pub const BUILT_IN: &[WorkloadKind] = &[
+    WorkloadKind { template: &[], ..kind("", "Pod", "pods") },
+    WorkloadKind { template: &["template"], ..kind("", "PodTemplate", "podtemplates") },
     kind("", "ReplicationController", "replicationcontrollers"),
     kind("apps", "Deployment", "deployments"),
     kind("apps", "StatefulSet", "statefulsets"),
     kind("apps", "DaemonSet", "daemonsets"),
     kind("apps", "ReplicaSet", "replicasets"),
     kind("batch", "Job", "jobs"),
-    Kind {
+    WorkloadKind {
         template: &["spec", "jobTemplate", "spec", "template"],
         ..kind("batch", "CronJob", "cronjobs")
     },
 ];
 
-const WELL_KNOWN: &[Kind] = &[
+const WELL_KNOWN: &[WorkloadKind] = &[
     kind("argoproj.io", "Rollout", "rollouts"),
     kind("serving.knative.dev", "Service", "services"),
 ];
@@ -40,7 +40,7 @@ pub fn group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-pub fn built_in(api_version: &str, kind: &str) -> Option<&'static Kind> {
+pub fn built_in(api_version: &str, kind: &str) -> Option<&'static WorkloadKind> {
     // Old manifests say `extensions/v1beta1`, or plain `v1`, for what is in `apps` now.
     let group = group(api_version);
     BUILT_IN.iter().find(|entry| {
@@ -49,7 +49,7 @@ pub fn built_in(api_version: &str, kind: &str) -> Option<&'static Kind> {
 }
 
 /// A kind that every policy knows.
-pub fn known(api_version: &str, kind: &str) -> Option<&'static Kind> {
+pub fn known(api_version: &str, kind: &str) -> Option<&'static WorkloadKind> {
     built_in(api_version, kind).or_else(|| {
         WELL_KNOWN.iter().find(|entry| entry.kind == kind && entry.group == group(api_version))
     })

@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::kinds;
 use crate::model::edit::Path;
-use crate::model::journal::Fault;
-use crate::model::pod::{ClusterFacts, Surroundings, view};
+use crate::model::journal::EditError;
+use crate::model::pod::{ClusterFacts, PodContext, view};
 use crate::model::read::{self, Read};
 use crate::model::types::{self, LabelSelector, Labels, Namespace, Owner};
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::{Policy, PolicySet};
 
 /// What the caller knows beyond the object.
 #[derive(Clone, Default)]
-pub struct Setting {
+pub struct EvalContext {
     pub namespace: Arc<Namespace>,
     pub cluster: Arc<ClusterFacts>,
     /// The object's controllers, nearest first.
@@ -27,14 +27,14 @@ pub struct Template {
     /// Where it is in its object. Empty for a Pod.
     pub path: Path,
     pub view: Arc<Value>,
-    pub around: Arc<Surroundings>,
+    pub context: Arc<PodContext>,
     /// For a custom kind, the policies that name this template.
     declared_by: Option<Vec<String>>,
 }
 
 /// An object as far as finding its templates goes.
 #[derive(Clone, Copy)]
-pub struct Workload<'a> {
+pub struct ObjectView<'a> {
     pub object: &'a Value,
     pub api_version: &'a str,
     pub kind: &'a str,
@@ -64,7 +64,7 @@ impl Template {
     }
 }
 
-impl<'a> Workload<'a> {
+impl<'a> ObjectView<'a> {
     pub fn of(object: &'a Value) -> Self {
         let text = |key: &str| object[key].as_str().unwrap_or("");
         Self { object, api_version: text("apiVersion"), kind: text("kind") }
@@ -139,7 +139,7 @@ impl<'a> Workload<'a> {
     pub fn template_paths(&self, policies: &PolicySet) -> Option<Vec<(Path, Option<Vec<String>>)>> {
         let mut found = kinds::known(self.api_version, self.kind)
             .map(|known| vec![(Path::of(known.template), None)]);
-        for policy in policies.of(World::Pod) {
+        for policy in policies.of(PolicyKind::Pod) {
             let named = policy.spec.workloads.iter();
             let named = named.filter(|custom| {
                 custom.kind == self.kind && custom.group == kinds::group(self.api_version)
@@ -162,7 +162,7 @@ impl<'a> Workload<'a> {
     /// The kind that `match.kinds` sees: for a Pod, that of the highest workload above it.
     fn counts_as<'s>(&'s self, owners: &'s [Owner], policies: &PolicySet) -> &'s str {
         let is_workload = |owner: &&Owner| {
-            let owner = Workload {
+            let owner = ObjectView {
                 object: &Value::Null,
                 api_version: &owner.api_version,
                 kind: &owner.kind,
@@ -179,7 +179,7 @@ impl<'a> Workload<'a> {
         }
     }
 
-    fn selector(&self, path: &Path, template: &Value) -> Result<Option<LabelSelector>, Fault> {
+    fn selector(&self, path: &Path, template: &Value) -> Result<Option<LabelSelector>, EditError> {
         let by_labels = |match_labels: Labels| LabelSelector { match_labels, ..Default::default() };
         if self.is_built_in(&["ReplicationController"]) {
             let stated: Labels = read::at(self.object, &["spec", "selector"])?;
@@ -201,8 +201,8 @@ impl<'a> Workload<'a> {
     pub fn templates(
         &self,
         policies: &PolicySet,
-        setting: &Setting,
-    ) -> Result<Option<Vec<Template>>, Fault> {
+        context: &EvalContext,
+    ) -> Result<Option<Vec<Template>>, EditError> {
         let Some(paths) = self.template_paths(policies) else { return Ok(None) };
         let mut templates = Vec::new();
         for (path, declared_by) in paths {
@@ -214,23 +214,23 @@ impl<'a> Workload<'a> {
                 }
                 let cause =
                     "expected a pod template: a mapping with the pod's `spec` in it".to_owned();
-                return Err(Fault::Malformed { path, cause });
+                return Err(EditError::Malformed { path, cause });
             }
-            let kind = self.counts_as(&setting.owners, policies).to_owned();
-            let around = Surroundings {
+            let kind = self.counts_as(&context.owners, policies).to_owned();
+            let context = PodContext {
                 workload: types::Workload {
                     kind,
                     name: self.name().to_owned(),
                     is_pod: self.is_pod(),
                 },
-                namespace: setting.namespace.clone(),
-                owner: setting.owners.last().cloned(),
+                namespace: context.namespace.clone(),
+                owner: context.owners.last().cloned(),
                 selector: self.selector(&path, template)?,
-                cluster: setting.cluster.clone(),
+                cluster: context.cluster.clone(),
             };
             templates.push(Template {
                 view: Arc::new(view::project(template)),
-                around: Arc::new(around),
+                context: Arc::new(context),
                 path,
                 declared_by,
             });
@@ -239,7 +239,7 @@ impl<'a> Workload<'a> {
     }
 }
 
-impl std::fmt::Display for Workload<'_> {
+impl std::fmt::Display for ObjectView<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let kind = if self.kind.is_empty() { "object" } else { self.kind };
         match self.namespace() {

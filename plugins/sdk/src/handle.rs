@@ -2,7 +2,7 @@
 //! calls the same rules directly.
 
 #[cfg(not(target_arch = "wasm32"))]
-use crate::model::{journal::Fault, node::NodeDraft, pod::PodDraft};
+use crate::model::{journal::EditError, node::NodeDraft, pod::PodDraft};
 use crate::*;
 #[cfg(target_arch = "wasm32")]
 use crate::{guest, model::wire::Wire};
@@ -27,11 +27,11 @@ pub struct Node<'a>(
 #[cfg(not(target_arch = "wasm32"))]
 pub(crate) struct Native<'a, Draft> {
     pub draft: &'a mut Draft,
-    pub fault: &'a std::cell::OnceCell<Fault>,
+    pub fault: &'a std::cell::OnceCell<EditError>,
 }
 
 #[cfg(not(target_arch = "wasm32"))]
-fn or_note<T: Default>(first: &std::cell::OnceCell<Fault>, result: Result<T, Fault>) -> T {
+fn or_note<T: Default>(first: &std::cell::OnceCell<EditError>, result: Result<T, EditError>) -> T {
     result.unwrap_or_else(|fault| {
         first.get_or_init(|| fault);
         T::default()

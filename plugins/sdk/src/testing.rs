@@ -7,9 +7,9 @@ use std::sync::Arc;
 pub use serde_json::{Value, json};
 
 use crate::handle::Native;
-use crate::model::journal::{Caps, Fault, Journal};
+use crate::model::journal::{Caps, EditError, Journal};
 use crate::model::node::NodeDraft;
-use crate::model::pod::{ClusterFacts, PodDraft, Surroundings, view};
+use crate::model::pod::{ClusterFacts, PodDraft, PodContext, view};
 use crate::model::read::{self, Read};
 use crate::plugin::settings;
 use crate::*;
@@ -18,7 +18,7 @@ use crate::*;
 #[derive(Clone, Debug)]
 pub struct Fixture {
     template: Value,
-    around: Surroundings,
+    context: PodContext,
 }
 
 /// A node to run a [`NodeMutator`] on.
@@ -60,8 +60,8 @@ pub enum Error {
     Failed(String),
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<EditError> for Error {
+    fn from(fault: EditError) -> Self {
         Self::Failed(fault.to_string())
     }
 }
@@ -85,13 +85,13 @@ impl Fixture {
         }
         let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": spec});
         let match_labels = Labels::from([("app".into(), "web".into())]);
-        let around = Surroundings {
+        let context = PodContext {
             workload: Workload { kind: kind.into(), name: "web".into(), is_pod: kind == "Pod" },
             namespace: Arc::new(Namespace { name: "default".into(), ..Default::default() }),
             selector: (kind != "Pod").then(|| LabelSelector { match_labels, ..Default::default() }),
             ..Default::default()
         };
-        Self { template, around }
+        Self { template, context }
     }
 
     /// A Deployment; see [`Fixture::workload`].
@@ -112,13 +112,13 @@ impl Fixture {
     /// If its labels or annotations are not strings.
     pub fn in_namespace(mut self, metadata: Value) -> Self {
         let namespace = Namespace::read(&json!({"metadata": metadata}));
-        self.around.namespace = Arc::new(namespace.expect("well-formed namespace metadata"));
+        self.context.namespace = Arc::new(namespace.expect("well-formed namespace metadata"));
         self
     }
 
     /// Stands for a cluster that drops pod-level resources.
     pub fn without_pod_resources_support(mut self) -> Self {
-        self.around.cluster =
+        self.context.cluster =
             Arc::new(ClusterFacts { drops_pod_resources: true, ..Default::default() });
         self
     }
@@ -128,7 +128,7 @@ impl Fixture {
         let plugin: M = settings(&config.to_string())?;
         plugin.validate()?;
         let before = Arc::new(view::project(&self.template));
-        let mut draft = PodDraft::new(before.clone(), Arc::new(self.around.clone()));
+        let mut draft = PodDraft::new(before.clone(), Arc::new(self.context.clone()));
         let fault = begin(&mut draft.journal, M::GRANTS);
         let verdict = plugin.mutate(&mut Pod(Native { draft: &mut draft, fault: &fault }));
         judge(fault, verdict)?;
@@ -191,12 +191,12 @@ impl NodeFixture {
     }
 }
 
-fn begin(journal: &mut Journal, grants: &[&str]) -> OnceCell<Fault> {
+fn begin(journal: &mut Journal, grants: &[&str]) -> OnceCell<EditError> {
     journal.begin(grants.iter().map(|grant| (*grant).to_owned()).collect(), Caps::default());
     OnceCell::new()
 }
 
-fn judge(fault: OnceCell<Fault>, verdict: Verdict) -> Result<(), Error> {
+fn judge(fault: OnceCell<EditError>, verdict: Verdict) -> Result<(), Error> {
     match (fault.into_inner(), verdict) {
         (Some(fault), _) => Err(fault.into()),
         (None, Err(Refusal::Denied(message))) => Err(Error::Denied(message)),

@@ -9,9 +9,9 @@ use super::{CRD, Item};
 use crate::cluster::{self, ApiError, Cluster, resources};
 use crate::support::error::{Problem, Result};
 use crate::workload::kinds;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
-pub struct Target {
+pub struct Destination {
     pub resource: ApiResource,
     pub namespaced: bool,
     /// Its CRD is in the input and not in the cluster yet.
@@ -19,11 +19,11 @@ pub struct Target {
 }
 
 /// Where each object goes, settled before anything is written.
-pub async fn locate(cluster: &Cluster, items: &[Item]) -> Result<Vec<Target>> {
+pub async fn locate(cluster: &Cluster, items: &[Item]) -> Result<Vec<Destination>> {
     let mut served = HashMap::new();
     let mut targets = Vec::new();
     for item in items {
-        let workload @ Workload { api_version, kind, .. } = Workload::of(&item.object);
+        let workload @ ObjectView { api_version, kind, .. } = ObjectView::of(&item.object);
         if !is_addressable(workload) {
             let message = "server-side apply needs a valid apiVersion, kind and metadata.name";
             return Err(Problem::input(message).at(&item.place));
@@ -42,7 +42,7 @@ pub async fn locate(cluster: &Cluster, items: &[Item]) -> Result<Vec<Target>> {
 }
 
 /// Whether it has all the parts of a URL, and none of them would alter that URL's shape.
-fn is_addressable(workload: Workload) -> bool {
+fn is_addressable(workload: ObjectView) -> bool {
     let name = workload.object["metadata"]["name"].as_str().unwrap_or("");
     let is_plain = |part: &str| !part.is_empty() && !part.contains(['?', '#', '%', ' ']);
     let is_segment = |part: &str| is_plain(part) && !part.contains('/');
@@ -64,10 +64,13 @@ async fn discover(cluster: &Cluster, api_version: &str) -> Result<Vec<Served>> {
     }
 }
 
-fn existing(Workload { api_version, kind, .. }: Workload, served: &[Served]) -> Option<Target> {
+fn existing(
+    ObjectView { api_version, kind, .. }: ObjectView,
+    served: &[Served],
+) -> Option<Destination> {
     let found =
         served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'))?;
-    Some(Target {
+    Some(Destination {
         resource: resources::of(api_version, kind, &found.name),
         namespaced: found.namespaced,
         upcoming: false,
@@ -75,7 +78,10 @@ fn existing(Workload { api_version, kind, .. }: Workload, served: &[Served]) -> 
 }
 
 /// `items` are sorted, so the CRDs come right after the Namespaces.
-fn upcoming(Workload { api_version, kind, .. }: Workload, items: &[Item]) -> Option<Target> {
+fn upcoming(
+    ObjectView { api_version, kind, .. }: ObjectView,
+    items: &[Item],
+) -> Option<Destination> {
     let mut definitions = items
         .iter()
         .take_while(|item| item.object["kind"] == "Namespace" || item.object["kind"] == CRD);
@@ -83,7 +89,7 @@ fn upcoming(Workload { api_version, kind, .. }: Workload, items: &[Item]) -> Opt
         let spec = &item.object["spec"];
         let defines = spec["group"] == kinds::group(api_version) && spec["names"]["kind"] == kind;
         let plural = spec["names"]["plural"].as_str().filter(|_| defines)?;
-        Some(Target {
+        Some(Destination {
             resource: resources::of(api_version, kind, plural),
             namespaced: spec["scope"] == "Namespaced",
             upcoming: true,

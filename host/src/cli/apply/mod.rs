@@ -12,14 +12,14 @@ use super::batch::{Batch, Examined, Part};
 use super::console::{self, Problems};
 use super::{documents, live};
 use crate::cluster::{Cluster, resources};
-use crate::engine::fit::{Fleet, NodeFacts};
+use crate::engine::fit::{NodeFacts, NodeIndex};
 use crate::manifest::Source;
 use crate::model::read::Read;
 use crate::plugin::catalog::Catalog;
 use crate::snapshot::cluster::Inventory;
 use crate::support::error::{Problem, Result};
 use crate::support::text::printable;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 use locate::locate;
 use send::Sender;
 
@@ -35,11 +35,11 @@ struct Item {
 }
 
 impl Item {
-    fn new(place: String, object: Value, examined: &Examined, fleet: &Fleet) -> Self {
+    fn new(place: String, object: Value, examined: &Examined, node_index: &NodeIndex) -> Self {
         let stranding = |part: &Part| {
             let template = part.template.as_ref()?;
             let comparison =
-                fleet.compare(template, &template.with_view(part.outcome.after.clone()));
+                node_index.compare(template, &template.with_view(part.outcome.after.clone()));
             comparison.strands().then(|| format!("{place}: {}", comparison.verdict()))
         };
         let warnings = examined.parts.iter().filter_map(stranding).collect();
@@ -59,14 +59,14 @@ pub fn run(args: &ApplyArgs, catalog: &Catalog) -> Result<(), Problems> {
             .namespace
             .clone()
             .unwrap_or_else(|| cluster.client.default_namespace().to_owned());
-        let (mut inventory, fleet) = look_around(&cluster, &sources, &namespace).await?;
+        let (mut inventory, node_index) = look_around(&cluster, &sources, &namespace).await?;
         live::probe(&cluster, &policies, &mut inventory).await;
         let mut batch = Batch::new(&args.input, policies, inventory, &sources)?;
         batch.namespace = Some(namespace.clone());
 
         let mut items = batch.objects(&sources, |document, located, examined, object| {
-            let place = format!("{}: {}", document.place(&located.path), located.workload());
-            Item::new(place, object, examined, &fleet)
+            let place = format!("{}: {}", document.place(&located.path), located.view());
+            Item::new(place, object, examined, &node_index)
         })?;
         if items.is_empty() {
             return Err(Problem::input("there is no object in the input").into());
@@ -99,17 +99,16 @@ async fn look_around(
     cluster: &Cluster,
     sources: &[Source],
     fallback: &str,
-) -> Result<(Inventory, Fleet), Problems> {
+) -> Result<(Inventory, NodeIndex), Problems> {
     let named = documents::process_all(sources, |document| {
         let objects = document.objects()?;
-        let names =
-            objects.iter().map(|located| located.workload().namespace().unwrap_or(fallback));
+        let names = objects.iter().map(|located| located.view().namespace().unwrap_or(fallback));
         Ok(names.map(str::to_owned).collect::<Vec<_>>())
     })?;
     let mut inventory = Inventory::default();
     for name in named.into_iter().flatten().flat_map(|(_, names)| names).collect::<BTreeSet<_>>() {
         if let Ok(Some(namespace)) = cluster.get(&resources::namespaces(), None, &name).await {
-            let _ = inventory.add(Workload::of(&namespace));
+            let _ = inventory.add(ObjectView::of(&namespace));
         }
     }
     let mut nodes = Vec::new();
@@ -120,5 +119,5 @@ async fn look_around(
     for resource in [resources::runtime_classes(), resources::priority_classes()] {
         complete &= cluster.survey(&resource, &mut inventory).await.is_ok();
     }
-    Ok((inventory, Fleet::new(nodes.iter().filter(|_| complete))))
+    Ok((inventory, NodeIndex::new(nodes.iter().filter(|_| complete))))
 }

@@ -7,12 +7,12 @@ use kube::api::{ApiResource, Patch, PatchParams};
 use serde_json::Value;
 
 use super::Item;
-use super::locate::Target;
+use super::locate::Destination;
 use crate::cli::args::ApplyArgs;
 use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER};
 use crate::support::error::{Problem, Result};
 use crate::support::text::count;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -31,11 +31,11 @@ impl<'a> Sender<'a> {
     }
 
     /// Applies one object and returns its line.
-    pub async fn send(&mut self, item: Item, target: &Target) -> Result<String> {
+    pub async fn send(&mut self, item: Item, target: &Destination) -> Result<String> {
         let Item { place, mut object, edits, .. } = item;
-        let Target { resource, namespaced, upcoming } = target;
+        let Destination { resource, namespaced, upcoming } = target;
         let dry_run = self.args.dry_run;
-        let workload = Workload::of(&object);
+        let workload = ObjectView::of(&object);
         let name = workload.name().to_owned();
         let namespace =
             namespaced.then(|| workload.namespace().unwrap_or(self.namespace).to_owned());
@@ -82,7 +82,7 @@ impl<'a> Sender<'a> {
         object: &Value,
     ) -> Result<&'static str, ApiError> {
         let Self { cluster, args, .. } = self;
-        let name = Workload::of(object).name();
+        let name = ObjectView::of(object).name();
         let params = PatchParams {
             dry_run: args.dry_run,
             force: args.force_conflicts,

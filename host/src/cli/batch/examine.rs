@@ -8,9 +8,9 @@ use super::Batch;
 use crate::engine::chain::{self, Outcome, Stop, nodes};
 use crate::manifest::{Document, Located};
 use crate::model::edit::Path;
-use crate::model::journal::Fault;
+use crate::model::journal::EditError;
 use crate::model::pod::view;
-use crate::plugin::sandbox::{Failure, Pace, World};
+use crate::plugin::sandbox::{CallBudget, Failure, PolicyKind};
 use crate::snapshot::cluster::malformed;
 use crate::support::error::{Problem, Result};
 use crate::support::text::near_match;
@@ -56,7 +56,7 @@ impl Examined<'_> {
 
 impl Batch {
     pub fn examine<'b>(&'b self, document: &Document, located: &Located) -> Result<Examined<'b>> {
-        let workload = located.workload();
+        let workload = located.view();
         let place =
             |path: &Path| format!("{}: {workload}", document.place(&located.path.join(path)));
         let here = || place(&Path::default());
@@ -65,11 +65,11 @@ impl Batch {
         if examined.left_alone.is_some() {
             return Ok(examined);
         }
-        let setting =
-            self.inventory.setting(workload, self.namespace.as_deref().unwrap_or("default"));
+        let context =
+            self.inventory.context(workload, self.namespace.as_deref().unwrap_or("default"));
         let templates = workload
-            .templates(&self.policies, &setting)
-            .map_err(|fault| malformed(document, located, &fault))?;
+            .templates(&self.policies, &context)
+            .map_err(|error| malformed(document, located, &error))?;
         match templates {
             Some(templates) => {
                 let warning =
@@ -88,10 +88,11 @@ impl Batch {
             if let Some(stop) = &part.outcome.stop {
                 let at = match stop {
                     Stop::Plugin {
-                        failure: Failure::Fault(Fault::Malformed { path, .. }), ..
+                        failure: Failure::Edit(EditError::Malformed { path, .. }),
+                        ..
                     } => place(&part.path().join(path)),
                     Stop::Undecidable(_) => {
-                        format!("{}: namespace `{}`", here(), setting.namespace.name)
+                        format!("{}: namespace `{}`", here(), context.namespace.name)
                     }
                     _ => here(),
                 };
@@ -108,29 +109,31 @@ impl Batch {
     }
 
     fn pod_part(&self, template: Template) -> Part<'_> {
-        let outcome = chain::evaluate(self.policies.of(World::Pod), &template, Pace::Full);
+        let outcome =
+            chain::evaluate(self.policies.of(PolicyKind::Pod), &template, CallBudget::Full);
         Part { before: template.view.clone(), template: Some(template), outcome }
     }
 
     fn is_governed_node(&self, located: &Located) -> bool {
         (located.api_version, located.kind) == ("v1", "Node")
-            && self.policies.of(World::Node).next().is_some()
+            && self.policies.of(PolicyKind::Node).next().is_some()
     }
 
     fn node_part(&self, node: &Value) -> Part<'_> {
         let before = Arc::new(nodes::project(node));
-        let setting = self.inventory.node_setting(node);
-        let outcome = nodes::evaluate(&self.policies, before.clone(), setting, Pace::Full).outcome;
+        let context = self.inventory.node_context(node);
+        let outcome =
+            nodes::evaluate(&self.policies, before.clone(), context, CallBudget::Full).outcome;
         Part { before, template: None, outcome }
     }
 
     fn check_namespace(&self, located: &Located) -> Result<Option<String>> {
-        let mut policies = self.policies.of(World::Pod);
+        let mut policies = self.policies.of(PolicyKind::Pod);
         let reader = policies.find(|policy| {
             policy.spec.r#match.reads_namespace() || policy.spec.exclude.reads_namespace()
         });
         let Some(policy) =
-            reader.filter(|_| self.namespace.is_none() && located.workload().namespace().is_none())
+            reader.filter(|_| self.namespace.is_none() && located.view().namespace().is_none())
         else {
             return Ok(None);
         };

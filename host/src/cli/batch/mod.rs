@@ -11,7 +11,7 @@ use super::console::Problems;
 use super::documents::{self, Results};
 use crate::manifest::{Document, Located, Source};
 use crate::model::names;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::PolicySet;
 use crate::snapshot::cluster::Inventory;
 use crate::support::error::{Problem, Result};
@@ -36,7 +36,7 @@ impl Batch {
             return Err(Problem::input(cause).at("--namespace").into());
         }
         // Only pieces that mention such a kind are parsed twice.
-        let for_nodes = policies.of(World::Node).next().is_some();
+        let for_nodes = policies.of(PolicyKind::Node).next().is_some();
         let wanted = |text: &str| {
             for_nodes
                 || ["Namespace", "RuntimeClass", "PriorityClass"]

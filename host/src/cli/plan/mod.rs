@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::args::{PlanArgs, Report};
 use super::console::{self, Problems};
-use crate::engine::fit::{self, Fleet};
+use crate::engine::fit::{self, NodeIndex};
 use crate::engine::impact::planner;
 use crate::plugin::catalog::Catalog;
 use crate::policy::API_VERSION;
@@ -16,13 +16,13 @@ use crate::report::explain::data::FootprintChange;
 use crate::report::plan::render;
 use crate::support::error::{Problem, Result};
 use crate::support::text::count;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 use planner::Planner;
 use snapshot::{Snapshot, Stored};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum PlanVerdict {
     Fits,
     LosesNodes,
     /// It fitted no node before either.
@@ -33,12 +33,12 @@ pub enum Verdict {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Change {
+pub struct PlannedChange {
     pub kind: String,
     pub namespace: String,
     pub name: String,
     pub template: String,
-    pub verdict: Verdict,
+    pub verdict: PlanVerdict,
     pub reason: Option<String>,
     /// The policy and plugin that caused it.
     pub cause: Option<String>,
@@ -62,19 +62,19 @@ pub struct Summary {
 
 impl Summary {
     /// Each workload has a change for each of its templates that changes, and counts once.
-    fn new(workloads: &[Vec<Change>], nodes: usize) -> Self {
+    fn new(workloads: &[Vec<PlannedChange>], nodes: usize) -> Self {
         let with = |verdict| {
-            let has_it = |change: &Change| change.verdict == verdict;
+            let has_it = |change: &PlannedChange| change.verdict == verdict;
             workloads.iter().filter(|changes| changes.iter().any(has_it)).count()
         };
-        let denied = with(Verdict::Denied);
+        let denied = with(PlanVerdict::Denied);
         let restarts = workloads.iter().flatten().map(|change| change.restarts);
         Self {
             nodes,
             workloads: workloads.len(),
             changed: workloads.iter().filter(|changes| !changes.is_empty()).count() - denied,
             restarts: restarts.fold(0, u64::saturating_add),
-            stranded: with(Verdict::Stranded),
+            stranded: with(PlanVerdict::Stranded),
             denied,
         }
     }
@@ -82,8 +82,9 @@ impl Summary {
 
 pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
     let snapshot = Snapshot::take(args, catalog)?;
-    let planner = Planner { snapshot: &snapshot, fleet: Fleet::new(snapshot.nodes.values()) };
-    if planner.fleet.is_empty() {
+    let planner =
+        Planner { snapshot: &snapshot, node_index: NodeIndex::new(snapshot.nodes.values()) };
+    if planner.node_index.is_empty() {
         let problem = Problem::input(
             "there is no node to check against, so whether anything fits is unknown",
         );
@@ -95,11 +96,11 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
         let object: Value = serde_json::from_str(&stored.text).unwrap_or_default();
         planner
             .changes(&object)
-            .map_err(|fault| Problem::input(fault.to_string()).at(Workload::of(&object)))
+            .map_err(|error| Problem::input(error.to_string()).at(ObjectView::of(&object)))
     };
     let changes = snapshot.workloads.par_iter().map(plan_one).collect::<Result<Vec<_>>>()?;
-    let summary = Summary::new(&changes, planner.fleet.len());
-    let changes: Vec<Change> = changes.into_iter().flatten().collect();
+    let summary = Summary::new(&changes, planner.node_index.len());
+    let changes: Vec<PlannedChange> = changes.into_iter().flatten().collect();
     match args.output {
         Report::Json => console::json(&json!({
             "apiVersion": API_VERSION,

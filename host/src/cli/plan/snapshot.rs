@@ -16,13 +16,13 @@ use crate::manifest::Source;
 use crate::model::read::Read;
 use crate::plugin::catalog::Catalog;
 use crate::plugin::oci;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::spec::{Mode, MutatorSpec};
 use crate::policy::{self, Policy, PolicySet};
 use crate::snapshot::cluster::{Inventory, malformed};
 use crate::support::error::{Problem, Result};
 use crate::workload::kinds;
-use crate::workload::template::{Workload, controller_of};
+use crate::workload::template::{ObjectView, controller_of};
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -45,7 +45,7 @@ pub struct Stored {
 
 impl Stored {
     fn new(object: Value) -> Self {
-        let workload = Workload::of(&object);
+        let workload = ObjectView::of(&object);
         let group = kinds::group(workload.api_version);
         let namespace = workload.namespace().unwrap_or("default");
         let identity = [group, workload.kind, namespace, workload.name()].join("/");
@@ -55,11 +55,11 @@ impl Stored {
 
 /// Whether a plan covers this object. Running Pods and Jobs cannot change, and what a built-in workload
 /// owns follows its owner.
-fn is_planned(workload: Workload, policies: &PolicySet, excluded: &[String]) -> bool {
+fn is_planned(workload: ObjectView, policies: &PolicySet, excluded: &[String]) -> bool {
     let is_stored = !workload.object["metadata"]["uid"].is_null();
     let owner = controller_of(workload.object).map(|(owner, _)| owner);
     let follows_owner = owner.is_some_and(|owner| {
-        Workload { api_version: &owner.api_version, kind: &owner.kind, ..workload }
+        ObjectView { api_version: &owner.api_version, kind: &owner.kind, ..workload }
             .template_paths(policies)
             .is_some()
     });
@@ -75,7 +75,7 @@ impl Snapshot {
         let given = policy::load_files(&args.policies, catalog, &mut |mutator| {
             Some(catalog.load(&mutator.plugin))
         })?;
-        if given.of(World::Pod).next().is_none() {
+        if given.of(PolicyKind::Pod).next().is_none() {
             return Err(Problem::input("`plan` takes a SchedulingPolicy")
                 .hint("try a NodePolicy with `podloom explain`")
                 .into());
@@ -102,13 +102,13 @@ impl Snapshot {
             .installed
             .all()
             .iter()
-            .filter(|old| given.of(World::Pod).all(|new| new.name != old.name));
+            .filter(|old| given.of(PolicyKind::Pod).all(|new| new.name != old.name));
         // A plan asks what enforcing the policy would do, so Audit is set aside.
-        let enforced = given.of(World::Pod).cloned().map(|mut policy| {
+        let enforced = given.of(PolicyKind::Pod).cloned().map(|mut policy| {
             policy.spec.mode = Mode::Enforce;
             Arc::new(policy)
         });
-        snapshot.given = given.of(World::Pod).map(|policy| policy.name.clone()).collect();
+        snapshot.given = given.of(PolicyKind::Pod).map(|policy| policy.name.clone()).collect();
         snapshot.proposed = PolicySet::new(others.cloned().chain(enforced));
         Ok(snapshot)
     }
@@ -127,13 +127,13 @@ impl Snapshot {
             for located in document.objects()? {
                 if (located.api_version, located.kind) == ("v1", "Node") {
                     let node = NodeFacts::read(located.object)
-                        .map_err(|fault| malformed(document, &located, &fault))?;
+                        .map_err(|error| malformed(document, &located, &error))?;
                     part.nodes.insert(node.name.clone(), node);
                 } else if (located.api_version, located.kind)
-                    == (policy::API_VERSION, World::Pod.policy_kind())
+                    == (policy::API_VERSION, PolicyKind::Pod.name())
                 {
                     part.policy_objects.push(located.to_object());
-                } else if is_planned(located.workload(), given, &args.exclude_namespace) {
+                } else if is_planned(located.view(), given, &args.exclude_namespace) {
                     part.workloads.push(Stored::new(located.to_object()));
                 }
             }
@@ -165,7 +165,7 @@ impl Snapshot {
             cluster.survey(&resource, &mut self.inventory).await?;
         }
         match cluster
-            .list(&resources::policies(World::Pod), |object| self.policy_objects.push(object))
+            .list(&resources::policies(PolicyKind::Pod), |object| self.policy_objects.push(object))
             .await
         {
             Ok(()) | Err(ApiError { code: 404, .. }) => {}
@@ -177,7 +177,7 @@ impl Snapshot {
         all.extend(custom_workloads(&cluster, given).await?);
         for resource in all {
             let add = |object: Value| {
-                if is_planned(Workload::of(&object), given, &args.exclude_namespace) {
+                if is_planned(ObjectView::of(&object), given, &args.exclude_namespace) {
                     self.workloads.push(Stored::new(object));
                 }
             };
@@ -200,7 +200,7 @@ async fn custom_workloads(cluster: &Cluster, given: &PolicySet) -> Result<Vec<Ap
         .await
         .map_err(|error| unlisted("API groups", error))?;
     let declared = given
-        .of(World::Pod)
+        .of(PolicyKind::Pod)
         .flat_map(|policy| &policy.spec.workloads)
         .map(|custom| (custom.group.as_str(), custom.kind.as_str()));
     let mut all = Vec::new();
@@ -235,14 +235,15 @@ fn installed(object: &Value, given: &PolicySet, catalog: &Catalog) -> Result<Opt
         let pinned = pin.and_then(|pin| oci::pinned(&mutator.plugin, pin["digest"].as_str()?).ok());
         Some(catalog.load(pinned.as_ref().unwrap_or(&mutator.plugin)))
     };
-    let name = Workload::of(object).name();
-    let mut flaws = Vec::new();
-    let loaded = policy::outline(object, &mut flaws)
-        .map(|outline| policy::build(outline, &mut resolve, &mut flaws));
-    let loaded = flaws.into_iter().next().map_or(loaded, Err);
-    match loaded.map_err(|flaw| flaw.into_problem().at(format_args!("installed policy `{name}`"))) {
+    let name = ObjectView::of(object).name();
+    let mut errors = Vec::new();
+    let loaded = policy::outline(object, &mut errors)
+        .map(|outline| policy::build(outline, &mut resolve, &mut errors));
+    let loaded = errors.into_iter().next().map_or(loaded, Err);
+    match loaded.map_err(|error| error.into_problem().at(format_args!("installed policy `{name}`")))
+    {
         Ok(policy) => Ok(Some(Arc::new(policy))),
-        Err(problem) if given.of(World::Pod).any(|new| new.name == name) => {
+        Err(problem) if given.of(PolicyKind::Pod).any(|new| new.name == name) => {
             console::warnings(&[problem.message]);
             Ok(None)
         }

@@ -10,13 +10,13 @@ use crate::engine::chain::{self, Outcome, Stop, nodes};
 use crate::manifest::{Document, Source};
 use crate::model::edit::{self, Step};
 use crate::model::pod::view;
-use crate::plugin::sandbox::{CompiledPlugin, Failure, Pace, World};
-use crate::policy::{self, Flaw, PolicySet};
+use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure, PolicyKind};
+use crate::policy::{self, PolicyError, PolicySet};
 use crate::snapshot::cluster::Inventory;
 use crate::support::disk;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 use crate::workload::kinds;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,13 +46,13 @@ pub struct Difference {
 pub struct CaseResult {
     pub name: String,
     pub differences: Vec<Difference>,
-    pub fault: Option<String>,
+    pub error: Option<String>,
     pub updated: bool,
 }
 
 impl CaseResult {
     pub fn passed(&self) -> bool {
-        self.differences.is_empty() && self.fault.is_none()
+        self.differences.is_empty() && self.error.is_none()
     }
 }
 
@@ -85,7 +85,7 @@ pub fn run(file: &Path, plugin: &Arc<CompiledPlugin>, update: bool) -> Result<Ve
             ..Default::default()
         };
         match case.observe(plugin, &mut result) {
-            Err(fault) => result.fault = Some(fault),
+            Err(error) => result.error = Some(error),
             Ok(actual)
                 if case.expect.as_ref().is_some_and(|expected| agrees(expected, &actual)) => {}
             Ok(actual) if update => {
@@ -121,9 +121,9 @@ fn agrees(expected: &Map<String, Value>, actual: &Map<String, Value>) -> bool {
 }
 
 impl Case {
-    fn object(&self, world: World) -> Result<(Value, edit::Path), String> {
+    fn object(&self, policy_kind: PolicyKind) -> Result<(Value, edit::Path), String> {
         let mut subject = json!({"metadata": self.metadata, "spec": self.spec});
-        if world == World::Node {
+        if policy_kind == PolicyKind::Node {
             subject["metadata"]["name"] =
                 self.metadata.get("name").cloned().unwrap_or("node-1".into());
             subject["apiVersion"] = "v1".into();
@@ -152,15 +152,15 @@ impl Case {
     fn policies(
         &self,
         plugin: &Arc<CompiledPlugin>,
-        flaws: &mut Vec<Flaw>,
+        errors: &mut Vec<PolicyError>,
     ) -> Result<PolicySet, String> {
         let mutator = json!({"plugin": plugin.description.name, "config": self.config});
         let document = json!({
-            "apiVersion": policy::API_VERSION, "kind": plugin.world.policy_kind(),
+            "apiVersion": policy::API_VERSION, "kind": plugin.policy_kind.name(),
             "metadata": {"name": "test"}, "spec": {"mutators": [mutator]},
         });
-        let outline = policy::outline(&document, flaws).map_err(|flaw| flaw.problem.message)?;
-        let policy = policy::build(outline, &mut |_| Some(Ok(plugin.clone())), flaws);
+        let outline = policy::outline(&document, errors).map_err(|error| error.problem.message)?;
+        let policy = policy::build(outline, &mut |_| Some(Ok(plugin.clone())), errors);
         Ok(PolicySet::new([Arc::new(policy)]))
     }
 
@@ -171,7 +171,7 @@ impl Case {
             .iter()
             .map(|metadata| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
         for object in namespace.chain(self.context.iter().cloned()) {
-            inventory.add(Workload::of(&object)).map_err(|fault| fault.to_string())?;
+            inventory.add(ObjectView::of(&object)).map_err(|error| error.to_string())?;
         }
         Ok(inventory)
     }
@@ -184,26 +184,27 @@ impl Case {
     /// The object after one run of the chain, and how that run went.
     fn evaluate<'p>(
         &self,
-        world: World,
+        policy_kind: PolicyKind,
         policies: &'p PolicySet,
         inventory: &Inventory,
         object: &Value,
     ) -> Result<(Value, Outcome<'p>), String> {
         let mut after = object.clone();
-        if world == World::Node {
+        if policy_kind == PolicyKind::Node {
             let before = Arc::new(nodes::project(object));
-            let setting = inventory.node_setting(object);
-            let outcome = nodes::evaluate(policies, before.clone(), setting, Pace::Full).outcome;
+            let context = inventory.node_context(object);
+            let outcome =
+                nodes::evaluate(policies, before.clone(), context, CallBudget::Full).outcome;
             view::write_back(&mut after, &before, &outcome.after);
             return Ok((after, outcome));
         }
-        let workload = Workload::of(object);
-        let setting = inventory.setting(workload, self.namespace_name());
+        let workload = ObjectView::of(object);
+        let context = inventory.context(workload, self.namespace_name());
         let templates =
-            workload.templates(policies, &setting).map_err(|fault| fault.to_string())?;
+            workload.templates(policies, &context).map_err(|error| error.to_string())?;
         let template =
             templates.into_iter().flatten().next().ok_or("the case has no pod template")?;
-        let outcome = chain::evaluate(policies.of(World::Pod), &template, Pace::Full);
+        let outcome = chain::evaluate(policies.of(PolicyKind::Pod), &template, CallBudget::Full);
         template.write_back(&mut after, &outcome.after);
         Ok((after, outcome))
     }
@@ -216,14 +217,15 @@ impl Case {
     ) -> Result<Map<String, Value>, String> {
         let only =
             |key: &str, message: String| Ok(Map::from_iter([(key.to_owned(), message.into())]));
-        let mut flaws = Vec::new();
-        let policies = self.policies(plugin, &mut flaws)?;
-        if let Some(flaw) = flaws.pop() {
-            return only("invalid", flaw.problem.message);
+        let mut errors = Vec::new();
+        let policies = self.policies(plugin, &mut errors)?;
+        if let Some(error) = errors.pop() {
+            return only("invalid", error.problem.message);
         }
         let inventory = self.inventory()?;
-        let (object, path) = self.object(plugin.world)?;
-        let step = |object: &Value| self.evaluate(plugin.world, &policies, &inventory, object);
+        let (object, path) = self.object(plugin.policy_kind)?;
+        let step =
+            |object: &Value| self.evaluate(plugin.policy_kind, &policies, &inventory, object);
 
         let (after, outcome) = step(&object)?;
         match &outcome.stop {

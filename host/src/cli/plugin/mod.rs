@@ -15,9 +15,9 @@ use crate::model::journal;
 use crate::plugin::authoring::{self, scaffold};
 use crate::plugin::catalog::{Catalog, Origin};
 use crate::plugin::oci;
-use crate::plugin::sandbox::{CompiledPlugin, Description, World};
+use crate::plugin::sandbox::{CompiledPlugin, Description, PolicyKind};
 use crate::support::disk;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 use crate::support::text::{count, printable, table};
 use cases::{CaseResult, Difference};
 
@@ -56,7 +56,7 @@ pub fn run(command: PluginCommand, catalog: &Catalog) -> Result<(), Problems> {
 }
 
 /// Every plugin on offer that loads; the others get a warning.
-pub fn descriptions(catalog: &Catalog) -> Vec<(String, World, Description)> {
+pub fn descriptions(catalog: &Catalog) -> Vec<(String, PolicyKind, Description)> {
     let names = catalog.names();
     catalog.warm(names.iter().map(String::as_str));
     let describe = |name: String| {
@@ -64,7 +64,7 @@ pub fn descriptions(catalog: &Catalog) -> Vec<(String, World, Description)> {
             .load(&name)
             .inspect_err(|problem| console::warnings(&[problem.to_string()]))
             .ok()?;
-        Some((name, plugin.world, plugin.description.clone()))
+        Some((name, plugin.policy_kind, plugin.description.clone()))
     };
     names.into_iter().filter_map(describe).collect()
 }
@@ -80,11 +80,11 @@ fn source(catalog: &Catalog, name: &str) -> String {
 fn list(catalog: &Catalog, output: Report) -> Result<()> {
     let all = descriptions(catalog);
     if output == Report::Json {
-        let entry = |(name, world, description): &(String, World, Description)| {
+        let entry = |(name, policy_kind, description): &(String, PolicyKind, Description)| {
             json!({
                 "name": name,
                 "version": description.version,
-                "world": world,
+                "world": policy_kind,
                 "source": source(catalog, name),
                 "summary": description.summary,
                 "grants": description.grants,
@@ -93,12 +93,12 @@ fn list(catalog: &Catalog, output: Report) -> Result<()> {
         return console::json(&all.iter().map(entry).collect::<Vec<_>>());
     }
     let mut rows = vec![["NAME", "VERSION", "POLICY", "SOURCE", "SUMMARY"].map(str::to_owned)];
-    for (name, world, description) in all {
+    for (name, policy_kind, description) in all {
         let source = source(catalog, &name);
         rows.push([
             name,
             description.version,
-            world.policy_kind().to_owned(),
+            policy_kind.name().to_owned(),
             source,
             description.summary,
         ]);
@@ -120,13 +120,13 @@ fn inspect(catalog: &Catalog, name: &str, output: Report) -> Result<()> {
     let digest = format!("sha256:{}", plugin.digest);
     if output == Report::Json {
         let mut described = journal::json(description);
-        described["world"] = json!(plugin.world);
+        described["world"] = json!(plugin.policy_kind);
         described["source"] = json!(source);
         described["digest"] = json!(digest);
         return console::json(&described);
     }
     let facts = [
-        ("policy", plugin.world.policy_kind().to_owned()),
+        ("policy", plugin.policy_kind.name().to_owned()),
         ("source", source),
         ("digest", digest),
         ("grants", description.grants.join(", ")),
@@ -190,7 +190,7 @@ fn case_report(result: &CaseResult) -> String {
     for Difference { what, expected, actual } in &result.differences {
         out += &diff::unified(what, &to_yaml(expected), &to_yaml(actual), &[]);
     }
-    for line in result.fault.iter().flat_map(|fault| fault.lines()) {
+    for line in result.error.iter().flat_map(|error| error.lines()) {
         out += &format!("  {}\n", printable(line));
     }
     out

@@ -8,23 +8,23 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-pub use outcome::{Outcome, Step, Stop};
+pub use outcome::{Outcome, PluginCall, Stop};
 
 use crate::model::edit::{Change, Path};
 use crate::model::journal::{Entries, Journal};
 use crate::model::pod::{NODE_TERMS, PodDraft};
 use crate::model::read::Read;
 use crate::model::types::Requirement;
-use crate::plugin::sandbox::{CompiledPlugin, Failure, Pace};
+use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure};
 use crate::policy::spec::OnError;
-use crate::policy::{Mismatch, Mutator, Policy};
+use crate::policy::{LoadedMutator, Mismatch, Policy};
 use crate::workload::template::Template;
 
 /// One pod template on its way through policies.
 pub struct Chain<'p, 't> {
     template: &'t Template,
     draft: PodDraft,
-    pace: Pace,
+    budget: CallBudget,
     outcome: Outcome<'p>,
 }
 
@@ -32,20 +32,20 @@ pub struct Chain<'p, 't> {
 pub fn evaluate<'p>(
     policies: impl IntoIterator<Item = &'p Policy>,
     template: &Template,
-    pace: Pace,
+    budget: CallBudget,
 ) -> Outcome<'p> {
-    let mut chain = Chain::new(template, pace);
+    let mut chain = Chain::new(template, budget);
     policies.into_iter().for_each(|policy| chain.run(policy));
     chain.finish()
 }
 
 /// Calls one mutator on a draft, whose edits then count whole or not at all.
 fn call<'p, Draft>(
-    (policy, mutator): (&'p Policy, &'p Mutator),
+    (policy, mutator): (&'p Policy, &'p LoadedMutator),
     draft: &mut Draft,
     journal: fn(&mut Draft) -> &mut Journal,
     mutate: impl FnOnce(&CompiledPlugin, &mut Draft) -> Result<(), Failure>,
-) -> Step<'p> {
+) -> PluginCall<'p> {
     let started = Instant::now();
     let result = match &mutator.plugin {
         Ok(plugin) => mutate(plugin, draft),
@@ -55,16 +55,16 @@ fn call<'p, Draft>(
         journal(draft).roll_back();
     }
     let (entries, elapsed) = (journal(draft).commit(), started.elapsed());
-    Step { policy, plugin: &mutator.name, entries, failure: result.err(), elapsed }
+    PluginCall { policy, plugin: &mutator.name, entries, failure: result.err(), elapsed }
 }
 
 impl<'p, 't> Chain<'p, 't> {
-    pub fn new(template: &'t Template, pace: Pace) -> Self {
-        let draft = PodDraft::new(template.view.clone(), template.around.clone());
-        Self { template, draft, pace, outcome: Outcome::default() }
+    pub fn new(template: &'t Template, budget: CallBudget) -> Self {
+        let draft = PodDraft::new(template.view.clone(), template.context.clone());
+        Self { template, draft, budget, outcome: Outcome::default() }
     }
 
-    pub fn steps(&self) -> &[Step<'p>] {
+    pub fn steps(&self) -> &[PluginCall<'p>] {
         &self.outcome.steps
     }
 
@@ -73,11 +73,11 @@ impl<'p, 't> Chain<'p, 't> {
         if self.outcome.stop.as_ref().is_some_and(|stop| !stop.is_interruption()) {
             return;
         }
-        let (around, document) = (&self.template.around, self.draft.journal.document());
+        let (context, document) = (&self.template.context, self.draft.journal.document());
         let matched = match self.template.is_known_to(policy) {
             true => policy.matches(
-                &around.workload.kind,
-                &around.namespace,
+                &context.workload.kind,
+                &context.namespace,
                 &document["metadata"]["labels"],
             ),
             false => Err(Mismatch::NotDeclared),
@@ -90,13 +90,13 @@ impl<'p, 't> Chain<'p, 't> {
             Err(Mismatch::Undecidable) => self.outcome.stop = Some(Stop::Undecidable(policy)),
             Err(why) => self.outcome.passed_over.push((policy, why)),
             Ok(()) if policy.audits() => {
-                let mut scratch = PodDraft::new(Arc::new(document.clone()), around.clone());
-                let stop = run_mutators(policy, &mut scratch, self.pace, &mut self.outcome);
+                let mut scratch = PodDraft::new(Arc::new(document.clone()), context.clone());
+                let stop = run_mutators(policy, &mut scratch, self.budget, &mut self.outcome);
                 self.outcome.stop = stop.filter(Stop::is_interruption);
             }
             Ok(()) => {
                 self.outcome.stop =
-                    run_mutators(policy, &mut self.draft, self.pace, &mut self.outcome)
+                    run_mutators(policy, &mut self.draft, self.budget, &mut self.outcome)
             }
         }
     }
@@ -150,7 +150,7 @@ impl<'p, 't> Chain<'p, 't> {
 fn run_mutators<'p>(
     policy: &'p Policy,
     draft: &mut PodDraft,
-    pace: Pace,
+    budget: CallBudget,
     outcome: &mut Outcome<'p>,
 ) -> Option<Stop<'p>> {
     outcome.matched.push(policy);
@@ -159,7 +159,7 @@ fn run_mutators<'p>(
         let failure =
             Failure::Denied(format!("it sets nodeName {node}, which bypasses the scheduler"));
         let (entries, elapsed) = <(Entries, _)>::default();
-        outcome.steps.push(Step {
+        outcome.steps.push(PluginCall {
             policy,
             plugin: "denyNodeName",
             entries,
@@ -170,7 +170,7 @@ fn run_mutators<'p>(
     }
     for mutator in &policy.mutators {
         let mutate = |plugin: &CompiledPlugin, draft: &mut PodDraft| {
-            plugin.mutate_pod(draft, &mutator.config, &mutator.grants, pace)
+            plugin.mutate_pod(draft, &mutator.config, &mutator.grants, budget)
         };
         let step = call((policy, mutator), draft, |draft| &mut draft.journal, mutate);
         let fatal = step.failure.clone().filter(|failure| {
@@ -191,6 +191,6 @@ pub fn settles<'p>(
     template: &Template,
     after: &Value,
 ) -> bool {
-    let again = evaluate(policies, &template.with_view(after.clone()), Pace::Full);
+    let again = evaluate(policies, &template.with_view(after.clone()), CallBudget::Full);
     again.stop.is_none() && again.after == *after
 }

@@ -10,13 +10,13 @@ use crate::model::journal::Journal;
 use crate::model::node::{DaemonSets, NodeDraft, Wait};
 use crate::model::read;
 use crate::model::types::{Namespace, Resident, Taint, Toleration};
-use crate::plugin::sandbox::{CompiledPlugin, Failure, Pace, World};
+use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure, PolicyKind};
 use crate::policy::spec::OnError;
 use crate::policy::{Policy, PolicySet};
 use crate::support::text::sha256;
 use crate::workload::template::controller_of;
 
-pub struct NodeSetting<'a> {
+pub struct NodeContext<'a> {
     pub pods: Vec<Resident>,
     pub daemon_sets: Arc<DaemonSets>,
     /// Whether the node counts as joining, for this policy.
@@ -83,16 +83,16 @@ pub fn daemon_set(object: &Value) -> ((String, String), Vec<Toleration>) {
 pub fn evaluate<'p>(
     policies: &'p PolicySet,
     view: Arc<Value>,
-    setting: NodeSetting,
-    pace: Pace,
+    context: NodeContext,
+    budget: CallBudget,
 ) -> NodeOutcome<'p> {
-    let NodeSetting { pods, daemon_sets, is_new } = setting;
+    let NodeContext { pods, daemon_sets, is_new } = context;
     let mut draft =
         NodeDraft { journal: Journal::new(view), pods, daemon_sets, ..Default::default() };
     let (mut outcome, mut waits) = (Outcome::default(), Vec::new());
     let mut releases: Vec<(usize, Vec<(Taint, String)>)> = Vec::new();
     let mut held = false;
-    for policy in policies.of(World::Node) {
+    for policy in policies.of(PolicyKind::Node) {
         let labels = &draft.journal.document()["metadata"]["labels"];
         if let Err(why) = policy.matches("Node", &Namespace::default(), labels) {
             outcome.passed_over.push((policy, why));
@@ -105,7 +105,7 @@ pub fn evaluate<'p>(
         let real = scratch.map(|scratch| std::mem::replace(&mut draft.journal, scratch));
         for mutator in &policy.mutators {
             let mutate = |plugin: &CompiledPlugin, draft: &mut NodeDraft| {
-                plugin.mutate_node(draft, &mutator.config, &mutator.grants, pace)
+                plugin.mutate_node(draft, &mutator.config, &mutator.grants, budget)
             };
             let mut step = call((policy, mutator), &mut draft, |draft| &mut draft.journal, mutate);
             let (own_waits, own_releases) =

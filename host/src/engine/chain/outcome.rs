@@ -5,14 +5,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::model::edit::{Change, Edit};
-use crate::model::journal::{Entries, Fault};
+use crate::model::journal::{EditError, Entries};
 use crate::plugin::sandbox::Failure;
 use crate::policy::{Mismatch, Policy};
 use crate::support::error::Problem;
 use crate::support::text::clip;
 
 /// One call of one mutator.
-pub struct Step<'p> {
+pub struct PluginCall<'p> {
     pub policy: &'p Policy,
     pub plugin: &'p str,
     pub entries: Entries,
@@ -31,13 +31,13 @@ pub enum Stop<'p> {
 pub struct Outcome<'p> {
     /// The view with the edits of all policies that enforce.
     pub after: Value,
-    pub steps: Vec<Step<'p>>,
+    pub steps: Vec<PluginCall<'p>>,
     pub matched: Vec<&'p Policy>,
     pub passed_over: Vec<(&'p Policy, Mismatch<'p>)>,
     pub stop: Option<Stop<'p>>,
 }
 
-impl Step<'_> {
+impl PluginCall<'_> {
     pub fn author(&self) -> String {
         format!("policy `{}`, plugin `{}`", self.policy.name, self.plugin)
     }
@@ -111,9 +111,9 @@ impl Stop<'_> {
                 policy.name
             ))
             .hint("put the Namespace object in the input, or in a file given with --context"),
-            Self::Plugin { failure: failure @ Failure::Fault(Fault::Malformed { .. }), .. } => {
-                Problem::input(failure.to_string()).hint(failure.next_step())
-            }
+            Self::Plugin {
+                failure: failure @ Failure::Edit(EditError::Malformed { .. }), ..
+            } => Problem::input(failure.to_string()).hint(failure.next_step()),
             Self::Plugin { policy, plugin, failure } => {
                 Problem::refusal(format!("policy `{}`: plugin `{plugin}` {failure}", policy.name))
                     .hint(failure.next_step())
@@ -124,7 +124,7 @@ impl Stop<'_> {
 
 impl<'p> Outcome<'p> {
     /// The steps whose edits are in `after`.
-    pub fn enforced(&self) -> impl Iterator<Item = &Step<'p>> {
+    pub fn enforced(&self) -> impl Iterator<Item = &PluginCall<'p>> {
         self.steps.iter().filter(|step| !step.policy.audits())
     }
 
@@ -141,6 +141,6 @@ impl<'p> Outcome<'p> {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.steps.iter().flat_map(Step::warnings)
+        self.steps.iter().flat_map(PluginCall::warnings)
     }
 }

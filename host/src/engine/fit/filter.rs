@@ -6,8 +6,8 @@ use fixedbitset::FixedBitSet;
 use serde_json::Value;
 
 use super::Fit;
-use super::requirements::Needs;
-use crate::model::journal::Fault;
+use super::requirements::PodRequirements;
+use crate::model::journal::EditError;
 use crate::model::read::{self, Read};
 use crate::model::types::{Amounts, Labels, NodeTerm, Requirement, Taint};
 use crate::support::text::{clip, near_match};
@@ -28,7 +28,7 @@ pub struct NodeFacts {
 }
 
 impl Read for NodeFacts {
-    fn read(node: &Value) -> Result<Self, Fault> {
+    fn read(node: &Value) -> Result<Self, EditError> {
         let mut taints: Vec<Taint> = read::at(node, &["spec", "taints"])?;
         if node["spec"]["unschedulable"] == true {
             taints.push(Taint {
@@ -55,7 +55,7 @@ impl Read for NodeFacts {
 type Holders = Vec<u32>;
 
 #[derive(Default)]
-pub struct Fleet {
+pub struct NodeIndex {
     names: HashMap<String, u32>,
     labels: HashMap<String, HashMap<String, Holders>>,
     taints: Vec<(Taint, Holders)>,
@@ -67,40 +67,41 @@ pub struct Fleet {
     len: usize,
 }
 
-impl Fleet {
+impl NodeIndex {
     pub fn new<'a>(nodes: impl IntoIterator<Item = &'a NodeFacts>) -> Self {
-        let mut fleet = Self::default();
+        let mut node_index = Self::default();
         let mut taints = HashMap::<&Taint, Holders>::new();
         let mut offers = Vec::new();
         for (node, position) in nodes.into_iter().zip(0..) {
-            fleet.len += 1;
-            fleet.names.insert(node.name.clone(), position);
+            node_index.len += 1;
+            node_index.names.insert(node.name.clone(), position);
             for (key, value) in &node.labels {
-                let values = fleet.labels.entry(key.clone()).or_default();
+                let values = node_index.labels.entry(key.clone()).or_default();
                 values.entry(value.clone()).or_default().push(position);
             }
             for taint in &node.taints {
                 taints.entry(taint).or_default().push(position);
             }
-            fleet.unnamed.push(if node.allocatable.is_some() { 0 } else { u128::MAX });
+            node_index.unnamed.push(if node.allocatable.is_some() { 0 } else { u128::MAX });
             let Some(allocatable) = &node.allocatable else { continue };
             if allocatable.is_empty() || allocatable.get("pods").is_some_and(|pods| pods.is_zero())
             {
-                fleet.full.push(position);
+                node_index.full.push(position);
             }
             offers
                 .extend(allocatable.iter().map(|(name, amount)| (name, position, amount.millis())));
         }
         for (name, position, amount) in offers {
-            let by_node = fleet.offers.entry(name.clone()).or_insert_with(|| fleet.unnamed.clone());
+            let by_node =
+                node_index.offers.entry(name.clone()).or_insert_with(|| node_index.unnamed.clone());
             by_node[position as usize] = amount;
         }
-        fleet.taints =
+        node_index.taints =
             taints.into_iter().map(|(taint, holders)| (taint.clone(), holders)).collect();
-        fleet.taints.sort_by_cached_key(|(taint, holders)| {
+        node_index.taints.sort_by_cached_key(|(taint, holders)| {
             (std::cmp::Reverse(holders.len()), taint.to_string())
         });
-        fleet
+        node_index
     }
 
     pub fn len(&self) -> usize {
@@ -180,58 +181,59 @@ impl Fleet {
         clip(&terms.iter().map(describe).collect::<Vec<_>>().join(", or "), 300).into_owned()
     }
 
-    pub fn filter(&self, needs: &Needs) -> Fit {
-        let mut sieve = Sieve { left: self.others(self.set([])), obstacles: Vec::new() };
-        self.sift_by_labels(needs, &mut sieve);
-        self.sift_by_taints(needs, &mut sieve);
-        self.sift_by_room(needs, &mut sieve);
-        Fit { eligible: sieve.left.count_ones(..), total: self.len, obstacles: sieve.obstacles }
+    pub fn filter(&self, requirements: &PodRequirements) -> Fit {
+        let mut filter = NodeFilter { left: self.others(self.set([])), obstacles: Vec::new() };
+        self.filter_by_labels(requirements, &mut filter);
+        self.filter_by_taints(requirements, &mut filter);
+        self.filter_by_room(requirements, &mut filter);
+        Fit { eligible: filter.left.count_ones(..), total: self.len, obstacles: filter.obstacles }
     }
 
-    fn sift_by_labels(&self, needs: &Needs, sieve: &mut Sieve) {
-        if let Some(name) = &needs.node_name {
-            sieve.keep(&self.set(self.names.get(name)), ARE, || format!("not the nodeName {name}"));
+    fn filter_by_labels(&self, requirements: &PodRequirements, filter: &mut NodeFilter) {
+        if let Some(name) = &requirements.node_name {
+            filter
+                .keep(&self.set(self.names.get(name)), ARE, || format!("not the nodeName {name}"));
         }
-        for (key, value) in &needs.selector {
+        for (key, value) in &requirements.selector {
             let passing = self.labelled(key, std::slice::from_ref(value));
-            sieve.keep(&passing, ["lacks", "lack"], || {
+            filter.keep(&passing, ["lacks", "lack"], || {
                 format!("{key}={value}{}", self.near_label(key, value))
             });
         }
         if let Some(passing) =
-            needs.terms.iter().map(|term| self.meeting_term(term)).reduce(|a, b| &a | &b)
+            requirements.terms.iter().map(|term| self.meeting_term(term)).reduce(|a, b| &a | &b)
         {
-            sieve.keep(&passing, ["fails", "fail"], || {
-                format!("the node affinity {}", self.describe_terms(&needs.terms))
+            filter.keep(&passing, ["fails", "fail"], || {
+                format!("the node affinity {}", self.describe_terms(&requirements.terms))
             });
         }
     }
 
-    fn sift_by_taints(&self, needs: &Needs, sieve: &mut Sieve) {
+    fn filter_by_taints(&self, requirements: &PodRequirements, filter: &mut NodeFilter) {
         for (taint, holders) in &self.taints {
             let holders = holders.iter().map(|position| *position as usize);
             // A pod that names its node never meets the scheduler, but the kubelet still evicts it.
-            if holders.clone().any(|position| sieve.left.contains(position))
-                && (needs.node_name.is_none() || taint.effect == "NoExecute")
-                && !needs.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+            if holders.clone().any(|position| filter.left.contains(position))
+                && (requirements.node_name.is_none() || taint.effect == "NoExecute")
+                && !requirements.tolerations.iter().any(|toleration| toleration.tolerates(taint))
             {
                 match taint.key.as_str() {
-                    CORDON => sieve.remove(holders, ARE, || "cordoned".to_owned()),
-                    _ => sieve.remove(holders, HAVE, || format!("the untolerated taint {taint}")),
+                    CORDON => filter.remove(holders, ARE, || "cordoned".to_owned()),
+                    _ => filter.remove(holders, HAVE, || format!("the untolerated taint {taint}")),
                 }
             }
         }
     }
 
-    fn sift_by_room(&self, needs: &Needs, sieve: &mut Sieve) {
-        for (name, amount) in needs.requests.iter().filter(|(_, amount)| !amount.is_zero()) {
+    fn filter_by_room(&self, requirements: &PodRequirements, filter: &mut NodeFilter) {
+        for (name, amount) in requirements.requests.iter().filter(|(_, amount)| !amount.is_zero()) {
             let amount = if name == "cpu" { *amount } else { amount.ceil() };
             let offers = self.offers.get(name).unwrap_or(&self.unnamed);
             let short: Vec<_> =
-                sieve.left.ones().filter(|position| offers[*position] < amount.millis()).collect();
-            sieve.remove(short, HAVE, || format!("less than {amount} {name} allocatable"));
+                filter.left.ones().filter(|position| offers[*position] < amount.millis()).collect();
+            filter.remove(short, HAVE, || format!("less than {amount} {name} allocatable"));
         }
-        sieve.remove(
+        filter.remove(
             self.full.iter().map(|position| *position as usize),
             ["takes", "take"],
             || "no pods".to_owned(),
@@ -245,12 +247,12 @@ const ARE: Verb = ["is", "are"];
 const HAVE: Verb = ["has", "have"];
 
 /// The nodes that are still in the running, and what put the others out.
-struct Sieve {
+struct NodeFilter {
     left: FixedBitSet,
     obstacles: Vec<String>,
 }
 
-impl Sieve {
+impl NodeFilter {
     fn keep(&mut self, passing: &FixedBitSet, verb: Verb, what: impl Fn() -> String) {
         self.note(self.left.difference_count(passing), verb, what);
         self.left.intersect_with(passing);

@@ -9,11 +9,11 @@ pub mod requirements;
 
 use std::fmt;
 
-pub use filter::{Fleet, NodeFacts};
+pub use filter::{NodeFacts, NodeIndex};
 
 use crate::support::text::count;
 use crate::workload::template::Template;
-use requirements::Needs;
+use requirements::PodRequirements;
 
 pub const LEAVES_OUT: &str =
     "free capacity, rules between pods (affinity and spread), host ports and volumes";
@@ -46,26 +46,26 @@ pub struct Comparison {
     is_daemon_set: bool,
 }
 
-impl Fleet {
+impl NodeIndex {
     pub fn fit(&self, template: &Template) -> Fit {
-        self.fit_needs(Needs::of(template))
+        self.fit_requirements(PodRequirements::of(template))
     }
 
-    pub fn fit_needs(&self, needs: Result<Needs, String>) -> Fit {
-        match needs {
-            Ok(needs) => self.filter(&needs),
+    pub fn fit_requirements(&self, requirements: Result<PodRequirements, String>) -> Fit {
+        match requirements {
+            Ok(requirements) => self.filter(&requirements),
             Err(refusal) => Fit { eligible: 0, total: self.len(), obstacles: vec![refusal] },
         }
     }
 
     pub fn compare(&self, before: &Template, after: &Template) -> Comparison {
-        let is_daemon_set = after.around.workload.kind == "DaemonSet";
+        let is_daemon_set = after.context.workload.kind == "DaemonSet";
         let fit_before = self.fit(before);
         let fit_after = self.fit(after);
         // The DaemonSet controller picks nodes by the template alone; the class's selector and the
         // requests only come in once the Pod exists.
         let stuck = |template: &Template, fit: &Fit| {
-            self.fit_needs(Needs::of_daemon_controller(template))
+            self.fit_requirements(PodRequirements::of_daemon_controller(template))
                 .eligible
                 .saturating_sub(fit.eligible)
         };

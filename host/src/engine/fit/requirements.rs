@@ -1,13 +1,13 @@
 //! What a template's Pods ask of a node, once the API server and their controller have added to them.
 
 use crate::model::footprint::{self, Footprint};
-use crate::model::journal::Fault;
+use crate::model::journal::EditError;
 use crate::model::types::{Amounts, Labels, NodeTerm, Toleration};
 use crate::model::{pod, read};
 use crate::support::text::near_match;
 use crate::workload::template::Template;
 
-pub struct Needs {
+pub struct PodRequirements {
     pub selector: Labels,
     pub terms: Vec<NodeTerm>,
     pub tolerations: Vec<Toleration>,
@@ -26,11 +26,11 @@ fn missing<'a>(kind: &str, name: &str, all: impl Iterator<Item = &'a String>) ->
     format!("{kind} `{name}` does not exist{}", near.unwrap_or_default())
 }
 
-impl Needs {
+impl PodRequirements {
     /// What the DaemonSet controller goes by: neither classes nor resources.
     pub fn of_daemon_controller(template: &Template) -> Result<Self, String> {
         let view = &*template.view;
-        let read = || -> Result<Self, Fault> {
+        let read = || -> Result<Self, EditError> {
             Ok(Self {
                 selector: read::at(view, &["spec", "nodeSelector"])?,
                 terms: pod::required_node_terms(view)?,
@@ -39,16 +39,16 @@ impl Needs {
                 node_name: read::spec_name(view, "nodeName")?,
             })
         };
-        let mut needs = read().map_err(|fault| fault.to_string())?;
-        let is_daemon = template.around.workload.kind == "DaemonSet";
+        let mut requirements = read().map_err(|error| error.to_string())?;
+        let is_daemon = template.context.workload.kind == "DaemonSet";
         for default in ["not-ready", "unreachable"].map(|name| lifecycle(name, "NoExecute")) {
             // The API server adds these unless a toleration has their key and effect, whatever its value.
             let mentions = |toleration: &Toleration| {
                 (toleration.key.is_empty() || toleration.key == default.key)
                     && (toleration.effect.is_empty() || toleration.effect == default.effect)
             };
-            if is_daemon || !needs.tolerations.iter().any(mentions) {
-                needs.tolerations.push(default);
+            if is_daemon || !requirements.tolerations.iter().any(mentions) {
+                requirements.tolerations.push(default);
             }
         }
         if is_daemon {
@@ -56,21 +56,21 @@ impl Needs {
             let names = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
                 .into_iter()
                 .chain(network);
-            needs.tolerations.extend(names.map(|name| lifecycle(name, "NoSchedule")));
+            requirements.tolerations.extend(names.map(|name| lifecycle(name, "NoSchedule")));
         }
-        Ok(needs)
+        Ok(requirements)
     }
 
     /// The error is why no Pod could be made at all.
     pub fn of(template: &Template) -> Result<Self, String> {
         let view = &*template.view;
-        let cluster = &template.around.cluster;
-        let text = |fault: Fault| fault.to_string();
-        let mut needs = Self::of_daemon_controller(template)?;
+        let cluster = &template.context.cluster;
+        let text = |error: EditError| error.to_string();
+        let mut requirements = Self::of_daemon_controller(template)?;
         let footprint = Footprint::of(view).map_err(text)?;
         let footprint =
             if cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint };
-        needs.requests = footprint.effective().requests;
+        requirements.requests = footprint.effective().requests;
 
         if let Some(name) = read::spec_name(view, "priorityClassName").map_err(text)?
             && !cluster.priority_classes.contains_key(&name)
@@ -79,21 +79,21 @@ impl Needs {
             return Err(missing("PriorityClass", &name, cluster.priority_classes.keys()));
         }
         let Some(name) = read::spec_name(view, "runtimeClassName").map_err(text)? else {
-            return Ok(needs);
+            return Ok(requirements);
         };
         let classes = &cluster.runtime_classes;
         let class =
             classes.get(&name).ok_or_else(|| missing("RuntimeClass", &name, classes.keys()))?;
         for (key, value) in &class.node_selector {
-            let replaced = needs.selector.insert(key.clone(), value.clone());
+            let replaced = requirements.selector.insert(key.clone(), value.clone());
             if let Some(other) = replaced.filter(|other| other != value) {
                 return Err(format!(
                     "RuntimeClass `{name}` selects {key}={value}, but the pod selects {key}={other}"
                 ));
             }
         }
-        needs.tolerations.extend(class.tolerations.iter().cloned());
-        footprint::add(&mut needs.requests, &class.overhead);
-        Ok(needs)
+        requirements.tolerations.extend(class.tolerations.iter().cloned());
+        footprint::add(&mut requirements.requests, &class.overhead);
+        Ok(requirements)
     }
 }

@@ -7,64 +7,64 @@ use serde_json::Value;
 
 use super::transition::Transition;
 use crate::cli::plan::snapshot::Snapshot;
-use crate::cli::plan::{Change, Verdict};
+use crate::cli::plan::{PlanVerdict, PlannedChange};
 use crate::engine::chain::{self, Outcome};
-use crate::engine::fit::Fleet;
+use crate::engine::fit::NodeIndex;
 use crate::engine::undo::condense::restarting_pods;
-use crate::engine::undo::{Decision, Entry, Intent, Record, Write, same_scheduling};
-use crate::model::journal::Fault;
-use crate::plugin::sandbox::{Pace, World};
+use crate::engine::undo::{Decision, Intent, Record, RecordedEdit, Write, same_scheduling};
+use crate::model::journal::EditError;
+use crate::plugin::sandbox::{CallBudget, PolicyKind};
 use crate::policy::spec::{Existing, Target};
 use crate::policy::{Policy, PolicySet};
 use crate::report::explain::data::{FootprintChange, Size};
-use crate::workload::template::{Setting, Template, Workload, controller_of};
+use crate::workload::template::{EvalContext, ObjectView, Template, controller_of};
 
 pub struct Planner<'a> {
     pub snapshot: &'a Snapshot,
-    pub fleet: Fleet,
+    pub node_index: NodeIndex,
 }
 
 /// One template as it is now.
-struct Subject<'a> {
-    workload: Workload<'a>,
+struct PlannedTemplate<'a> {
+    workload: ObjectView<'a>,
     template: &'a Template,
     /// What the installed policies do to its Pods.
     pods: Outcome<'a>,
-    recorded: &'a [Entry],
+    recorded: &'a [RecordedEdit],
 }
 
 /// The template of a workload that another operator owns is left alone, and its Pods are edited.
 fn on_pods<'p>(
     policies: &'p PolicySet,
-    workload: Workload,
+    workload: ObjectView,
 ) -> impl Iterator<Item = &'p Policy> + use<'p> {
     let owned = controller_of(workload.object).is_some();
-    policies.of(World::Pod).filter(move |policy| owned || policy.spec.target == Target::Pods)
+    policies.of(PolicyKind::Pod).filter(move |policy| owned || policy.spec.target == Target::Pods)
 }
 
-impl Change {
+impl PlannedChange {
     fn is_bad(&self) -> bool {
-        matches!(self.verdict, Verdict::Stranded | Verdict::Denied)
+        matches!(self.verdict, PlanVerdict::Stranded | PlanVerdict::Denied)
     }
 }
 
 impl<'a> Planner<'a> {
-    pub fn changes(&self, object: &Value) -> Result<Vec<Change>, Fault> {
+    pub fn changes(&self, object: &Value) -> Result<Vec<PlannedChange>, EditError> {
         let Snapshot { inventory, installed, proposed, .. } = self.snapshot;
-        let workload = Workload::of(object);
-        let setting = inventory.setting(workload, "default");
+        let workload = ObjectView::of(object);
+        let context = inventory.context(workload, "default");
         let record = Record::read(object, proposed).unwrap_or_default();
         let (paced, full) = match controller_of(object) {
             Some(_) => Default::default(),
             None => (
-                self.advance_paced(object, &setting)?,
-                vec![self.decide(object, &setting, Intent::Reevaluate)?],
+                self.advance_paced(object, &context)?,
+                vec![self.decide(object, &context, Intent::Reevaluate)?],
             ),
         };
-        let templates = workload.templates(proposed, &setting)?.unwrap_or_default();
+        let templates = workload.templates(proposed, &context)?.unwrap_or_default();
         let change = |template| {
-            let pods = chain::evaluate(on_pods(installed, workload), template, Pace::Full);
-            let subject = Subject { workload, template, pods, recorded: record.current() };
+            let pods = chain::evaluate(on_pods(installed, workload), template, CallBudget::Full);
+            let subject = PlannedTemplate { workload, template, pods, recorded: record.current() };
             let at_once = (!paced.is_empty()).then(|| self.change(&subject, &paced)).flatten();
             match (at_once, self.change(&subject, &full)) {
                 (Some(first), Some(second)) if second.is_bad() && !first.is_bad() => Some(second),
@@ -77,20 +77,24 @@ impl<'a> Planner<'a> {
     fn decide(
         &self,
         object: &Value,
-        setting: &Setting,
+        context: &EvalContext,
         intent: Intent<'a>,
-    ) -> Result<Decision<'a>, Fault> {
-        Write::on_stored(&self.snapshot.proposed, setting, object, intent).decide()
+    ) -> Result<Decision<'a>, EditError> {
+        Write::on_stored(&self.snapshot.proposed, context, object, intent).decide()
     }
 
-    fn advance_paced(&self, object: &Value, setting: &Setting) -> Result<Vec<Decision<'a>>, Fault> {
+    fn advance_paced(
+        &self,
+        object: &Value,
+        context: &EvalContext,
+    ) -> Result<Vec<Decision<'a>>, EditError> {
         let is_due = |policy: &&Policy| {
             self.is_given(&policy.name) && policy.spec.rollout.existing == Existing::Paced
         };
         let mut decisions = Vec::<Decision>::new();
-        for policy in self.snapshot.proposed.of(World::Pod).filter(is_due) {
+        for policy in self.snapshot.proposed.of(PolicyKind::Pod).filter(is_due) {
             let object = decisions.last().map_or(object, |last| &last.object);
-            decisions.push(self.decide(object, setting, Intent::Advance(policy))?);
+            decisions.push(self.decide(object, context, Intent::Advance(policy))?);
         }
         Ok(decisions)
     }
@@ -101,7 +105,7 @@ impl<'a> Planner<'a> {
 
     /// Whether the given policies would do anything that they do not do already. If not, what else may be
     /// due to the workload is no part of this plan.
-    fn is_reached(&self, subject: &Subject, outcomes: &[&Outcome]) -> bool {
+    fn is_reached(&self, subject: &PlannedTemplate, outcomes: &[&Outcome]) -> bool {
         let edits_of = |outcome: &&Outcome| -> Vec<_> {
             let steps = outcome.enforced().filter(|step| self.is_given(&step.policy.name));
             let edits = steps.flat_map(|step| &step.entries.edits);
@@ -119,15 +123,15 @@ impl<'a> Planner<'a> {
     }
 
     /// What these writes, one after the other, come to for the template's pods.
-    fn change(&self, subject: &Subject, writes: &[Decision]) -> Option<Change> {
-        let Subject { workload, template: current, .. } = *subject;
+    fn change(&self, subject: &PlannedTemplate, writes: &[Decision]) -> Option<PlannedChange> {
+        let PlannedTemplate { workload, template: current, .. } = *subject;
         let proposed = &self.snapshot.proposed;
         let edited = writes.iter().flat_map(|decision| &decision.edited);
         let edited = edited.filter(|edited| edited.base.path == current.path);
         let mut outcomes: Vec<_> = edited.map(|edited| &edited.outcome).collect();
         let stored = Transition { before: current, outcomes: &outcomes }.after();
         let ran: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.considered()).collect();
-        let pods = chain::evaluate(on_pods(proposed, workload), &stored, Pace::Full);
+        let pods = chain::evaluate(on_pods(proposed, workload), &stored, CallBudget::Full);
         outcomes.push(&pods);
 
         let before = current.with_view(subject.pods.after.clone());
@@ -138,19 +142,19 @@ impl<'a> Planner<'a> {
         if is_same || !self.is_reached(subject, &outcomes) {
             return None;
         }
-        let comparison = self.fleet.compare(&before, &after);
-        let blame = |enough| Some(self.fleet.blame(&transition, enough));
+        let comparison = self.node_index.compare(&before, &after);
+        let blame = |enough| Some(self.node_index.blame(&transition, enough));
         let verdict = Some(comparison.verdict());
         let (verdict, reason, cause) = match stop {
-            Some(stop) => (Verdict::Denied, Some(stop.problem().message), None),
+            Some(stop) => (PlanVerdict::Denied, Some(stop.problem().message), None),
             None if comparison.strands() => {
-                (Verdict::Stranded, verdict, blame(comparison.after.eligible + 1))
+                (PlanVerdict::Stranded, verdict, blame(comparison.after.eligible + 1))
             }
-            None if comparison.after.eligible == 0 => (Verdict::AlreadyStranded, verdict, None),
+            None if comparison.after.eligible == 0 => (PlanVerdict::AlreadyStranded, verdict, None),
             None if comparison.daemon_set_loses_nodes() => {
-                (Verdict::LosesNodes, verdict, blame(comparison.before.eligible))
+                (PlanVerdict::LosesNodes, verdict, blame(comparison.before.eligible))
             }
-            None => (Verdict::Fits, None, None),
+            None => (PlanVerdict::Fits, None, None),
         };
         let replicas = workload.replicas(&current.path);
         let sizes = Size::of(&before, replicas).zip(Size::of(&after, replicas));
@@ -161,9 +165,9 @@ impl<'a> Planner<'a> {
         } else {
             0
         };
-        Some(Change {
+        Some(PlannedChange {
             kind: workload.kind.to_owned(),
-            namespace: current.around.namespace.name.clone(),
+            namespace: current.context.namespace.name.clone(),
             name: workload.name().to_owned(),
             template: current.path.to_string(),
             verdict,

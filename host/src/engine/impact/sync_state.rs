@@ -7,10 +7,10 @@ use crate::engine::undo::{Decision, Intent, Write, same_scheduling};
 use crate::plugin::sandbox::Failure;
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::Setting;
+use crate::workload::template::EvalContext;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum SyncState {
     /// Not matched, and with no edit of this policy's.
     Unrelated,
     UpToDate,
@@ -22,7 +22,7 @@ pub enum Standing {
     Failed(&'static str, Box<str>),
 }
 
-impl Standing {
+impl SyncState {
     pub fn is_pending(&self) -> bool {
         matches!(self, Self::Pending { .. })
     }
@@ -37,25 +37,25 @@ pub fn advance<'p>(
     policies: &'p PolicySet,
     policy: &'p Policy,
     object: &Value,
-    setting: &Setting,
+    context: &EvalContext,
     witnessed: bool,
 ) -> Result<Decision<'p>, String> {
     let write =
-        Write { witnessed, ..Write::on_stored(policies, setting, object, Intent::Advance(policy)) };
-    write.decide().map_err(|fault| fault.to_string())
+        Write { witnessed, ..Write::on_stored(policies, context, object, Intent::Advance(policy)) };
+    write.decide().map_err(|error| error.to_string())
 }
 
-pub fn standing(
+pub fn sync_state(
     policies: &PolicySet,
     policy: &Policy,
     object: &Value,
-    setting: &Setting,
-) -> Standing {
-    let decision = match advance(policies, policy, object, setting, true) {
+    context: &EvalContext,
+) -> SyncState {
+    let decision = match advance(policies, policy, object, context, true) {
         Ok(decision) => decision,
-        Err(cause) => return Standing::Failed("Malformed", cause.into()),
+        Err(cause) => return SyncState::Failed("Malformed", cause.into()),
     };
-    let Some(edited) = decision.edited.first() else { return Standing::Unrelated };
+    let Some(edited) = decision.edited.first() else { return SyncState::Unrelated };
     let base = &edited.base;
     let outcome = &edited.outcome;
     let failure = outcome
@@ -64,21 +64,21 @@ pub fn standing(
         .filter(|_| policy.audits())
         .find_map(|step| Some((step.plugin, step.failure.as_ref()?)));
     if let Some(stop) = decision.stop() {
-        return Standing::Failed(
+        return SyncState::Failed(
             if stop.is_denial() { "Denied" } else { "PluginFailed" },
             stop.problem().message.into(),
         );
     } else if let Some((plugin, failure)) = failure {
         let reason =
             if matches!(failure, Failure::Denied(_)) { "WouldDeny" } else { "PluginFailed" };
-        return Standing::Failed(reason, format!("plugin `{plugin}` {failure}").into());
+        return SyncState::Failed(reason, format!("plugin `{plugin}` {failure}").into());
     }
     let matched = match policy.spec.target {
         Target::Templates => !outcome.matched.is_empty(),
         Target::Pods => policy
             .matches(
-                &base.around.workload.kind,
-                &setting.namespace,
+                &base.context.workload.kind,
+                &context.namespace,
                 &base.view["metadata"]["labels"],
             )
             .is_ok(),
@@ -95,9 +95,9 @@ pub fn standing(
     };
     match (differs || (decision.own_edits_changed && !policy.audits()), matched) {
         (true, _) => {
-            Standing::Pending { matched, restarts: differs && restarting_pods(object) != Some(0) }
+            SyncState::Pending { matched, restarts: differs && restarting_pods(object) != Some(0) }
         }
-        (false, true) => Standing::UpToDate,
-        (false, false) => Standing::Unrelated,
+        (false, true) => SyncState::UpToDate,
+        (false, false) => SyncState::Unrelated,
     }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::engine::chain::{Outcome, Step};
-use crate::engine::fit::Fleet;
-use crate::engine::fit::requirements::Needs;
+use crate::engine::chain::{Outcome, PluginCall};
+use crate::engine::fit::NodeIndex;
+use crate::engine::fit::requirements::PodRequirements;
 use crate::workload::template::Template;
 
 /// How a template comes to be placed otherwise.
@@ -22,8 +22,8 @@ impl Transition<'_> {
     }
 
     /// Edits that `before` shows already did no harm there.
-    fn new_steps(&self) -> Vec<&Step<'_>> {
-        let is_new = |step: &&Step| {
+    fn new_steps(&self) -> Vec<&PluginCall<'_>> {
+        let is_new = |step: &&PluginCall| {
             step.entries.edits.iter().any(|edit| !edit.change.stands(&edit.path, &self.before.view))
         };
         self.outcomes.iter().flat_map(|outcome| outcome.enforced()).filter(is_new).collect()
@@ -31,24 +31,24 @@ impl Transition<'_> {
 }
 
 /// False if a later edit has changed what this step wrote, so that it cannot be taken out.
-fn take_out(step: &Step, view: &mut Value) -> bool {
+fn take_out(step: &PluginCall, view: &mut Value) -> bool {
     step.entries.edits.iter().rev().all(|edit| {
         edit.change.stands(&edit.path, view) && edit.change.revert(&edit.path, view).is_some()
     })
 }
 
-impl Fleet {
+impl NodeIndex {
     /// What leaves the template fitting fewer than `enough` nodes: new steps are taken out, from the last,
     /// until one makes the difference.
     pub fn blame(&self, transition: &Transition, enough: usize) -> String {
         let after = transition.after();
-        let refusal = Needs::of(&after).err();
+        let refusal = PodRequirements::of(&after).err();
         let is_cured = |view: &Value| {
-            let needs = Needs::of(&after.with_view(view.clone()));
+            let requirements = PodRequirements::of(&after.with_view(view.clone()));
             match &refusal {
                 // The verdict names a refusal, such as a missing class, rather than any other obstacle.
-                Some(refusal) => needs.as_ref().err() != Some(refusal),
-                None => self.fit_needs(needs).eligible >= enough,
+                Some(refusal) => requirements.as_ref().err() != Some(refusal),
+                None => self.fit_requirements(requirements).eligible >= enough,
             }
         };
         let mut view = Value::clone(&after.view);

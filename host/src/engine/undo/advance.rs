@@ -2,18 +2,21 @@
 
 use serde_json::Value;
 
-use super::Entry;
+use super::RecordedEdit;
 use super::decide::Write;
-use crate::engine::chain::{self, Chain, Step};
+use crate::engine::chain::{self, Chain, PluginCall};
 use crate::model::pod::view;
-use crate::plugin::sandbox::{Pace, World};
+use crate::plugin::sandbox::{CallBudget, PolicyKind};
 use crate::policy::Policy;
 use crate::policy::spec::Target;
 use crate::workload::template::Template;
 
-pub fn entries<'s>(template: &'s Template, steps: &'s [Step]) -> impl Iterator<Item = Entry> + 's {
+pub fn entries<'s>(
+    template: &'s Template,
+    steps: &'s [PluginCall],
+) -> impl Iterator<Item = RecordedEdit> + 's {
     steps.iter().filter(|step| !step.policy.audits()).flat_map(move |step| {
-        step.entries.edits.iter().map(move |edit| Entry {
+        step.entries.edits.iter().map(move |edit| RecordedEdit {
             policy: step.policy.name.clone(),
             plugin: step.plugin.to_owned(),
             template: template.path.clone(),
@@ -23,9 +26,9 @@ pub fn entries<'s>(template: &'s Template, steps: &'s [Step]) -> impl Iterator<I
     })
 }
 
-pub fn replay(chain: &mut Chain, entry: &Entry) -> Vec<Entry> {
+pub fn replay(chain: &mut Chain, entry: &RecordedEdit) -> Vec<RecordedEdit> {
     let changes = chain.replay(&entry.path, &entry.change).into_iter();
-    changes.map(|(path, change)| Entry { path, change, ..entry.clone() }).collect()
+    changes.map(|(path, change)| RecordedEdit { path, change, ..entry.clone() }).collect()
 }
 
 impl<'p> Write<'p, '_> {
@@ -34,12 +37,12 @@ impl<'p> Write<'p, '_> {
         &self,
         chain: &mut Chain<'p, '_>,
         base: &Template,
-        standing: &[&Entry],
+        standing: &[&RecordedEdit],
         policy: &'p Policy,
-    ) -> Vec<Entry> {
-        let later = self.policies.of(World::Pod).skip_while(|other| other.name != policy.name);
+    ) -> Vec<RecordedEdit> {
+        let later = self.policies.of(PolicyKind::Pod).skip_while(|other| other.name != policy.name);
         let later: Vec<&str> = later.map(|other| other.name.as_str()).collect();
-        let is_advanced = |entry: &&Entry| entry.policy == policy.name;
+        let is_advanced = |entry: &&RecordedEdit| entry.policy == policy.name;
         let place = standing.iter().position(is_advanced);
         let place = place
             .or_else(|| standing.iter().position(|entry| later.contains(&entry.policy.as_str())));
@@ -65,10 +68,15 @@ impl<'p> Write<'p, '_> {
 
     /// The edits that the other policies ask for in `advanced` but not in the template as it is. They had
     /// found their work done by an edit that is now gone, and so have nothing on record.
-    fn newly_wanted(&self, base: &Template, advanced: &Value, policy: &Policy) -> Vec<Entry> {
+    fn newly_wanted(
+        &self,
+        base: &Template,
+        advanced: &Value,
+        policy: &Policy,
+    ) -> Vec<RecordedEdit> {
         let wanted = |view: Value| {
             let others = self.on_templates().filter(|other| other.name != policy.name);
-            entries(base, &chain::evaluate(others, &base.with_view(view), Pace::Full).steps)
+            entries(base, &chain::evaluate(others, &base.with_view(view), CallBudget::Full).steps)
                 .collect::<Vec<_>>()
         };
         let anyway = wanted(base.path.get(self.new).map(view::project).unwrap_or_default());

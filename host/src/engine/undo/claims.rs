@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Entry;
+use super::RecordedEdit;
 use crate::model::edit::{Change, Step};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -30,7 +30,7 @@ fn managers(object: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Whether a manager owns the field, and if so whether only as a part of something atomic.
-fn ownership(manager: &Value, entry: &Entry) -> Option<bool> {
+fn ownership(manager: &Value, entry: &RecordedEdit) -> Option<bool> {
     let mut fields = &manager["fieldsV1"];
     for step in entry.template.0.iter().chain(&entry.path.0) {
         if fields.as_object()?.is_empty() {
@@ -60,7 +60,7 @@ impl<'a> Claims<'a> {
 
     /// `rolling_back` says that the write puts an earlier template of ours back, which takes ownership of
     /// fields without anyone having chosen their values.
-    pub fn covers(&self, entry: &Entry, rolling_back: bool) -> bool {
+    pub fn covers(&self, entry: &RecordedEdit, rolling_back: bool) -> bool {
         entry.stands(self.new)
             && (self.by_client_side_apply(entry) || self.by_field_manager(entry, rolling_back))
     }
@@ -76,7 +76,7 @@ impl<'a> Claims<'a> {
             .any(|listed| listed["manager"] == manager && listed["operation"] == "Update")
     }
 
-    fn by_client_side_apply(&self, entry: &Entry) -> bool {
+    fn by_client_side_apply(&self, entry: &RecordedEdit) -> bool {
         let shows = |applied: &Option<Value>| applied.as_ref().map(|object| entry.stands(object));
         match (shows(&self.applied), shows(&self.applied_before)) {
             (Some(true), Some(before)) => !before,
@@ -86,7 +86,7 @@ impl<'a> Claims<'a> {
         }
     }
 
-    fn by_field_manager(&self, entry: &Entry, rolling_back: bool) -> bool {
+    fn by_field_manager(&self, entry: &RecordedEdit, rolling_back: bool) -> bool {
         // managedFields does not go inside lists such as `tolerations`.
         let Change::Set { new: Some(_), .. } = entry.change else { return false };
         let same =

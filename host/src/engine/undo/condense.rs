@@ -7,11 +7,11 @@ use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view;
 use crate::workload::kinds;
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 /// An object of the same shape with only what an evaluation reads.
 pub fn condensed(mut object: Value) -> Value {
-    let workload = Workload::of(&object);
+    let workload = ObjectView::of(&object);
     let path =
         kinds::built_in(workload.api_version, workload.kind).map(|kind| Path::of(kind.template));
     let Some(path) = path.filter(|path| !path.0.is_empty()) else {
@@ -46,7 +46,7 @@ pub fn condensed(mut object: Value) -> Value {
 
 /// How many pods a template change replaces, or `None` for all of them.
 pub fn restarting_pods(object: &Value) -> Option<u64> {
-    let workload = Workload::of(object);
+    let workload = ObjectView::of(object);
     let spec = &object["spec"];
     let rolls = matches!(workload.kind, "Deployment" | "StatefulSet" | "DaemonSet")
         || kinds::built_in(workload.api_version, workload.kind).is_none();

@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::advance::{entries, replay};
 use super::claims::Claims;
 use super::compare::{digest, same_scheduling};
-use super::{Entry, Record, annotation, revert};
+use super::{Record, RecordedEdit, annotation, revert};
 use crate::engine::chain::{Chain, Outcome, Stop};
 use crate::model::edit::Path;
-use crate::model::journal::{Fault, RECORD_ANNOTATION};
-use crate::plugin::sandbox::{Pace, World};
+use crate::model::journal::{EditError, RECORD_ANNOTATION};
+use crate::plugin::sandbox::{CallBudget, PolicyKind};
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::{Setting, Template, Workload};
+use crate::workload::template::{EvalContext, ObjectView, Template};
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
@@ -34,7 +34,7 @@ pub enum Intent<'p> {
 
 pub struct Write<'p, 'a> {
     pub policies: &'p PolicySet,
-    pub setting: &'a Setting,
+    pub context: &'a EvalContext,
     pub new: &'a Value,
     /// The stored object. The record is read from this alone.
     pub old: Option<&'a Value>,
@@ -42,7 +42,7 @@ pub struct Write<'p, 'a> {
     pub witnessed: bool,
     pub manager: &'a str,
     pub intent: Intent<'p>,
-    pub pace: Pace,
+    pub budget: CallBudget,
 }
 
 /// One template: without any edit of ours, and what the policies made of that.
@@ -60,19 +60,19 @@ pub struct Decision<'p> {
     pub own_edits_changed: bool,
     pub warnings: Vec<String>,
     /// The edits that were on record, unless the same are now.
-    former: Vec<Entry>,
+    former: Vec<RecordedEdit>,
 }
 
 /// An object without our edits, and those that stood in it.
 struct Reverted {
     base: Value,
-    standing: Vec<Entry>,
+    standing: Vec<RecordedEdit>,
 }
 
 /// A chain's result before it is recorded.
 struct Draft<'p> {
     object: Value,
-    edits: Vec<Entry>,
+    edits: Vec<RecordedEdit>,
     edited: Vec<Edited<'p>>,
 }
 
@@ -86,7 +86,7 @@ impl<'p> Decision<'p> {
         if self.former.is_empty() {
             return None;
         }
-        let mut chain = Chain::new(base, Pace::Full);
+        let mut chain = Chain::new(base, CallBudget::Full);
         for entry in self.former.iter().filter(|entry| entry.template == base.path) {
             chain.replay(&entry.path, &entry.change);
         }
@@ -95,7 +95,7 @@ impl<'p> Decision<'p> {
 }
 
 impl Reverted {
-    fn new<'e>(object: &Value, edits: impl DoubleEndedIterator<Item = &'e Entry>) -> Self {
+    fn new<'e>(object: &Value, edits: impl DoubleEndedIterator<Item = &'e RecordedEdit>) -> Self {
         let (base, standing) = revert(object, edits);
         Self { base, standing }
     }
@@ -110,8 +110,8 @@ impl Draft<'_> {
     }
 }
 
-fn same_edits(a: &[Entry], b: &[Entry]) -> bool {
-    let within = |a: &[Entry], b: &[Entry]| a.iter().all(|entry| b.contains(entry));
+fn same_edits(a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {
+    let within = |a: &[RecordedEdit], b: &[RecordedEdit]| a.iter().all(|entry| b.contains(entry));
     a == b || (within(a, b) && within(b, a))
 }
 
@@ -119,25 +119,25 @@ impl<'p, 'a> Write<'p, 'a> {
     /// A write that brings nothing of its own to a stored object.
     pub fn on_stored(
         policies: &'p PolicySet,
-        setting: &'a Setting,
+        context: &'a EvalContext,
         object: &'a Value,
         intent: Intent<'p>,
     ) -> Self {
         let old = Some(object);
         Self {
             policies,
-            setting,
+            context,
             new: object,
             old,
             witnessed: true,
             manager: "",
             intent,
-            pace: Pace::Full,
+            budget: CallBudget::Full,
         }
     }
 
     fn paths(&self, object: &Value) -> Vec<Path> {
-        Workload::of(object)
+        ObjectView::of(object)
             .template_paths(self.policies)
             .into_iter()
             .flatten()
@@ -154,7 +154,7 @@ impl<'p, 'a> Write<'p, 'a> {
         self.paths(a).iter().all(|path| same_scheduling(template(path, a), template(path, b)))
     }
 
-    pub fn decide(&self) -> Result<Decision<'p>, Fault> {
+    pub fn decide(&self) -> Result<Decision<'p>, EditError> {
         let mut warnings = Vec::new();
         let mut record = self.stored_record().unwrap_or_else(|why| {
             warnings.push(format!("the annotation {RECORD_ANNOTATION} is discarded: {why}"));
@@ -167,7 +167,7 @@ impl<'p, 'a> Write<'p, 'a> {
             .filter(|_| unchanged || !DELIBERATE.contains(&self.manager));
         let claims =
             Claims::new(self.new, self.old.filter(|_| self.witnessed), self.manager, unchanged);
-        let is_ours = |entry: &&Entry| !claims.covers(entry, earlier.is_some());
+        let is_ours = |entry: &&RecordedEdit| !claims.covers(entry, earlier.is_some());
         let ours = earlier.unwrap_or(record.current()).iter().filter(is_ours);
         let moved_from = self.old.filter(|_| earlier.is_none());
         let ours: Vec<_> = ours.map(|entry| entry.relocated(moved_from, self.new)).collect();
@@ -221,7 +221,7 @@ impl<'p, 'a> Write<'p, 'a> {
     fn kept(
         &self,
         record: &Record,
-        is_ours: impl Fn(&&Entry) -> bool,
+        is_ours: impl Fn(&&RecordedEdit) -> bool,
         unchanged: bool,
         reverted: &Reverted,
         echo: Option<&Reverted>,
@@ -236,7 +236,7 @@ impl<'p, 'a> Write<'p, 'a> {
     }
 
     /// Starts from the echo if the policies bear it out, and otherwise from the stored record.
-    fn evaluate(&self, reverted: Reverted, echo: Option<Reverted>) -> Result<Draft<'p>, Fault> {
+    fn evaluate(&self, reverted: Reverted, echo: Option<Reverted>) -> Result<Draft<'p>, EditError> {
         if let Some(echo) = echo.filter(|_| !self.is_job_update()) {
             let draft = self.run(echo.base, &echo.standing)?;
             let confirmed = same_edits(&draft.edits, &echo.standing)
@@ -248,9 +248,9 @@ impl<'p, 'a> Write<'p, 'a> {
         self.run(reverted.base, &reverted.standing)
     }
 
-    fn advanced_edits_differ(&self, a: &[Entry], b: &[Entry]) -> bool {
+    fn advanced_edits_differ(&self, a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {
         let Intent::Advance(policy) = self.intent else { return false };
-        let of_policy = |edits: &[Entry]| -> Vec<Entry> {
+        let of_policy = |edits: &[RecordedEdit]| -> Vec<RecordedEdit> {
             edits.iter().filter(|entry| entry.policy == policy.name).cloned().collect()
         };
         !same_edits(&of_policy(a), &of_policy(b))
@@ -267,12 +267,12 @@ impl<'p, 'a> Write<'p, 'a> {
     }
 
     pub(super) fn on_templates(&self) -> impl Iterator<Item = &'p Policy> + use<'p> {
-        self.policies.of(World::Pod).filter(|policy| policy.spec.target == Target::Templates)
+        self.policies.of(PolicyKind::Pod).filter(|policy| policy.spec.target == Target::Templates)
     }
 
     /// Puts back the edits of policies that now audit. They go first and must be on the stored record,
     /// so that one which a request makes up can override no policy.
-    fn keep_audited(&self, chain: &mut Chain<'p, '_>, held: &[&Entry]) -> Vec<Entry> {
+    fn keep_audited(&self, chain: &mut Chain<'p, '_>, held: &[&RecordedEdit]) -> Vec<RecordedEdit> {
         let audited: Vec<_> = held.iter().filter(|entry| entry.is_kept(self.policies)).collect();
         if audited.is_empty() {
             return Vec::new();
@@ -283,15 +283,15 @@ impl<'p, 'a> Write<'p, 'a> {
     }
 
     /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held.
-    fn run(&self, mut object: Value, standing: &[Entry]) -> Result<Draft<'p>, Fault> {
+    fn run(&self, mut object: Value, standing: &[RecordedEdit]) -> Result<Draft<'p>, EditError> {
         let templates =
-            Workload::of(&object).templates(self.policies, self.setting)?.unwrap_or_default();
+            ObjectView::of(&object).templates(self.policies, self.context)?.unwrap_or_default();
         let mut edits = Vec::new();
         let mut edited = Vec::new();
         for base in templates {
             let held: Vec<_> =
                 standing.iter().filter(|entry| entry.template == base.path).collect();
-            let mut chain = Chain::new(&base, self.pace);
+            let mut chain = Chain::new(&base, self.budget);
             match self.intent {
                 Intent::Advance(policy) => {
                     edits.extend(self.advance(&mut chain, &base, &held, policy))

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::Entry;
+use super::RecordedEdit;
 use super::advance::replay;
 use super::decide::{Intent, Write};
-use crate::engine::chain::{self, Chain, Step, Stop};
+use crate::engine::chain::{self, Chain, PluginCall, Stop};
 use crate::model::edit::Change;
 use crate::plugin::sandbox::Failure;
 use crate::workload::template::Template;
@@ -23,7 +23,7 @@ impl<'p> Write<'p, '_> {
         &self,
         chain: &mut Chain<'p, '_>,
         base: &Template,
-        edits: &mut Vec<Entry>,
+        edits: &mut Vec<RecordedEdit>,
     ) {
         let record = self.stored_record().unwrap_or_default();
         let recorded = record.current().iter().filter(|entry| entry.template == base.path);
@@ -34,14 +34,14 @@ impl<'p> Write<'p, '_> {
     /// deny or override is refused.
     pub(super) fn guard_job(&self, changed: &Template) -> Option<Stop<'p>> {
         let before = changed.path.get(self.old?)?;
-        let outcome = chain::evaluate(self.on_templates(), changed, self.pace);
+        let outcome = chain::evaluate(self.on_templates(), changed, self.budget);
         let overridden = outcome.enforced().find_map(|step| overriding(step, before));
         outcome.stop.clone().or(overridden)
     }
 }
 
 /// A denial, if the step replaces a value that differs from the stored template's, `before`.
-fn overriding<'p>(step: &Step<'p>, before: &Value) -> Option<Stop<'p>> {
+fn overriding<'p>(step: &PluginCall<'p>, before: &Value) -> Option<Stop<'p>> {
     let edit = step.entries.edits.iter().find(|edit| match &edit.change {
         Change::Set { old: Some(old), .. } => edit.path.get(before) != Some(old),
         _ => false,

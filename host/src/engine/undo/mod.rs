@@ -24,9 +24,9 @@ use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, is_reserved_annotation};
 use crate::model::pod::{NODE_TERMS, PodDraft, view};
 use crate::model::types::Attraction;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 const VERSION: u32 = 1;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
@@ -36,7 +36,7 @@ const MAX_BYTES: usize = 64 << 10;
 /// One edit, with the value that it replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct RecordedEdit {
     pub policy: String,
     pub plugin: String,
     /// Where the template is in the object, and where the field is in the template.
@@ -50,7 +50,7 @@ pub struct Entry {
 struct Revision {
     /// Digests of the templates that had just these edits, newest first.
     templates: Vec<String>,
-    edits: Vec<Entry>,
+    edits: Vec<RecordedEdit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ fn annotation(object: &Value) -> Option<&str> {
     object["metadata"]["annotations"][RECORD_ANNOTATION].as_str()
 }
 
-impl Entry {
+impl RecordedEdit {
     /// Whether some grant could have made this edit. A label or annotation that is absent is put back only
     /// while a policy holds the grant for its key, or while the one that removed it is being undone.
     fn is_confined(&self, policies: &PolicySet) -> bool {
@@ -116,7 +116,9 @@ impl Entry {
 
     /// Whether it stays although its policy no longer makes it.
     fn is_kept(&self, policies: &PolicySet) -> bool {
-        policies.of(World::Pod).any(|policy| policy.name == self.policy && policy.keeps_old_edits())
+        policies
+            .of(PolicyKind::Pod)
+            .any(|policy| policy.name == self.policy && policy.keeps_old_edits())
     }
 
     fn stands(&self, object: &Value) -> bool {
@@ -127,8 +129,8 @@ impl Entry {
 /// The object without those of the edits that still stand in it, and which those are.
 pub fn revert<'e>(
     object: &Value,
-    edits: impl DoubleEndedIterator<Item = &'e Entry>,
-) -> (Value, Vec<Entry>) {
+    edits: impl DoubleEndedIterator<Item = &'e RecordedEdit>,
+) -> (Value, Vec<RecordedEdit>) {
     let mut base = object.clone();
     let mut standing = Vec::new();
     for entry in edits.rev() {
@@ -176,9 +178,10 @@ impl Record {
         if record.version != VERSION || record.revisions.len() > MAX_TEMPLATES {
             return Err(format!("it is not a record of version {VERSION}"));
         }
-        let paths = Workload::of(object).template_paths(policies).unwrap_or_default();
+        let paths = ObjectView::of(object).template_paths(policies).unwrap_or_default();
         for revision in &mut record.revisions {
-            let is_template = |entry: &Entry| paths.iter().any(|(path, _)| *path == entry.template);
+            let is_template =
+                |entry: &RecordedEdit| paths.iter().any(|(path, _)| *path == entry.template);
             revision.edits.retain(|entry| is_template(entry) && entry.is_confined(policies));
         }
         let (base, _) = revert(object, record.current().iter());
@@ -192,15 +195,15 @@ impl Record {
         }
     }
 
-    pub fn current(&self) -> &[Entry] {
+    pub fn current(&self) -> &[RecordedEdit] {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
     }
 
     /// Whether the entry's values are on record. Its place and its pairing of old and new may differ, as
     /// they do once it has been replayed.
-    fn vouches_for(&self, entry: &Entry) -> bool {
+    fn vouches_for(&self, entry: &RecordedEdit) -> bool {
         let all = || self.revisions.iter().flat_map(|revision| &revision.edits);
-        let is_alike = |known: &Entry| {
+        let is_alike = |known: &RecordedEdit| {
             known.policy == entry.policy && known.change.written() == entry.change.written()
         };
         let old = entry.change.old();
@@ -208,7 +211,7 @@ impl Record {
     }
 
     /// The edits of an older revision that had this template, as after `kubectl rollout undo`.
-    fn earlier(&self, digest: &str) -> Option<&[Entry]> {
+    fn earlier(&self, digest: &str) -> Option<&[RecordedEdit]> {
         let mut older = self.revisions.iter().skip(1);
         let revision =
             older.find(|revision| revision.templates.iter().any(|other| other == digest))?;
@@ -227,7 +230,7 @@ impl Record {
         serde_json::to_string(&Self { revisions, ..record }).ok()
     }
 
-    fn push(&mut self, digest: String, edits: Vec<Entry>) {
+    fn push(&mut self, digest: String, edits: Vec<RecordedEdit>) {
         for revision in &mut self.revisions {
             revision.templates.retain(|other| *other != digest);
         }

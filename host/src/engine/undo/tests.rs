@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::fuzz::engine::SHARED;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy;
-use crate::workload::template::Setting;
+use crate::workload::template::EvalContext;
 
 /// One policy for each name, with one mutator.
 fn policies(all: &[(&str, &str, Value)]) -> PolicySet {
@@ -41,8 +41,8 @@ fn decide<'p>(
     old: Option<&Value>,
     intent: Intent<'p>,
 ) -> Decision<'p> {
-    let setting = Setting::default();
-    Write { old, manager: "user", ..Write::on_stored(policies, &setting, new, intent) }
+    let context = EvalContext::default();
+    Write { old, manager: "user", ..Write::on_stored(policies, &context, new, intent) }
         .decide()
         .unwrap()
 }
@@ -52,7 +52,7 @@ fn admit(policies: &PolicySet, new: &Value, old: Option<&Value>) -> Value {
 }
 
 fn advance(policies: &PolicySet, name: &str, object: &Value) -> Value {
-    let policy = policies.of(World::Pod).find(|policy| policy.name == name).unwrap();
+    let policy = policies.of(PolicyKind::Pod).find(|policy| policy.name == name).unwrap();
     decide(policies, object, Some(object), Intent::Advance(policy)).object
 }
 
@@ -289,7 +289,7 @@ fn a_server_side_apply_claims_a_selector_key_but_its_reinvocation_does_not() {
 }
 
 fn auditing(set: &PolicySet, name: &str) -> PolicySet {
-    let mut all: Vec<_> = set.of(World::Pod).cloned().collect();
+    let mut all: Vec<_> = set.of(PolicyKind::Pod).cloned().collect();
     all.iter_mut().find(|policy| policy.name == name).unwrap().spec.mode =
         policy::spec::Mode::Audit;
     PolicySet::new(all.into_iter().map(Arc::new))

@@ -29,7 +29,7 @@ pub async fn run(shared: Arc<Shared>) {
     parts.join_next().await;
 }
 
-async fn next_pass(rung: &mut tokio::sync::watch::Receiver<()>) {
+async fn next_pass(changes: &mut tokio::sync::watch::Receiver<()>) {
     tokio::time::sleep(BREATH).await;
-    let _ = tokio::time::timeout(TICK, rung.changed()).await;
+    let _ = tokio::time::timeout(TICK, changes.changed()).await;
 }

@@ -8,7 +8,7 @@ use crate::engine::impact::sync_state::advance;
 use crate::operator::state::Live;
 use crate::operator::webhook::nudge_manager;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::{Setting, Workload};
+use crate::workload::template::{EvalContext, ObjectView};
 
 /// Sends an empty patch, and the webhook makes the edit. An edit made at admission gains no owner, so the
 /// user's next server-side apply meets no conflict.
@@ -18,7 +18,7 @@ pub async fn through_webhook(
     object: &Value,
     policy: &Policy,
 ) -> Result<Value, ApiError> {
-    let workload = Workload::of(object);
+    let workload = ObjectView::of(object);
     let api = live.cluster.api(resource, workload.namespace());
     let params = cluster::manager(&nudge_manager(policy));
     Ok(cluster::call(api.patch(workload.name(), &params, &Patch::Merge(json!({})))).await?.value)
@@ -31,15 +31,15 @@ pub async fn directly(
     object: &Value,
     policies: &PolicySet,
     policy: &Policy,
-    setting: &Setting,
+    context: &EvalContext,
 ) -> Result<Value, ApiError> {
-    let workload = Workload::of(object);
+    let workload = ObjectView::of(object);
     let api = live.cluster.api(resource, workload.namespace());
     let params = cluster::manager(FIELD_MANAGER);
     let stored = cluster::call(api.get(workload.name())).await?.value;
     let refused = |message| ApiError { code: 400, message };
     let patch = tokio::task::block_in_place(|| {
-        let decision = advance(policies, policy, &stored, setting, false).map_err(refused)?;
+        let decision = advance(policies, policy, &stored, context, false).map_err(refused)?;
         if let Some(stop) = decision.stop() {
             return Err(refused(stop.problem().message));
         }

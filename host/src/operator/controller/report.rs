@@ -11,17 +11,17 @@ use crate::cluster::{self, resources};
 use crate::operator::loader::Load;
 use crate::operator::now;
 use crate::operator::state::{Live, Shared};
-use crate::plugin::sandbox::World;
-use crate::policy::status::{Condition, Status};
+use crate::plugin::sandbox::PolicyKind;
+use crate::policy::status::{PolicyCondition, PolicyStatus};
 use crate::support::text::{clip, printable, sha256};
-use crate::workload::template::Workload;
+use crate::workload::template::ObjectView;
 
 /// How many workloads or nodes a status names.
 pub const MAX_LISTED: usize = 50;
 
 pub struct Reporter<'a> {
     live: &'a Live,
-    world: World,
+    policy_kind: PolicyKind,
     recorder: Recorder,
     /// For each policy, the version that our last write replaced, while the cache may still show it.
     replaced: HashMap<String, Value>,
@@ -33,8 +33,8 @@ pub fn one_line(text: &str) -> String {
 
 /// Sets a condition, keeping its time if its status is as it was. `trouble` is a reason and a message.
 pub fn set_condition(
-    status: &mut Status,
-    old: &Status,
+    status: &mut PolicyStatus,
+    old: &PolicyStatus,
     kind: &str,
     is_true: bool,
     (reason, message): (&str, &str),
@@ -42,7 +42,7 @@ pub fn set_condition(
     let value = if is_true { "True" } else { "False" };
     let same =
         old.conditions.iter().find(|earlier| earlier.r#type == kind && earlier.status == value);
-    status.conditions.push(Condition {
+    status.conditions.push(PolicyCondition {
         r#type: kind.to_owned(),
         status: value.to_owned(),
         reason: reason.to_owned(),
@@ -53,7 +53,7 @@ pub fn set_condition(
 }
 
 /// The part of a status that both kinds of policy have.
-pub fn base_status(document: &Value, old: &Status, load: &Load) -> Status {
+pub fn base_status(document: &Value, old: &PolicyStatus, load: &Load) -> PolicyStatus {
     let active_since = match old.active_since.as_str() {
         "" if load.generation == 1 => {
             document["metadata"]["creationTimestamp"].as_str().unwrap_or("").to_owned()
@@ -61,7 +61,7 @@ pub fn base_status(document: &Value, old: &Status, load: &Load) -> Status {
         since if old.observed_generation == load.generation => since.to_owned(),
         _ => now(),
     };
-    let mut status = Status {
+    let mut status = PolicyStatus {
         observed_generation: load.generation,
         plugins: load.plugins.clone(),
         active_since,
@@ -74,10 +74,10 @@ pub fn base_status(document: &Value, old: &Status, load: &Load) -> Status {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(live: &'a Live, world: World) -> Self {
+    pub fn new(live: &'a Live, policy_kind: PolicyKind) -> Self {
         Self {
             live,
-            world,
+            policy_kind,
             recorder: Recorder::new(live.cluster.client.clone(), "podloom".into()),
             replaced: HashMap::new(),
         }
@@ -85,7 +85,7 @@ impl<'a> Reporter<'a> {
 
     /// The policies that can be worked on: the loader has seen them, and the cache has our last write.
     pub fn due(&mut self, shared: &Shared) -> Vec<(Arc<Value>, Load)> {
-        let documents = shared.documents(self.world).read();
+        let documents = shared.documents(self.policy_kind).read();
         let loads = shared.loads.read();
         self.replaced.retain(|name, version| {
             documents
@@ -96,7 +96,7 @@ impl<'a> Reporter<'a> {
             .iter()
             .filter(|(name, _)| !self.replaced.contains_key(*name))
             .filter_map(|(name, document)| {
-                let load = loads.get(&(self.world.policy_kind(), name.clone()))?;
+                let load = loads.get(&(self.policy_kind.name(), name.clone()))?;
                 let metadata = &document["metadata"];
                 (metadata["uid"] == load.uid && metadata["generation"] == load.generation)
                     .then(|| (document.clone(), load.clone()))
@@ -106,9 +106,10 @@ impl<'a> Reporter<'a> {
 
     /// Patches a policy unless it has changed meanwhile, and says whether that worked.
     pub async fn amend(&mut self, document: &Value, patch: Value) -> bool {
-        let name = Workload::of(document).name();
+        let name = ObjectView::of(document).name();
         let version = &document["metadata"]["resourceVersion"];
-        match self.live.cluster.amend(&resources::policies(self.world), document, patch).await {
+        match self.live.cluster.amend(&resources::policies(self.policy_kind), document, patch).await
+        {
             Ok(written) if written["metadata"]["resourceVersion"] == *version => {}
             Ok(_) => {
                 self.replaced.insert(name.to_owned(), version.clone());
@@ -125,7 +126,12 @@ impl<'a> Reporter<'a> {
 
     /// Stores a status that differs from the old one, with an Event for each new trouble. True when the
     /// stored status is now this one.
-    pub async fn publish(&mut self, document: &Value, old: &Status, new: &Status) -> bool {
+    pub async fn publish(
+        &mut self,
+        document: &Value,
+        old: &PolicyStatus,
+        new: &PolicyStatus,
+    ) -> bool {
         if old == new {
             return true;
         } else if !self.amend(document, json!({"status": new})).await {
@@ -134,7 +140,7 @@ impl<'a> Reporter<'a> {
         for condition in &new.conditions {
             let is_trouble = (condition.r#type == "Ready") != (condition.status == "True")
                 && condition.reason != "Loading";
-            let is_same = |earlier: &Condition| {
+            let is_same = |earlier: &PolicyCondition| {
                 earlier.r#type == condition.r#type && earlier.reason == condition.reason
             };
             if is_trouble && !old.conditions.iter().any(is_same) {
@@ -149,7 +155,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub async fn event(&self, about: &Value, type_: EventType, reason: &str, note: &str) {
-        let subject = Workload::of(about);
+        let subject = ObjectView::of(about);
         let reference = ObjectReference {
             api_version: Some(subject.api_version.to_owned()),
             kind: Some(subject.kind.to_owned()),

@@ -11,19 +11,19 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use crate::cluster::resources;
-use crate::cluster::watch_cache::{self, Mirror};
+use crate::cluster::watch_cache::{self, WatchCache};
 use crate::engine::chain;
-use crate::engine::impact::sync_state::{Standing, advance, standing};
+use crate::engine::impact::sync_state::{SyncState, advance, sync_state};
 use crate::engine::impact::transition::Transition;
 use crate::engine::undo::Edited;
 use crate::engine::undo::condense::condensed;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
 use crate::operator::state::{Live, Scenery, Shared};
-use crate::plugin::sandbox::{Pace, World};
+use crate::plugin::sandbox::{CallBudget, PolicyKind};
 use crate::policy::{Policy, PolicySet};
 use crate::workload::health::Health;
-use crate::workload::template::{Setting, Workload, controller_of};
+use crate::workload::template::{EvalContext, ObjectView, controller_of};
 
 /// A failure that may have been a passing one is looked at again after this long.
 const RETRY: Duration = Duration::from_secs(30);
@@ -35,24 +35,24 @@ struct Tracked {
     health: Health,
 }
 
-pub struct Surveyed {
+pub struct IndexedWorkload {
     text: Arc<str>,
     namespace: Arc<Namespace>,
     pub health: Health,
     /// For each pod policy, in their order.
-    pub standings: Vec<Standing>,
+    pub sync_states: Vec<SyncState>,
     /// Changes when the namespace does, which explains a workload that is pending again.
     pub epoch: u64,
     at: Instant,
 }
 
-pub struct Survey {
-    mirrors: Vec<(ApiResource, Arc<Mirror<Tracked>>)>,
+pub struct WorkloadIndex {
+    caches: Vec<(ApiResource, Arc<WatchCache<Tracked>>)>,
     _watches: JoinSet<()>,
     pub policies: Arc<PolicySet>,
     pub scenery: Scenery,
     /// By KIND/NAMESPACE/NAME.
-    pub workloads: BTreeMap<String, Surveyed>,
+    pub workloads: BTreeMap<String, IndexedWorkload>,
 }
 
 /// What a refresh evaluates against, and how that relates to the last one.
@@ -64,7 +64,7 @@ struct Basis<'a> {
     unchanged: bool,
 }
 
-impl Surveyed {
+impl IndexedWorkload {
     fn new(
         Tracked { text, health }: Tracked,
         namespace: Arc<Namespace>,
@@ -78,41 +78,45 @@ impl Surveyed {
             earlier.text == text && earlier.epoch == epoch && !earlier.is_due_for_retry()
         });
         let at = earlier.as_ref().map_or_else(Instant::now, |earlier| earlier.at);
-        let mut surveyed = Self { text, namespace, health, standings: Vec::new(), epoch, at };
-        surveyed.standings = match earlier {
-            Some(earlier) if basis.unchanged => earlier.standings,
-            Some(earlier) => surveyed.evaluate(basis, &earlier.standings),
-            None => surveyed.evaluate(basis, &[]),
+        let mut indexed = Self { text, namespace, health, sync_states: Vec::new(), epoch, at };
+        indexed.sync_states = match earlier {
+            Some(earlier) if basis.unchanged => earlier.sync_states,
+            Some(earlier) => indexed.evaluate(basis, &earlier.sync_states),
+            None => indexed.evaluate(basis, &[]),
         };
-        surveyed
+        indexed
     }
 
     fn is_due_for_retry(&self) -> bool {
-        let has_failed = |standing| matches!(standing, &Standing::Failed("PluginFailed", _));
-        self.standings.iter().any(has_failed) && self.at.elapsed() > RETRY
+        let has_failed = |sync_state| matches!(sync_state, &SyncState::Failed("PluginFailed", _));
+        self.sync_states.iter().any(has_failed) && self.at.elapsed() > RETRY
     }
 
     /// Its standing with each policy, taken from `earlier` where that still holds.
-    fn evaluate(&self, basis: &Basis, earlier: &[Standing]) -> Vec<Standing> {
+    fn evaluate(&self, basis: &Basis, earlier: &[SyncState]) -> Vec<SyncState> {
         let object = LazyCell::new(|| self.object());
-        let setting = self.setting(basis.facts);
+        let context = self.context(basis.facts);
         let with_policy = |(policy, place): (&Policy, &Option<usize>)| {
             let known = place.and_then(|place| earlier.get(place)).cloned();
-            known.unwrap_or_else(|| standing(basis.policies, policy, &object, &setting))
+            known.unwrap_or_else(|| sync_state(basis.policies, policy, &object, &context))
         };
-        basis.policies.of(World::Pod).zip(&basis.places).map(with_policy).collect()
+        basis.policies.of(PolicyKind::Pod).zip(&basis.places).map(with_policy).collect()
     }
 
     pub fn object(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_default()
     }
 
-    pub fn setting(&self, facts: &Arc<ClusterFacts>) -> Setting {
-        Setting { namespace: self.namespace.clone(), cluster: facts.clone(), owners: Vec::new() }
+    pub fn context(&self, facts: &Arc<ClusterFacts>) -> EvalContext {
+        EvalContext {
+            namespace: self.namespace.clone(),
+            cluster: facts.clone(),
+            owners: Vec::new(),
+        }
     }
 }
 
-impl Survey {
+impl WorkloadIndex {
     pub fn start(shared: &Shared, live: &Live) -> Self {
         let track = |object: Value| {
             let ours = controller_of(&object).is_none()
@@ -123,20 +127,20 @@ impl Survey {
             })
         };
         let mut watches = JoinSet::new();
-        let mut mirrors = Vec::new();
+        let mut caches = Vec::new();
         for resource in resources::updatable_workloads() {
-            let cache = Arc::new(Mirror::default());
+            let cache = Arc::new(WatchCache::default());
             watches.spawn(cache.watch(
                 &live.cluster,
                 resource.clone(),
                 watch_cache::config(),
-                &shared.bell,
+                &shared.signal,
                 track,
             ));
-            mirrors.push((resource, cache));
+            caches.push((resource, cache));
         }
         Self {
-            mirrors,
+            caches,
             _watches: watches,
             policies: Arc::default(),
             scenery: Scenery::default(),
@@ -145,21 +149,21 @@ impl Survey {
     }
 
     pub fn resource(&self, object: &Value) -> Option<&ApiResource> {
-        self.mirrors
+        self.caches
             .iter()
             .map(|(resource, _)| resource)
-            .find(|resource| resource.kind == Workload::of(object).kind)
+            .find(|resource| resource.kind == ObjectView::of(object).kind)
     }
 
     /// False while a cache is still being filled.
     pub fn refresh(&mut self, shared: &Shared, live: &Live) -> bool {
         let Ok((policies, scenery)) = shared.loaded() else { return false };
-        if !self.mirrors.iter().all(|(_, cache)| cache.is_synced()) {
+        if !self.caches.iter().all(|(_, cache)| cache.is_synced()) {
             return false;
         }
         let basis = self.basis(&policies, &scenery.facts);
         let mut workloads = BTreeMap::new();
-        for (resource, cache) in &self.mirrors {
+        for (resource, cache) in &self.caches {
             let entries: Vec<_> = cache
                 .read()
                 .iter()
@@ -170,7 +174,7 @@ impl Survey {
                 let namespace = shared.namespaces.read().get(name).cloned();
                 let Some(namespace) = namespace.filter(|_| !live.excludes(name)) else { continue };
                 let earlier = self.workloads.remove(&key);
-                workloads.insert(key, Surveyed::new(tracked, namespace, earlier, &basis));
+                workloads.insert(key, IndexedWorkload::new(tracked, namespace, earlier, &basis));
             }
         }
         self.policies = policies;
@@ -183,10 +187,12 @@ impl Survey {
         let same_facts = Arc::ptr_eq(facts, &self.scenery.facts);
         // A policy's standing does not depend on the others', so each keeps what was found for it.
         let place_before = |policy: &Policy| {
-            self.policies.of(World::Pod).position(|earlier| earlier.revision == policy.revision)
+            self.policies
+                .of(PolicyKind::Pod)
+                .position(|earlier| earlier.revision == policy.revision)
         };
         let places = policies
-            .of(World::Pod)
+            .of(PolicyKind::Pod)
             .map(|policy| place_before(policy).filter(|_| same_facts))
             .collect();
         let unchanged = same_facts && Arc::ptr_eq(policies, &self.policies);
@@ -194,17 +200,21 @@ impl Survey {
     }
 
     /// Why advancing a policy would leave this workload's pods with nowhere to run, if it would.
-    pub fn stranding(&self, policy: &Policy, workload: &Surveyed) -> Option<String> {
+    pub fn stranding(&self, policy: &Policy, workload: &IndexedWorkload) -> Option<String> {
         let object = workload.object();
-        let setting = workload.setting(&self.scenery.facts);
-        let decision = advance(&self.policies, policy, &object, &setting, true).ok()?;
+        let context = workload.context(&self.scenery.facts);
+        let decision = advance(&self.policies, policy, &object, &context, true).ok()?;
         let Edited { base, outcome } = decision.edited.first()?;
-        let current = Workload::of(&object).templates(&self.policies, &setting).ok()??.pop()?;
+        let current = ObjectView::of(&object).templates(&self.policies, &context).ok()??.pop()?;
         // What `target: Pods` policies add to each Pod decides where it fits as much as its template does.
         let on_pods = |view: &Value| {
-            chain::evaluate(self.policies.on_pods(), &base.with_view(view.clone()), Pace::Full)
+            chain::evaluate(
+                self.policies.on_pods(),
+                &base.with_view(view.clone()),
+                CallBudget::Full,
+            )
         };
-        self.scenery.fleet.stranding(&Transition {
+        self.scenery.node_index.stranding(&Transition {
             before: &current.with_view(on_pods(&current.view).after),
             outcomes: &[outcome, &on_pods(&outcome.after)],
         })

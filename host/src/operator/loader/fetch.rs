@@ -70,7 +70,7 @@ impl Fetcher {
             tokio::task::spawn_blocking(move || {
                 let last = Some((work(&shared.catalog), Instant::now()));
                 jobs.lock().insert(key, Job { running: false, last });
-                shared.bell.send_replace(());
+                shared.signal.send_replace(());
             });
         }
         last.map(|(result, _)| result)

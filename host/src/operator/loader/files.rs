@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use crate::manifest::Source;
 use crate::operator::state::Shared;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy;
-use crate::support::disk::Stamp;
+use crate::support::disk::FileStamp;
 use crate::support::error::{Problem, Result};
 
 #[derive(Default)]
 pub struct PolicyFiles {
-    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
     generation: i64,
 }
 
@@ -24,7 +24,7 @@ impl PolicyFiles {
     pub fn refresh(&mut self, shared: &Shared) {
         let files = Source::files(&shared.args.policies).unwrap_or_default();
         let stamps: Vec<_> =
-            files.into_iter().map(|file| (file.clone(), Stamp::of(&file))).collect();
+            files.into_iter().map(|file| (file.clone(), FileStamp::of(&file))).collect();
         if stamps == self.stamps {
             return;
         }
@@ -32,8 +32,10 @@ impl PolicyFiles {
         self.generation += 1;
         match self.read(&shared.args.policies) {
             Ok(documents) => {
-                for world in [World::Pod, World::Node] {
-                    shared.documents(world).replace_all(by_name(&documents, world), &shared.bell);
+                for policy_kind in [PolicyKind::Pod, PolicyKind::Node] {
+                    shared
+                        .documents(policy_kind)
+                        .replace_all(by_name(&documents, policy_kind), &shared.signal);
                 }
             }
             Err(problem) => {
@@ -56,8 +58,8 @@ impl PolicyFiles {
                 for located in document.objects()? {
                     let mut object = located.to_object();
                     let outline = policy::outline(&object, &mut Vec::new())
-                        .map_err(|flaw| flaw.into_problem().at(&source.name))?;
-                    if !names.insert((outline.world.policy_kind(), outline.name.clone())) {
+                        .map_err(|error| error.into_problem().at(&source.name))?;
+                    if !names.insert((outline.policy_kind.name(), outline.name.clone())) {
                         return Err(
                             policy::name_taken(&outline.name).at(document.place(&located.path))
                         );
@@ -79,8 +81,8 @@ impl PolicyFiles {
     }
 }
 
-fn by_name(documents: &[Arc<Value>], world: World) -> BTreeMap<String, Arc<Value>> {
+fn by_name(documents: &[Arc<Value>], policy_kind: PolicyKind) -> BTreeMap<String, Arc<Value>> {
     let name = |document: &Value| document["metadata"]["name"].as_str().unwrap_or("").to_owned();
-    let of_world = documents.iter().filter(|document| document["kind"] == world.policy_kind());
-    of_world.map(|document| (name(document), document.clone())).collect()
+    let of_kind = documents.iter().filter(|document| document["kind"] == policy_kind.name());
+    of_kind.map(|document| (name(document), document.clone())).collect()
 }

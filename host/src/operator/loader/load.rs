@@ -9,10 +9,10 @@ use super::{Plugins, is_retiring};
 use crate::model::grant;
 use crate::operator::state::Shared;
 use crate::plugin::catalog::Catalog;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::spec::{Existing, MutatorSpec, Spec};
-use crate::policy::status::{PluginStatus, Status};
-use crate::policy::{self, Flaw, Policy};
+use crate::policy::status::{PluginStatus, PolicyStatus};
+use crate::policy::{self, Policy, PolicyError};
 use crate::support::error::Problem;
 
 /// The reason that is given while a plugin is on its way.
@@ -36,7 +36,7 @@ pub struct Load {
 struct Attempt {
     /// Absent when not even the outline can be read.
     policy: Option<Arc<Policy>>,
-    flaw: Option<Flaw>,
+    error: Option<PolicyError>,
     /// A plugin was refused for asking for more grants.
     held: bool,
 }
@@ -46,7 +46,7 @@ impl Load {
     pub(super) fn next(
         self,
         shared: &Shared,
-        world: World,
+        policy_kind: PolicyKind,
         document: &Value,
         plugins: &Plugins,
     ) -> Self {
@@ -55,16 +55,16 @@ impl Load {
         let mut load = Self { generation, trouble: None, ..self };
         if is_retiring(document) {
             let spec = policy::outline(document, &mut Vec::new()).ok().map(|outline| outline.spec);
-            load.policy = Some(Arc::new(retired(world, name, spec)));
+            load.policy = Some(Arc::new(retired(policy_kind, name, spec)));
             return load;
         }
         let accepted = if load.last_good.is_some() {
             load.plugins.clone()
         } else {
-            Status::of(document).plugins
+            PolicyStatus::of(document).plugins
         };
         let attempt = Attempt::new(&shared.catalog, document, plugins, &accepted);
-        if attempt.flaw.is_some() {
+        if attempt.error.is_some() {
             shared.metrics.load_failure(name);
         }
         let trouble = attempt.trouble();
@@ -131,26 +131,26 @@ impl Attempt {
             Availability::Failed(problem) => Some(Err(problem.clone())),
             Availability::Fetching | Availability::Unpinned => None,
         };
-        let mut flaws = Vec::new();
-        let policy = match policy::outline(document, &mut flaws) {
-            Ok(outline) => Some(Arc::new(policy::build(outline, &mut resolve, &mut flaws))),
-            Err(flaw) => {
-                flaws.push(flaw);
+        let mut errors = Vec::new();
+        let policy = match policy::outline(document, &mut errors) {
+            Ok(outline) => Some(Arc::new(policy::build(outline, &mut resolve, &mut errors))),
+            Err(error) => {
+                errors.push(error);
                 None
             }
         };
-        Self { policy, flaw: flaws.into_iter().next(), held }
+        Self { policy, error: errors.into_iter().next(), held }
     }
 
     /// The reason and the message, unless the policy is whole.
     fn trouble(&self) -> Option<(&'static str, String)> {
-        if let Some(flaw) = &self.flaw {
-            let reason = match flaw.path.key_at(3) {
+        if let Some(error) = &self.error {
+            let reason = match error.path.key_at(3) {
                 _ if self.held => "GrantsWidened",
                 Some("plugin") => "PluginFailed",
                 _ => "Invalid",
             };
-            return Some((reason, flaw.clone().into_problem().to_string()));
+            return Some((reason, error.clone().into_problem().to_string()));
         }
         let missing =
             self.policy.as_ref()?.mutators.iter().find(|mutator| mutator.plugin.is_err())?;
@@ -204,13 +204,13 @@ fn widening(
 }
 
 /// Undo needs no plugin, so it works even for a policy that no longer loads.
-fn retired(world: World, name: &str, spec: Option<Spec>) -> Policy {
+fn retired(policy_kind: PolicyKind, name: &str, spec: Option<Spec>) -> Policy {
     let mut spec = spec.unwrap_or_else(|| {
         let mut spec = Spec::default();
         spec.rollout.existing = Existing::Paced;
         spec
     });
     spec.mutators.clear();
-    let outline = Policy::outlined(name, world, spec);
+    let outline = Policy::outlined(name, policy_kind, spec);
     policy::build(outline, &mut |_| None, &mut Vec::new()).retired()
 }

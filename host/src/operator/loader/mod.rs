@@ -17,8 +17,8 @@ pub use load::Load;
 
 use super::state::Shared;
 use crate::plugin::oci;
-use crate::plugin::sandbox::World;
-use crate::policy::status::Status;
+use crate::plugin::sandbox::PolicyKind;
+use crate::policy::status::PolicyStatus;
 use crate::policy::{self, PolicySet};
 use crate::support::error::Result;
 use fetch::{Availability, Fetcher};
@@ -47,11 +47,11 @@ pub fn start(shared: &Arc<Shared>) -> Result<()> {
     }
     tokio::spawn(async move {
         let shared = loader.shared.clone();
-        let mut rung = shared.bell.subscribe();
+        let mut changes = shared.signal.subscribe();
         loop {
             tokio::task::block_in_place(|| loader.pass());
             tokio::time::sleep(Duration::from_millis(20)).await;
-            let _ = tokio::time::timeout(POLL, rung.changed()).await;
+            let _ = tokio::time::timeout(POLL, changes.changed()).await;
         }
     });
     Ok(())
@@ -74,12 +74,12 @@ impl Loader {
         let mut changed = false;
         let mut waiting = false;
         let mut in_use = BTreeSet::new();
-        for world in [World::Pod, World::Node] {
-            waiting |= !shared.documents(world).is_synced();
+        for policy_kind in [PolicyKind::Pod, PolicyKind::Node] {
+            waiting |= !shared.documents(policy_kind).is_synced();
             // A copy, so that the watch is not locked out while plugins load.
-            let documents = shared.documents(world).read().clone();
+            let documents = shared.documents(policy_kind).read().clone();
             for (name, document) in documents {
-                let key = (world.policy_kind(), name);
+                let key = (policy_kind.name(), name);
                 let previous = self.previous(&key, &document);
                 let plugins = self.look_up(&document, &previous);
                 waiting |= plugins.values().any(|plugin| matches!(plugin, Availability::Fetching));
@@ -89,7 +89,7 @@ impl Loader {
                 let load = if inputs == previous.inputs {
                     previous
                 } else {
-                    Load { inputs, ..previous.next(&shared, world, &document, &plugins) }
+                    Load { inputs, ..previous.next(&shared, policy_kind, &document, &plugins) }
                 };
                 loads.insert(key, load);
             }
@@ -101,7 +101,7 @@ impl Loader {
                 *shared.policies.write() = Some(Arc::new(serving));
             }
             *shared.loads.write() = loads;
-            shared.bell.send_replace(());
+            shared.signal.send_replace(());
             self.fetcher.forget_unused(in_use);
         }
     }
@@ -120,7 +120,7 @@ impl Loader {
             }
             // The status comes first: it is what every replica sees.
             let mut known =
-                Status::of(document).plugins.into_iter().chain(previous.plugins.clone());
+                PolicyStatus::of(document).plugins.into_iter().chain(previous.plugins.clone());
             let pin = known.find(|status| status.plugin == reference).map(|status| status.digest);
             self.fetcher.remote(&previous.uid, reference, pin)
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::cluster::watch_cache::Mirror;
+use crate::cluster::watch_cache::WatchCache;
 use crate::cluster::{ApiError, Cluster, resources};
 use crate::model::names;
 use crate::model::types::Owner;
@@ -23,7 +23,7 @@ pub struct Live {
     pub namespace: String,
     pub excluded: Vec<String>,
     /// For each built-in kind that can own Pods, the parents of its objects, by uid.
-    pub(super) parents: Vec<(&'static kinds::Kind, Arc<Mirror<Parent>>)>,
+    pub(super) parents: Vec<(&'static kinds::WorkloadKind, Arc<WatchCache<Parent>>)>,
 }
 
 fn parent_of(object: &Value) -> Parent {

@@ -16,17 +16,17 @@ pub use watches::follow_cluster;
 use super::args::ServeArgs;
 use super::loader::Load;
 use super::metrics::Metrics;
-use super::webhook::Lanes;
-use crate::cluster::watch_cache::{Bell, Mirror};
+use super::webhook::SlowPool;
+use crate::cluster::watch_cache::{ChangeSignal, WatchCache};
 use crate::cluster::{ApiError, resources};
-use crate::engine::fit::Fleet;
+use crate::engine::fit::NodeIndex;
 use crate::manifest::Source;
 use crate::model::names;
 use crate::model::pod::ClusterFacts;
 use crate::model::read::Read;
 use crate::model::types::Namespace;
 use crate::plugin::catalog::Catalog;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::PolicySet;
 use crate::snapshot::cluster::Inventory;
 use crate::support::error::Result;
@@ -36,16 +36,16 @@ pub struct Shared {
     pub catalog: Catalog,
     /// Absent when serving policy files.
     pub live: Option<Live>,
-    pub bell: Bell,
+    pub signal: ChangeSignal,
     pub metrics: Metrics,
-    pub lanes: Lanes,
+    pub slow_pool: SlowPool,
     /// The policy documents of each world, pods first.
-    documents: [Arc<Mirror<Arc<Value>>>; 2],
+    documents: [Arc<WatchCache<Arc<Value>>>; 2],
     /// Absent until the policies that existed at the start have loaded.
     pub policies: RwLock<Option<Arc<PolicySet>>>,
     /// How each policy's loading went, by kind and name.
     pub loads: RwLock<BTreeMap<(&'static str, String), Load>>,
-    pub namespaces: Arc<Mirror<Arc<Namespace>>>,
+    pub namespaces: Arc<WatchCache<Arc<Namespace>>>,
     /// Absent until the classes and nodes have been listed.
     scenery: RwLock<Option<Scenery>>,
     pub has_certificate: AtomicBool,
@@ -56,7 +56,7 @@ pub struct Shared {
 #[derive(Clone, Default)]
 pub struct Scenery {
     pub facts: Arc<ClusterFacts>,
-    pub fleet: Arc<Fleet>,
+    pub node_index: Arc<NodeIndex>,
 }
 
 impl Shared {
@@ -65,9 +65,9 @@ impl Shared {
             has_certificate: AtomicBool::new(live.is_none() || args.no_webhook),
             leads: AtomicBool::new(live.is_none()),
             draining: AtomicBool::new(false),
-            bell: Bell::new(()),
+            signal: ChangeSignal::new(()),
             metrics: Metrics::new(),
-            lanes: Lanes::new()?,
+            slow_pool: SlowPool::new()?,
             documents: Default::default(),
             policies: RwLock::default(),
             loads: RwLock::default(),
@@ -82,15 +82,17 @@ impl Shared {
             for source in Source::open_all(&shared.args.context)? {
                 source.each_document(|document| inventory.add_document(document))?;
             }
-            shared.namespaces.replace_all(inventory.namespaces.into_iter().collect(), &shared.bell);
+            shared
+                .namespaces
+                .replace_all(inventory.namespaces.into_iter().collect(), &shared.signal);
             *shared.scenery.write() =
                 Some(Scenery { facts: inventory.facts, ..Default::default() });
         }
         Ok(shared)
     }
 
-    pub fn documents(&self, world: World) -> &Arc<Mirror<Arc<Value>>> {
-        &self.documents[usize::from(world == World::Node)]
+    pub fn documents(&self, policy_kind: PolicyKind) -> &Arc<WatchCache<Arc<Value>>> {
+        &self.documents[usize::from(policy_kind == PolicyKind::Node)]
     }
 
     /// All that an evaluation needs, or what is still missing.

@@ -12,25 +12,31 @@ use serde_json::Value;
 
 use super::live::{Live, Parent};
 use super::{Scenery, Shared};
-use crate::cluster::watch_cache::{self, Bell, Mirror};
+use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
 use crate::cluster::{Cluster, Object, resources};
-use crate::engine::fit::{Fleet, NodeFacts};
+use crate::engine::fit::{NodeFacts, NodeIndex};
 use crate::model::pod::{ClusterFacts, RuntimeClass};
 use crate::model::read::Read;
 use crate::model::types::{Namespace, Owner};
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::workload::kinds;
 
 pub fn follow_cluster(shared: &Arc<Shared>) {
     let Some(Live { cluster, parents, .. }) = &shared.live else { return };
-    let bell = &shared.bell;
-    for world in [World::Pod, World::Node] {
-        follow(shared.documents(world), cluster, resources::policies(world), bell, |mut policy| {
-            policy["metadata"]["managedFields"] = Value::Null;
-            Some(Arc::new(policy))
-        });
+    let signal = &shared.signal;
+    for policy_kind in [PolicyKind::Pod, PolicyKind::Node] {
+        follow(
+            shared.documents(policy_kind),
+            cluster,
+            resources::policies(policy_kind),
+            signal,
+            |mut policy| {
+                policy["metadata"]["managedFields"] = Value::Null;
+                Some(Arc::new(policy))
+            },
+        );
     }
-    follow(&shared.namespaces, cluster, resources::namespaces(), bell, |namespace| {
+    follow(&shared.namespaces, cluster, resources::namespaces(), signal, |namespace| {
         Namespace::read(&namespace).ok().map(Arc::new)
     });
     if !shared.args.no_webhook {
@@ -42,16 +48,16 @@ pub fn follow_cluster(shared: &Arc<Shared>) {
 }
 
 fn follow<T: PartialEq + Send + Sync + 'static>(
-    cache: &Arc<Mirror<T>>,
+    cache: &Arc<WatchCache<T>>,
     cluster: &Cluster,
     resource: ApiResource,
-    bell: &Bell,
+    signal: &ChangeSignal,
     project: fn(Value) -> Option<T>,
 ) {
-    tokio::spawn(cache.watch(cluster, resource, watch_cache::config(), bell, project));
+    tokio::spawn(cache.watch(cluster, resource, watch_cache::config(), signal, project));
 }
 
-fn follow_parents(cache: &Arc<Mirror<Parent>>, cluster: &Cluster, kind: &kinds::Kind) {
+fn follow_parents(cache: &Arc<WatchCache<Parent>>, cluster: &Cluster, kind: &kinds::WorkloadKind) {
     type Metadata = PartialObjectMeta<Object>;
     let api = Api::<Metadata>::all_with(cluster.client.clone(), &resources::workload(kind));
     let events = watcher(api, watch_cache::config()).boxed();
@@ -69,21 +75,27 @@ fn follow_parents(cache: &Arc<Mirror<Parent>>, cluster: &Cluster, kind: &kinds::
     };
     let uid = |object: &Metadata| object.uid().unwrap_or_default();
     // Nothing waits for this cache, so it has a bell of its own.
-    tokio::spawn(cache.clone().follow(kind.plural.to_owned(), events, Bell::new(()), uid, parent));
+    tokio::spawn(cache.clone().follow(
+        kind.plural.to_owned(),
+        events,
+        ChangeSignal::new(()),
+        uid,
+        parent,
+    ));
 }
 
 async fn keep_scenery(shared: Arc<Shared>) {
     let Some(Live { cluster, namespace, .. }) = &shared.live else { return };
-    let bell = Bell::new(());
-    let mut rung = bell.subscribe();
-    let nodes = Arc::new(Mirror::default());
-    let runtimes = Arc::new(Mirror::default());
-    let priorities = Arc::new(Mirror::default());
-    follow(&nodes, cluster, resources::nodes(), &bell, |node| NodeFacts::read(&node).ok());
-    follow(&runtimes, cluster, resources::runtime_classes(), &bell, |class| {
+    let signal = ChangeSignal::new(());
+    let mut changes = signal.subscribe();
+    let nodes = Arc::new(WatchCache::default());
+    let runtimes = Arc::new(WatchCache::default());
+    let priorities = Arc::new(WatchCache::default());
+    follow(&nodes, cluster, resources::nodes(), &signal, |node| NodeFacts::read(&node).ok());
+    follow(&runtimes, cluster, resources::runtime_classes(), &signal, |class| {
         RuntimeClass::read(&class).ok()
     });
-    follow(&priorities, cluster, resources::priority_classes(), &bell, |class| {
+    follow(&priorities, cluster, resources::priority_classes(), &signal, |class| {
         Some(class["globalDefault"] == true)
     });
 
@@ -111,19 +123,21 @@ async fn keep_scenery(shared: Arc<Shared>) {
                 priority_classes: priorities.read().clone(),
                 drops_pod_resources,
             };
-            let fleet = tokio::task::block_in_place(|| Arc::new(Fleet::new(nodes.read().values())));
+            let node_index =
+                tokio::task::block_in_place(|| Arc::new(NodeIndex::new(nodes.read().values())));
             let mut scenery = shared.scenery.write();
             // The controller evaluates everything again when the facts are a new value.
             let unchanged = scenery
                 .as_ref()
                 .map(|earlier| earlier.facts.clone())
                 .filter(|earlier| **earlier == facts);
-            *scenery = Some(Scenery { facts: unchanged.unwrap_or_else(|| Arc::new(facts)), fleet });
-            shared.bell.send_replace(());
+            *scenery =
+                Some(Scenery { facts: unchanged.unwrap_or_else(|| Arc::new(facts)), node_index });
+            shared.signal.send_replace(());
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
         probe = tokio::select! {
-            _ = rung.changed() => false,
+            _ = changes.changed() => false,
             _ = probes.tick() => true,
         };
     }

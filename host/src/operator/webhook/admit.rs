@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use json_patch::Patch;
 
-use super::response::Verdict;
+use super::response::AdmissionResponse;
 use super::review::Review;
-use super::route::{self, Treatment, is_controller_manager};
+use super::route::{self, AdmissionRoute, is_controller_manager};
 use super::{Unanswered, slow_pool};
 use crate::cluster::ApiError;
-use crate::engine::chain::nodes::{self, NodeSetting};
+use crate::engine::chain::nodes::{self, NodeContext};
 use crate::engine::chain::{self, Outcome, Stop};
 use crate::engine::impact::transition::Transition;
 use crate::engine::undo::{Decision, Edited, Intent, Write};
-use crate::model::journal::Fault;
+use crate::model::journal::EditError;
 use crate::model::pod::view;
 use crate::operator::state::{Scenery, Shared};
-use crate::plugin::sandbox::{Pace, World, wipe_spent};
+use crate::plugin::sandbox::{CallBudget, PolicyKind, wipe_spent};
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::{Setting, Template, Workload};
+use crate::workload::template::{EvalContext, ObjectView, Template};
 
 const NUDGE_PREFIX: &str = "podloom-rollout-";
 
@@ -33,18 +33,18 @@ struct Admission {
     review: Review,
     policies: Arc<PolicySet>,
     scenery: Scenery,
-    setting: Setting,
-    treatment: Treatment,
+    context: EvalContext,
+    route: AdmissionRoute,
 }
 
 /// Why an attempt ends before it has a patch.
-enum Halt {
-    Refused(Verdict),
+enum EarlyExit {
+    Refused(AdmissionResponse),
     /// A brief attempt was not enough. Requests that take the same policies share the lane that this names.
     Slow(String),
 }
 
-impl Halt {
+impl EarlyExit {
     fn if_interrupted(outcome: &Outcome) -> Result<(), Self> {
         if !outcome.stop.as_ref().is_some_and(Stop::is_interruption) {
             return Ok(());
@@ -54,9 +54,9 @@ impl Halt {
     }
 }
 
-impl From<Fault> for Halt {
-    fn from(fault: Fault) -> Self {
-        Self::Refused(Verdict::refuse(400, fault.to_string()))
+impl From<EditError> for EarlyExit {
+    fn from(error: EditError) -> Self {
+        Self::Refused(AdmissionResponse::refuse(400, error.to_string()))
     }
 }
 
@@ -64,45 +64,46 @@ pub async fn object(
     shared: &Arc<Shared>,
     review: Review,
     is_large: bool,
-) -> Result<Verdict, Unanswered> {
+) -> Result<AdmissionResponse, Unanswered> {
     let (policies, scenery) = shared.loaded().map_err(Unanswered::unavailable)?;
     let unreachable = |error: ApiError| {
         Unanswered::unavailable(format!("cannot look up the namespace or an owner: {error}"))
     };
     let chosen = route::choose(shared, &review, &policies).await.map_err(unreachable)?;
-    let Some((treatment, owners)) = chosen else { return Ok(Verdict::default()) };
-    let namespace = match treatment {
-        Treatment::Node => Arc::default(),
+    let Some((route, owners)) = chosen else { return Ok(AdmissionResponse::default()) };
+    let namespace = match route {
+        AdmissionRoute::Node => Arc::default(),
         _ => shared.namespace(&review.namespace).await.map_err(unreachable)?,
     };
-    let setting = Setting { namespace, cluster: scenery.facts.clone(), owners };
-    let admission =
-        Admission { shared: shared.clone(), review, policies, scenery, setting, treatment };
+    let context = EvalContext { namespace, cluster: scenery.facts.clone(), owners };
+    let admission = Admission { shared: shared.clone(), review, policies, scenery, context, route };
 
     // A busy thread does not get to that between requests.
     wipe_spent();
     let brief = match is_large {
-        true => Err(Halt::Slow(slow_pool::LARGE.to_owned())),
-        false => admission.attempt(Pace::Brief),
+        true => Err(EarlyExit::Slow(slow_pool::LARGE.to_owned())),
+        false => admission.attempt(CallBudget::Brief),
     };
     let last = match brief {
-        Err(Halt::Slow(lane)) => {
-            shared.lanes.run(&lane, move || admission.attempt(Pace::Full)).await?
+        Err(EarlyExit::Slow(queue)) => {
+            shared.slow_pool.run(&queue, move || admission.attempt(CallBudget::Full)).await?
         }
         finished => finished,
     };
     match last {
-        Ok(verdict) | Err(Halt::Refused(verdict)) => Ok(verdict),
-        Err(Halt::Slow(lane)) => Err(Unanswered::unavailable(format!("{lane} did not finish"))),
+        Ok(response) | Err(EarlyExit::Refused(response)) => Ok(response),
+        Err(EarlyExit::Slow(queue)) => {
+            Err(Unanswered::unavailable(format!("{queue} did not finish")))
+        }
     }
 }
 
 impl Admission {
-    fn attempt(&self, pace: Pace) -> Result<Verdict, Halt> {
-        match self.treatment {
-            Treatment::Node => self.node(pace),
-            Treatment::Plain(targets) => self.plain(targets, pace),
-            Treatment::Recorded { afresh } => self.recorded(afresh, pace),
+    fn attempt(&self, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
+        match self.route {
+            AdmissionRoute::Node => self.node(budget),
+            AdmissionRoute::Plain(targets) => self.plain(targets, budget),
+            AdmissionRoute::Recorded { afresh } => self.recorded(afresh, budget),
         }
     }
 
@@ -110,8 +111,8 @@ impl Admission {
     fn account<'a>(
         &self,
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
-    ) -> Result<(), Halt> {
-        outcomes.clone().try_for_each(Halt::if_interrupted)?;
+    ) -> Result<(), EarlyExit> {
+        outcomes.clone().try_for_each(EarlyExit::if_interrupted)?;
         outcomes.for_each(|outcome| self.shared.metrics.calls(outcome));
         Ok(())
     }
@@ -120,22 +121,22 @@ impl Admission {
     fn judge<'a>(
         &self,
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
-    ) -> Result<Vec<String>, Halt> {
+    ) -> Result<Vec<String>, EarlyExit> {
         self.account(outcomes.clone())?;
         let mut warnings = Vec::new();
         for outcome in outcomes {
             if let Some(stop) = &outcome.stop {
-                return Err(Halt::Refused(self.refusal(stop)));
+                return Err(EarlyExit::Refused(self.refusal(stop)));
             }
             warnings.extend(outcome.warnings());
         }
         Ok(warnings)
     }
 
-    fn refusal(&self, stop: &Stop) -> Verdict {
+    fn refusal(&self, stop: &Stop) -> AdmissionResponse {
         let problem = stop.problem();
         tracing::info!(
-            object = Workload::of(&self.review.object).to_string(),
+            object = ObjectView::of(&self.review.object).to_string(),
             namespace = self.review.namespace,
             cause = problem.message,
             "refused"
@@ -145,16 +146,16 @@ impl Admission {
             (false, true) => 500,
             (false, false) => 400,
         };
-        Verdict::refuse(code, problem.message)
+        AdmissionResponse::refuse(code, problem.message)
     }
 
     /// The warning for pods that could run as `before`, and would have no node after the `outcomes`.
     fn stranding(&self, before: &Template, outcomes: &[&Outcome]) -> Option<String> {
-        let fleet = &self.scenery.fleet;
-        if fleet.is_empty() || *before.view == outcomes.last()?.after {
+        let node_index = &self.scenery.node_index;
+        if node_index.is_empty() || *before.view == outcomes.last()?.after {
             return None;
         }
-        fleet.stranding(&Transition { before, outcomes })
+        node_index.stranding(&Transition { before, outcomes })
     }
 
     /// The warning about a workload's Pods, which nobody sees when they are themselves admitted.
@@ -162,11 +163,11 @@ impl Admission {
         &self,
         decision: &Decision,
         Edited { base, outcome }: &Edited,
-        pace: Pace,
-    ) -> Result<Option<String>, Halt> {
+        budget: CallBudget,
+    ) -> Result<Option<String>, EarlyExit> {
         let as_pod = |template: &Template| {
-            let outcome = chain::evaluate(self.policies.on_pods(), template, pace);
-            Halt::if_interrupted(&outcome).map(|()| outcome)
+            let outcome = chain::evaluate(self.policies.on_pods(), template, budget);
+            EarlyExit::if_interrupted(&outcome).map(|()| outcome)
         };
         let pods = as_pod(&base.with_view(outcome.after.clone()))?;
         if let Some(stop) = &pods.stop {
@@ -178,21 +179,27 @@ impl Admission {
         Ok(befores.find_map(|before| self.stranding(before, &[outcome, &pods])))
     }
 
-    fn plain(&self, targets: &[Target], pace: Pace) -> Result<Verdict, Halt> {
-        let policies =
-            self.policies.of(World::Pod).filter(|policy| targets.contains(&policy.spec.target));
+    fn plain(
+        &self,
+        targets: &[Target],
+        budget: CallBudget,
+    ) -> Result<AdmissionResponse, EarlyExit> {
+        let policies = self
+            .policies
+            .of(PolicyKind::Pod)
+            .filter(|policy| targets.contains(&policy.spec.target));
         if policies.clone().next().is_none() {
-            return Ok(Verdict::default());
+            return Ok(AdmissionResponse::default());
         }
-        let workload = Workload::of(&self.review.object);
-        let templates = workload.templates(&self.policies, &self.setting)?.unwrap_or_default();
-        let evaluate = |template| chain::evaluate(policies.clone(), template, pace);
+        let workload = ObjectView::of(&self.review.object);
+        let templates = workload.templates(&self.policies, &self.context)?.unwrap_or_default();
+        let evaluate = |template| chain::evaluate(policies.clone(), template, budget);
         let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
         let mut warnings = self.judge(outcomes.iter())?;
         for (template, outcome) in templates.iter().zip(&outcomes) {
             warnings.splice(..0, self.stranding(template, &[outcome]));
         }
-        Ok(Verdict::allow(self.patch(&templates, &outcomes), warnings))
+        Ok(AdmissionResponse::allow(self.patch(&templates, &outcomes), warnings))
     }
 
     fn patch(&self, templates: &[Template], outcomes: &[Outcome]) -> Patch {
@@ -213,64 +220,70 @@ impl Admission {
         json_patch::diff(&self.review.object, &edited)
     }
 
-    fn intent(&self, afresh: bool, pace: Pace) -> Result<Intent<'_>, Halt> {
+    fn intent(&self, afresh: bool, budget: CallBudget) -> Result<Intent<'_>, EarlyExit> {
         let Review { old, username, manager, .. } = &self.review;
         let from_us = self.shared.live.as_ref().is_some_and(|live| live.username == *username);
         if !(from_us && manager.starts_with(NUDGE_PREFIX) && old.is_some()) {
             return Ok(if afresh { Intent::Reevaluate } else { Intent::Admit });
         }
-        match self.policies.of(World::Pod).find(|policy| nudge_manager(policy) == *manager) {
+        match self.policies.of(PolicyKind::Pod).find(|policy| nudge_manager(policy) == *manager) {
             None => {
                 let message = "this replica has not loaded that revision of the policy yet";
-                Err(Halt::Refused(Verdict::refuse(503, message.into())))
+                Err(EarlyExit::Refused(AdmissionResponse::refuse(503, message.into())))
             }
-            Some(_) if pace == Pace::Brief => Err(Halt::Slow("paced rollouts".to_owned())),
+            Some(_) if budget == CallBudget::Brief => {
+                Err(EarlyExit::Slow("paced rollouts".to_owned()))
+            }
             Some(policy) => Ok(Intent::Advance(policy)),
         }
     }
 
-    fn recorded(&self, afresh: bool, pace: Pace) -> Result<Verdict, Halt> {
+    fn recorded(&self, afresh: bool, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
         let Review { object, old, username, manager, .. } = &self.review;
         let write = Write {
             policies: &self.policies,
-            setting: &self.setting,
+            context: &self.context,
             new: object,
             old: old.as_ref(),
             witnessed: true,
             manager,
-            intent: self.intent(afresh, pace)?,
-            pace,
+            intent: self.intent(afresh, budget)?,
+            budget,
         };
         let decision = write.decide()?;
         let mut warnings = Vec::new();
         for edited in decision.edited.iter().filter(|_| decision.stop().is_none()) {
-            warnings.extend(self.outlook(&decision, edited, pace)?);
+            warnings.extend(self.outlook(&decision, edited, budget)?);
         }
         match self.judge(decision.edited.iter().map(|edited| &edited.outcome)) {
             // A refusal would leave the garbage collector unable to orphan the workload.
-            Err(Halt::Refused(_)) if is_controller_manager(username) => {
-                return Ok(Verdict::default());
+            Err(EarlyExit::Refused(_)) if is_controller_manager(username) => {
+                return Ok(AdmissionResponse::default());
             }
             judged => warnings.extend(judged?),
         }
         warnings.extend(decision.warnings);
-        Ok(Verdict::allow(json_patch::diff(object, &decision.object), warnings))
+        Ok(AdmissionResponse::allow(json_patch::diff(object, &decision.object), warnings))
     }
 
     /// A node is always admitted, with the edits of the plugins that did not fail.
-    fn node(&self, pace: Pace) -> Result<Verdict, Halt> {
+    fn node(&self, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
         let object = &self.review.object;
         let before = Arc::new(nodes::project(object));
-        let setting =
-            NodeSetting { pods: Vec::new(), daemon_sets: Arc::default(), is_new: &|_| true };
-        let outcome = nodes::evaluate(&self.policies, before.clone(), setting, pace).outcome;
+        let context =
+            NodeContext { pods: Vec::new(), daemon_sets: Arc::default(), is_new: &|_| true };
+        let outcome = nodes::evaluate(&self.policies, before.clone(), context, budget).outcome;
         self.account([&outcome].into_iter())?;
         let warnings: Vec<_> = outcome.stop.iter().map(|stop| stop.problem().message).collect();
         for cause in &warnings {
-            tracing::warn!(node = Workload::of(object).name(), cause, "admitted despite a failure");
+            tracing::warn!(
+                node = ObjectView::of(object).name(),
+                cause,
+                "admitted despite a failure"
+            );
         }
         let mut edited = object.clone();
         view::write_back(&mut edited, &before, &outcome.after);
-        Ok(Verdict::allow(json_patch::diff(object, &edited), warnings))
+        Ok(AdmissionResponse::allow(json_patch::diff(object, &edited), warnings))
     }
 }

@@ -11,7 +11,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::{Answer, Question, SMALL_REVIEW_BYTES, Unanswered, answer};
+use super::{Answer, ReviewKind, SMALL_REVIEW_BYTES, Unanswered, answer};
 use crate::operator::state::Shared;
 
 const MAX_REVIEW_BYTES: usize = 16 << 20;
@@ -33,13 +33,13 @@ fn plain(status: StatusCode, text: &str) -> Reply {
     reply(status, "text/plain; charset=utf-8", format!("{text}\n"))
 }
 
-pub async fn route(shared: &Arc<Shared>, request: Request<Incoming>, admits: bool) -> Reply {
+pub async fn respond(shared: &Arc<Shared>, request: Request<Incoming>, admits: bool) -> Reply {
     match request.uri().path() {
         "/mutate" | "/validate" if admits && request.method() != Method::POST => {
             plain(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview")
         }
-        "/mutate" if admits => review(shared, Question::Mutate, request.into_body()).await,
-        "/validate" if admits => review(shared, Question::Validate, request.into_body()).await,
+        "/mutate" if admits => review(shared, ReviewKind::Mutate, request.into_body()).await,
+        "/validate" if admits => review(shared, ReviewKind::Validate, request.into_body()).await,
         "/healthz" => plain(StatusCode::OK, "ok"),
         "/readyz" => match shared.readiness() {
             Ok(()) => plain(StatusCode::OK, "ok"),
@@ -54,10 +54,10 @@ pub async fn route(shared: &Arc<Shared>, request: Request<Incoming>, admits: boo
     }
 }
 
-async fn review(shared: &Arc<Shared>, question: Question, body: Incoming) -> Reply {
+async fn review(shared: &Arc<Shared>, review_kind: ReviewKind, body: Incoming) -> Reply {
     let started = Instant::now();
     let answered = match timeout(PATIENCE, read_body(body)).await {
-        Ok(Ok((bytes, _share))) => answer(shared, question, bytes).await,
+        Ok(Ok((bytes, _share))) => answer(shared, review_kind, bytes).await,
         Ok(Err(unanswered)) => Err(unanswered),
         Err(_) => Err(Unanswered(
             StatusCode::REQUEST_TIMEOUT,

@@ -18,7 +18,7 @@ use hyper::StatusCode;
 
 pub use admit::nudge_manager;
 pub use server::{Role, serve};
-pub use slow_pool::Lanes;
+pub use slow_pool::SlowPool;
 pub use threads::Threads;
 
 use super::state::Shared;
@@ -38,7 +38,7 @@ impl Unanswered {
 }
 
 #[derive(Clone, Copy)]
-pub enum Question {
+pub enum ReviewKind {
     Mutate,
     Validate,
 }
@@ -51,21 +51,21 @@ pub struct Answer {
 
 pub async fn answer(
     shared: &Arc<Shared>,
-    question: Question,
+    review_kind: ReviewKind,
     bytes: Vec<u8>,
 ) -> Result<Answer, Unanswered> {
     let is_large = bytes.len() > SMALL_REVIEW_BYTES;
     let review = match is_large {
         false => Review::parse(&bytes),
-        true => shared.lanes.run(slow_pool::LARGE, move || Review::parse(&bytes)).await?,
+        true => shared.slow_pool.run(slow_pool::LARGE, move || Review::parse(&bytes)).await?,
     };
     let mut review = review.map_err(|cause| {
         Unanswered(StatusCode::BAD_REQUEST, format!("not an AdmissionReview: {cause}"))
     })?;
     let uid = std::mem::take(&mut review.uid);
-    let verdict = match question {
-        Question::Mutate => admit::object(shared, review, is_large).await?,
-        Question::Validate => validate::policy(shared, review).await?,
+    let response = match review_kind {
+        ReviewKind::Mutate => admit::object(shared, review, is_large).await?,
+        ReviewKind::Validate => validate::policy(shared, review).await?,
     };
-    Ok(Answer { outcome: verdict.label(), body: verdict.encode(&uid) })
+    Ok(Answer { outcome: response.label(), body: response.encode(&uid) })
 }

@@ -15,7 +15,7 @@ use crate::model::pod::view;
 pub struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 #[derive(Clone, Copy)]
-pub enum Sieve {
+pub enum PodProjection {
     Pod,
     Metadata,
     Spec,
@@ -23,7 +23,7 @@ pub enum Sieve {
     Container,
 }
 
-impl Sieve {
+impl PodProjection {
     /// `None` to skip the key's value, and `Some(None)` to keep all of it.
     fn below(self, key: &str) -> Option<Option<Self>> {
         match (self, key) {
@@ -43,7 +43,7 @@ impl Sieve {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Sieve {
+impl<'de> DeserializeSeed<'de> for PodProjection {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
@@ -51,7 +51,7 @@ impl<'de> DeserializeSeed<'de> for Sieve {
     }
 }
 
-impl<'de> Visitor<'de> for Sieve {
+impl<'de> Visitor<'de> for PodProjection {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -70,7 +70,7 @@ impl<'de> Visitor<'de> for Sieve {
         let mut map = Map::with_capacity(8);
         while let Some(Key(key)) = entries.next_key()? {
             let value = match self.below(&key) {
-                Some(Some(sieve)) => entries.next_value_seed(sieve)?,
+                Some(Some(projection)) => entries.next_value_seed(projection)?,
                 Some(None) => entries.next_value()?,
                 None => {
                     entries.next_value::<IgnoredAny>()?;

@@ -12,21 +12,21 @@ const LONGEST_WARNING: usize = 700;
 const LONGEST_REFUSAL: usize = 4096;
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct AdmissionResponse {
     patch: Patch,
-    refusal: Option<Status>,
+    refusal: Option<ResponseStatus>,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Status {
+struct ResponseStatus {
     code: u16,
     message: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct OutgoingReview<'a> {
     api_version: &'a str,
     kind: &'a str,
     response: Response<'a>,
@@ -38,7 +38,7 @@ struct Response<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<&'a Status>,
+    status: Option<&'a ResponseStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +47,7 @@ struct Response<'a> {
     warnings: Vec<String>,
 }
 
-impl Verdict {
+impl AdmissionResponse {
     pub fn allow(patch: Patch, warnings: Vec<String>) -> Self {
         Self { patch, refusal: None, warnings }
     }
@@ -55,13 +55,13 @@ impl Verdict {
     /// `code` is an HTTP status.
     pub fn refuse(code: u16, message: String) -> Self {
         let message = printable(&clip(&message, LONGEST_REFUSAL)).into_owned();
-        Self { refusal: Some(Status { code, message }), ..Self::default() }
+        Self { refusal: Some(ResponseStatus { code, message }), ..Self::default() }
     }
 
     /// The `outcome` label in metrics.
     pub fn label(&self) -> &'static str {
         match (&self.refusal, self.patch.is_empty()) {
-            (Some(Status { code: 500.., .. }), _) => "failed",
+            (Some(ResponseStatus { code: 500.., .. }), _) => "failed",
             (Some(_), _) => "denied",
             (None, true) => "unchanged",
             (None, false) => "changed",
@@ -78,7 +78,11 @@ impl Verdict {
             patch,
             warnings: self.warning_lines(),
         };
-        json(&Envelope { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+        json(&OutgoingReview {
+            api_version: "admission.k8s.io/v1",
+            kind: "AdmissionReview",
+            response,
+        })
     }
 
     fn warning_lines(&self) -> Vec<String> {

@@ -6,7 +6,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::projection::{Key, Sieve};
+use super::projection::{Key, PodProjection};
 use crate::support::text::clip;
 
 pub struct Review {
@@ -21,14 +21,14 @@ pub struct Review {
 }
 
 #[derive(Deserialize)]
-struct Envelope {
+struct IncomingReview {
     request: Request,
 }
 
 #[derive(Default)]
 struct Request {
     uid: Option<String>,
-    kind: Option<Kind>,
+    kind: Option<GroupVersionKind>,
     operation: Option<String>,
     namespace: Option<String>,
     sub_resource: Option<String>,
@@ -62,8 +62,8 @@ impl<'de> Visitor<'de> for Request {
                 "subResource" => self.sub_resource = entries.next_value()?,
                 "userInfo" => self.user_info = entries.next_value()?,
                 "options" => self.options = entries.next_value()?,
-                "object" if self.kind.as_ref().is_some_and(Kind::is_pod) => {
-                    self.object = entries.next_value_seed(Sieve::Pod)?
+                "object" if self.kind.as_ref().is_some_and(GroupVersionKind::is_pod) => {
+                    self.object = entries.next_value_seed(PodProjection::Pod)?
                 }
                 "object" => self.object = entries.next_value()?,
                 "oldObject" => self.old_object = entries.next_value()?,
@@ -74,14 +74,14 @@ impl<'de> Visitor<'de> for Request {
     }
 }
 
-impl Kind {
+impl GroupVersionKind {
     fn is_pod(&self) -> bool {
         self.group.is_empty() && self.kind == "Pod"
     }
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct GroupVersionKind {
     #[serde(default)]
     group: String,
     version: String,
@@ -104,7 +104,7 @@ struct Options {
 impl Review {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
-        let Envelope { request } = serde_json::from_str(text)
+        let IncomingReview { request } = serde_json::from_str(text)
             .map_err(|error| clip(&error.to_string(), 300).into_owned())?;
         let (Some(uid), Some(kind), Some(operation)) =
             (request.uid, request.kind, request.operation)

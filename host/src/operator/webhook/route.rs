@@ -6,11 +6,11 @@ use super::review::Review;
 use crate::cluster::ApiError;
 use crate::model::types::Owner;
 use crate::operator::state::Shared;
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::PolicySet;
 use crate::policy::spec::Target;
 use crate::workload::kinds;
-use crate::workload::template::{Workload, controller_of};
+use crate::workload::template::{ObjectView, controller_of};
 
 /// kube-controller-manager's accounts that write workloads and Pods.
 const CONTROLLERS: [&str; 8] = [
@@ -25,7 +25,7 @@ const CONTROLLERS: [&str; 8] = [
 ];
 
 #[derive(Clone, Copy)]
-pub enum Treatment {
+pub enum AdmissionRoute {
     Node,
     /// Run the policies that have one of these targets, and keep no record.
     Plain(&'static [Target]),
@@ -66,24 +66,24 @@ pub async fn choose(
     shared: &Shared,
     review: &Review,
     policies: &PolicySet,
-) -> Result<Option<(Treatment, Vec<Owner>)>, ApiError> {
-    let object = Workload::of(&review.object);
-    let treatment = match (object.api_version, object.kind) {
+) -> Result<Option<(AdmissionRoute, Vec<Owner>)>, ApiError> {
+    let object = ObjectView::of(&review.object);
+    let route = match (object.api_version, object.kind) {
         _ if shared.live.as_ref().is_some_and(|live| live.excludes(&review.namespace)) => None,
-        ("v1", "Node") => review.old.is_none().then_some(Treatment::Node),
+        ("v1", "Node") => review.old.is_none().then_some(AdmissionRoute::Node),
         ("v1", "Pod") if object.is_mirror_pod() && !review.object["spec"]["nodeName"].is_null() => {
             None
         }
-        ("v1", "Pod") if policies.of(World::Pod).next().is_none() => None,
+        ("v1", "Pod") if policies.of(PolicyKind::Pod).next().is_none() => None,
         ("v1", "Pod") => return for_pod(shared, review).await.map(Some),
         _ => for_workload(review, policies),
     };
-    Ok(treatment.map(|treatment| (treatment, Vec::new())))
+    Ok(route.map(|route| (route, Vec::new())))
 }
 
-fn for_workload(review: &Review, policies: &PolicySet) -> Option<Treatment> {
+fn for_workload(review: &Review, policies: &PolicySet) -> Option<AdmissionRoute> {
     let Review { object, old, username, .. } = review;
-    let workload = Workload::of(object);
+    let workload = ObjectView::of(object);
     let paths = workload.template_paths(policies)?;
     let by_controller = is_controller_manager(username);
     // A Job that the garbage collector orphans must not be refused for an edit that it cannot take.
@@ -92,18 +92,21 @@ fn for_workload(review: &Review, policies: &PolicySet) -> Option<Treatment> {
     let changed = |old: &Value| paths.iter().any(|(path, _)| path.get(old) != path.get(object));
     match ownership(object) {
         _ if !object["metadata"]["deletionTimestamp"].is_null() && old.is_some() => None,
-        Ownership::TopLevel => Some(Treatment::Recorded { afresh }),
+        Ownership::TopLevel => Some(AdmissionRoute::Recorded { afresh }),
         // The operator would fight an edit to the template. Its Pods are edited instead.
         Ownership::Foreign => None,
         // Its Pods will be taken to inherit, and anyone can write an owner reference.
         Ownership::BuiltIn if by_controller => None,
         Ownership::BuiltIn => (afresh || old.as_ref().is_none_or(changed))
-            .then_some(Treatment::Plain(&[Target::Templates])),
+            .then_some(AdmissionRoute::Plain(&[Target::Templates])),
     }
 }
 
 /// A Pod inherits its edits if kube-controller-manager made it from a top-level template.
-async fn for_pod(shared: &Shared, review: &Review) -> Result<(Treatment, Vec<Owner>), ApiError> {
+async fn for_pod(
+    shared: &Shared,
+    review: &Review,
+) -> Result<(AdmissionRoute, Vec<Owner>), ApiError> {
     let pod = &review.object;
     let is_forged =
         !is_controller_manager(&review.username) && ownership(pod) == Ownership::BuiltIn;
@@ -111,12 +114,12 @@ async fn for_pod(shared: &Shared, review: &Review) -> Result<(Treatment, Vec<Own
         _ if is_forged => (Vec::new(), false),
         Some(live) => live.owners(pod, &review.namespace).await?,
         None => {
-            let owners = Workload::of(pod).stated_owners();
+            let owners = ObjectView::of(pod).stated_owners();
             let inherits = !owners.is_empty() && owners.iter().all(is_built_in);
             (owners, inherits)
         }
     };
     let targets: &[Target] =
         if inherits { &[Target::Pods] } else { &[Target::Templates, Target::Pods] };
-    Ok((Treatment::Plain(targets), owners))
+    Ok((AdmissionRoute::Plain(targets), owners))
 }

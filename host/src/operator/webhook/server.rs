@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::SMALL_REVIEW_BYTES;
-use super::endpoints::{PATIENCE, route};
+use super::endpoints::{PATIENCE, respond};
 use super::threads::Threads;
 use crate::operator::state::Shared;
 
@@ -96,7 +96,7 @@ impl Connection {
         let service = hyper::service::service_fn(move |request| {
             heard.store(true, Relaxed);
             let shared = shared.clone();
-            async move { Ok::<_, Infallible>(route(&shared, request, admits).await) }
+            async move { Ok::<_, Infallible>(respond(&shared, request, admits).await) }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder

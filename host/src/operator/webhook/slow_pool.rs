@@ -12,20 +12,20 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::Unanswered;
 use crate::support::cores;
-use crate::support::error::{Doing, Result};
+use crate::support::error::{Context, Result};
 
 pub const LARGE: &str = "large reviews";
 const MAX_WAITING: usize = 64;
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
-pub struct Lanes {
+pub struct SlowPool {
     threads: rayon::ThreadPool,
     /// How many jobs of one lane may run at once.
     width: usize,
-    lanes: Mutex<HashMap<String, Arc<Semaphore>>>,
+    queues: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
-impl Lanes {
+impl SlowPool {
     pub fn new() -> Result<Self> {
         let width = cores::count().min(8);
         let threads = rayon::ThreadPoolBuilder::new()
@@ -41,7 +41,7 @@ impl Lanes {
         Ok(Self {
             threads: threads.build().cannot("start the worker threads")?,
             width,
-            lanes: Mutex::default(),
+            queues: Mutex::default(),
         })
     }
 
@@ -53,19 +53,19 @@ impl Lanes {
         let overloaded = || {
             Unanswered::unavailable(format!("overloaded: too many requests are waiting for {name}"))
         };
-        let lane = {
-            let mut lanes = self.lanes.lock();
-            lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-            lanes
+        let queue = {
+            let mut queues = self.queues.lock();
+            queues.retain(|_, queue| Arc::strong_count(queue) > 1);
+            queues
                 .entry(name.to_owned())
                 .or_insert_with(|| Arc::new(Semaphore::new(self.width)))
                 .clone()
         };
         // Each job that runs or waits holds one reference.
-        if Arc::strong_count(&lane) > self.width + MAX_WAITING {
+        if Arc::strong_count(&queue) > self.width + MAX_WAITING {
             return Err(overloaded());
         }
-        let permit = tokio::time::timeout(LONGEST_WAIT, lane.acquire_owned()).await;
+        let permit = tokio::time::timeout(LONGEST_WAIT, queue.acquire_owned()).await;
         let permit = permit.ok().and_then(Result::ok).ok_or_else(overloaded)?;
         let (done, result) = oneshot::channel();
         self.threads.spawn_fifo(move || {

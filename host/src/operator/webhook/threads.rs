@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Handle};
 
 use crate::plugin::sandbox::{MAX_BRIEF_THREADS, wipe_spent};
 use crate::support::cores;
-use crate::support::error::{Doing, Result};
+use crate::support::error::{Context, Result};
 
 struct Thread {
     runtime: Handle,

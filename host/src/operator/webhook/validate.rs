@@ -3,28 +3,28 @@
 use std::sync::Arc;
 
 use super::Unanswered;
-use super::response::Verdict;
+use super::response::AdmissionResponse;
 use super::review::Review;
 use crate::operator::state::Shared;
 use crate::plugin::oci;
 use crate::policy::spec::MutatorSpec;
-use crate::policy::status::Status;
-use crate::policy::{self, Flaw};
+use crate::policy::status::PolicyStatus;
+use crate::policy::{self, PolicyError};
 
-pub async fn policy(shared: &Arc<Shared>, review: Review) -> Result<Verdict, Unanswered> {
+pub async fn policy(shared: &Arc<Shared>, review: Review) -> Result<AdmissionResponse, Unanswered> {
     // A broken policy must still be able to shed its finalizer, or be labelled.
     if review.object.is_null()
         || review.old.as_ref().is_some_and(|old| old["spec"] == review.object["spec"])
     {
-        return Ok(Verdict::default());
+        return Ok(AdmissionResponse::default());
     }
-    let for_lane = shared.clone();
-    shared.lanes.run("policy validation", move || check(&for_lane, &review)).await
+    let for_queue = shared.clone();
+    shared.slow_pool.run("policy validation", move || check(&for_queue, &review)).await
 }
 
-fn check(shared: &Shared, review: &Review) -> Verdict {
-    let pins = review.old.as_ref().map(Status::of).unwrap_or_default().plugins;
-    let (mut flaws, mut warnings) = (Vec::new(), Vec::new());
+fn check(shared: &Shared, review: &Review) -> AdmissionResponse {
+    let pins = review.old.as_ref().map(PolicyStatus::of).unwrap_or_default().plugins;
+    let (mut errors, mut warnings) = (Vec::new(), Vec::new());
     let mut resolve = |mutator: &MutatorSpec| {
         let pin = pins
             .iter()
@@ -40,15 +40,18 @@ fn check(shared: &Shared, review: &Review) -> Verdict {
         }
         plugin
     };
-    match policy::outline(&review.object, &mut flaws) {
-        Ok(outline) => drop(policy::build(outline, &mut resolve, &mut flaws)),
-        Err(flaw) if !flaws.contains(&flaw) => flaws.push(flaw),
+    match policy::outline(&review.object, &mut errors) {
+        Ok(outline) => drop(policy::build(outline, &mut resolve, &mut errors)),
+        Err(error) if !errors.contains(&error) => errors.push(error),
         Err(_) => {}
     }
-    let messages: Vec<_> =
-        flaws.into_iter().map(Flaw::into_problem).map(|problem| problem.to_string()).collect();
+    let messages: Vec<_> = errors
+        .into_iter()
+        .map(PolicyError::into_problem)
+        .map(|problem| problem.to_string())
+        .collect();
     match messages.is_empty() {
-        true => Verdict::allow(Default::default(), warnings),
-        false => Verdict::refuse(400, messages.join(" | ")),
+        true => AdmissionResponse::allow(Default::default(), warnings),
+        false => AdmissionResponse::refuse(400, messages.join(" | ")),
     }
 }

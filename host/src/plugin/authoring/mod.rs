@@ -9,7 +9,7 @@ use std::process::Command;
 use super::catalog::Catalog;
 use crate::model::names;
 use crate::support::disk;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 
 /// Builds the project in `folder`, checks that the result loads, and returns its file and size.
 pub fn build(folder: &Path, catalog: &Catalog) -> Result<(PathBuf, usize)> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::model::names;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {

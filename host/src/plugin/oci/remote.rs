@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 
 use super::store::mismatch;
 use super::{MANIFEST_TYPE, Registry, digest};
-use crate::support::error::{Doing, Problem, Result, causes};
+use crate::support::error::{Context, Problem, Result, causes};
 use crate::support::text::clip;
 
 const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wasmtime::Trap;
 
-use crate::model::journal::Fault;
+use crate::model::journal::EditError;
 use crate::support::text::clip;
 
 /// Each message completes "plugin `NAME` …".
@@ -21,10 +21,10 @@ pub enum Failure {
     #[error("trapped: {0}")]
     Trapped(String),
     #[error("{0}")]
-    Fault(Fault),
+    Edit(EditError),
     #[error("is not loaded: {0}")]
     NotLoaded(String),
-    /// A [`Brief`](super::Pace::Brief) call gave up. It says nothing about the plugin's result.
+    /// A [`Brief`](super::CallBudget::Brief) call gave up. It says nothing about the plugin's result.
     #[error("needs more time than a brief call has")]
     Interrupted,
 }
@@ -32,8 +32,8 @@ pub enum Failure {
 impl Failure {
     /// Why a call trapped. `output` is what the plugin printed, such as a panic or a traceback.
     pub(super) fn from_trap(error: &wasmtime::Error, output: &[u8], deadline: Duration) -> Self {
-        if let Some(fault) = error.downcast_ref::<Fault>() {
-            return Self::Fault(fault.clone());
+        if let Some(error) = error.downcast_ref::<EditError>() {
+            return Self::Edit(error.clone());
         } else if let Some(failure) = error.downcast_ref::<Self>() {
             return failure.clone();
         }
@@ -59,9 +59,9 @@ impl Failure {
             Self::TimedOut(_) | Self::Interrupted => "timeout",
             Self::OutOfMemory(_) => "memory",
             Self::Trapped(_) => "trap",
-            Self::Fault(Fault::NoGrant(_)) => "no_grant",
-            Self::Fault(Fault::OverCap(_)) => "over_cap",
-            Self::Fault(_) => "invalid",
+            Self::Edit(EditError::NoGrant(_)) => "no_grant",
+            Self::Edit(EditError::OverCap(_)) => "over_cap",
+            Self::Edit(_) => "invalid",
             Self::NotLoaded(_) => "not_loaded",
         }
     }
@@ -71,11 +71,11 @@ impl Failure {
             Self::Denied(_) => "change the workload, or exclude it from the policy",
             Self::TimedOut(_) => "fix the plugin or raise --plugin-timeout",
             Self::OutOfMemory(_) => "fix the plugin or raise --plugin-memory",
-            Self::Fault(Fault::NoGrant(_)) => {
+            Self::Edit(EditError::NoGrant(_)) => {
                 "the plugin must declare that grant, and the mutator's `grants`, if given, must list it"
             }
-            Self::Fault(Fault::OverCap(_)) => "fix the plugin, or see the --max-* flags",
-            Self::Fault(Fault::Malformed { .. }) => {
+            Self::Edit(EditError::OverCap(_)) => "fix the plugin, or see the --max-* flags",
+            Self::Edit(EditError::Malformed { .. }) => {
                 "correct that field; the API server would refuse it too"
             }
             Self::NotLoaded(_) => "see the policy's status",

@@ -7,10 +7,10 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use super::host::Call;
-use super::plugin::{CompiledPlugin, Exports, World};
+use super::plugin::{CompiledPlugin, Exports, PolicyKind};
 use super::{Sandbox, wasi};
 use crate::support::error::{Problem, Result};
-use crate::support::memory::Burst;
+use crate::support::memory::AllocationBurst;
 use crate::support::text::{clip, sha256};
 
 const WIT_PACKAGE: &str = "podloom:plugin/";
@@ -63,7 +63,7 @@ impl Sandbox {
                 self.compile(bytes, &digest)?
             }
         };
-        let (world, interface) = self.entry_point(&component)?;
+        let (policy_kind, interface) = self.entry_point(&component)?;
         let export = |name: &str| {
             let missing = || Problem::input(format!("it does not export `{name}`"));
             component.get_export_index(Some(&interface), name).ok_or_else(missing)
@@ -74,11 +74,11 @@ impl Sandbox {
             mutate: export("mutate")?,
             describe: export("describe")?,
         };
-        CompiledPlugin::new(self.clone(), world, digest, linked, exports)
+        CompiledPlugin::new(self.clone(), policy_kind, digest, linked, exports)
     }
 
     fn compile(&self, bytes: &[u8], digest: &str) -> Result<Component> {
-        let _burst = Burst::begin();
+        let _burst = AllocationBurst::begin();
         let started = Instant::now();
         let component = Component::from_binary(&self.engine, bytes).map_err(|error| {
             Problem::input(format!("it cannot be compiled: {}", clip(&format!("{error:#}"), 512)))
@@ -89,18 +89,18 @@ impl Sandbox {
         Ok(component)
     }
 
-    fn entry_point(&self, component: &Component) -> Result<(World, ComponentExportIndex)> {
+    fn entry_point(&self, component: &Component) -> Result<(PolicyKind, ComponentExportIndex)> {
         let signature = component.component_type();
         let names: Vec<&str> = signature.exports(&self.engine).map(|(name, _)| name).collect();
         for name in &names {
-            let world = match name.split('@').next() {
-                Some("podloom:plugin/pod-plugin") => World::Pod,
-                Some("podloom:plugin/node-plugin") => World::Node,
+            let policy_kind = match name.split('@').next() {
+                Some("podloom:plugin/pod-plugin") => PolicyKind::Pod,
+                Some("podloom:plugin/node-plugin") => PolicyKind::Node,
                 _ => continue,
             };
             check_version(name)?;
             if let Some(index) = component.get_export_index(None, *name) {
-                return Ok((world, index));
+                return Ok((policy_kind, index));
             }
         }
         let exports = if names.is_empty() { "nothing".into() } else { names.join(", ") };

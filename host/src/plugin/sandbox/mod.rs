@@ -17,7 +17,7 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 
 pub use cache::private_folder;
 pub use failure::Failure;
-pub use plugin::{CompiledPlugin, Description, Pace, Rejection, World};
+pub use plugin::{CallBudget, CompiledPlugin, Description, PolicyKind, Rejection};
 pub use spent::{MAX_BRIEF_THREADS, wipe_spent};
 
 use crate::model::journal::Caps;

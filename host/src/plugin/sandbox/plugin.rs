@@ -16,7 +16,7 @@ use super::failure::Failure;
 use super::host::{Call, Subject, nodes, pods, types};
 use super::{Sandbox, spent};
 use crate::model::grant;
-use crate::model::journal::Fault;
+use crate::model::journal::EditError;
 use crate::model::node::NodeDraft;
 use crate::model::pod::PodDraft;
 use crate::support::error::{Problem, Result};
@@ -33,14 +33,14 @@ const PROBATION: u32 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum World {
+pub enum PolicyKind {
     Pod,
     Node,
 }
 
 /// How long a call may take.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pace {
+pub enum CallBudget {
     /// Up to the deadline.
     Full,
     /// A few milliseconds, so that it can run on a thread that serves other requests. Calls are pure, so
@@ -61,13 +61,13 @@ pub struct Description {
 
 /// Why `validate` did not accept some settings.
 pub enum Rejection {
-    Setting { key: String, message: String },
+    InvalidSetting { key: String, message: String },
     Failure(Failure),
 }
 
 pub struct CompiledPlugin {
     pub description: Description,
-    pub world: World,
+    pub policy_kind: PolicyKind,
     /// The SHA-256 of the component, in hex.
     pub digest: String,
     sandbox: Arc<Sandbox>,
@@ -85,13 +85,13 @@ pub(super) struct Exports {
 impl CompiledPlugin {
     pub(super) fn new(
         sandbox: Arc<Sandbox>,
-        world: World,
+        policy_kind: PolicyKind,
         digest: String,
         linked: InstancePre<Call>,
         exports: Exports,
     ) -> Result<Self> {
         let (description, probation) = Default::default();
-        let plugin = Self { description, world, digest, sandbox, linked, exports, probation };
+        let plugin = Self { description, policy_kind, digest, sandbox, linked, exports, probation };
         Ok(Self { description: plugin.describe()?, ..plugin })
     }
 
@@ -187,7 +187,7 @@ impl CompiledPlugin {
         let answer: Result<(), types::InvalidSetting> = self
             .call_while_loading(&self.exports.validate, (config,))
             .map_err(Rejection::Failure)?;
-        answer.map_err(|invalid| Rejection::Setting {
+        answer.map_err(|invalid| Rejection::InvalidSetting {
             key: self.bounded(&invalid.key),
             message: self.bounded(&invalid.message),
         })
@@ -203,16 +203,16 @@ impl CompiledPlugin {
         draft: &mut PodDraft,
         config: &str,
         grants: &Arc<[String]>,
-        pace: Pace,
+        budget: CallBudget,
     ) -> Result<(), Failure> {
         draft.journal.begin(grants.clone(), self.sandbox.limits.caps);
         let mut subject = Subject::Pod(std::mem::take(draft));
-        let result = self.mutate::<pods::Pod>(&mut subject, config, pace);
+        let result = self.mutate::<pods::Pod>(&mut subject, config, budget);
         if let Subject::Pod(returned) = subject {
             *draft = returned;
         }
         result?;
-        draft.check_result().map_err(Failure::Fault)
+        draft.check_result().map_err(Failure::Edit)
     }
 
     pub fn mutate_node(
@@ -220,11 +220,11 @@ impl CompiledPlugin {
         draft: &mut NodeDraft,
         config: &str,
         grants: &Arc<[String]>,
-        pace: Pace,
+        budget: CallBudget,
     ) -> Result<(), Failure> {
         draft.journal.begin(grants.clone(), self.sandbox.limits.caps);
         let mut subject = Subject::Node(std::mem::take(draft));
-        let result = self.mutate::<nodes::Node>(&mut subject, config, pace);
+        let result = self.mutate::<nodes::Node>(&mut subject, config, budget);
         if let Subject::Node(returned) = subject {
             *draft = returned;
         }
@@ -235,29 +235,29 @@ impl CompiledPlugin {
         &self,
         subject: &mut Subject,
         config: &str,
-        pace: Pace,
+        budget: CallBudget,
     ) -> Result<(), Failure> {
-        let deadline = match pace {
-            Pace::Full => self.sandbox.limits.deadline,
-            Pace::Brief if self.probation.load(Relaxed) == 0 => TICK,
-            Pace::Brief => return Err(Failure::Interrupted),
+        let deadline = match budget {
+            CallBudget::Full => self.sandbox.limits.deadline,
+            CallBudget::Brief if self.probation.load(Relaxed) == 0 => TICK,
+            CallBudget::Brief => return Err(Failure::Interrupted),
         };
         let mut store = self.new_store(std::mem::take(subject), deadline);
         let params = (Resource::<R>::new_borrow(0), config);
         let verdict = self.call(&mut store, &self.exports.mutate, params, deadline);
         *subject = std::mem::take(&mut store.data_mut().subject);
         self.note_speed(store.data().ticks > BRIEF_TICKS);
-        if pace == Pace::Brief {
+        if budget == CallBudget::Brief {
             spent::set_aside(store);
         }
         match verdict {
             Ok(types::Verdict::Done) => Ok(()),
             Ok(types::Verdict::Denied(message)) => Err(Failure::Denied(self.bounded(&message))),
             Ok(types::Verdict::Failed(message)) => Err(Failure::Failed(self.bounded(&message))),
-            Err(Failure::TimedOut(_)) if pace == Pace::Brief => Err(Failure::Interrupted),
-            Err(Failure::Trapped(cause)) if cause.starts_with("too much data") => {
-                Err(Failure::Fault(Fault::OverCap("1 MiB passed to the host at once".to_owned())))
-            }
+            Err(Failure::TimedOut(_)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
+            Err(Failure::Trapped(cause)) if cause.starts_with("too much data") => Err(
+                Failure::Edit(EditError::OverCap("1 MiB passed to the host at once".to_owned())),
+            ),
             Err(failure) => Err(failure),
         }
     }

@@ -26,7 +26,7 @@ pub(super) fn set_aside(store: Store<Call>) {
     });
 }
 
-/// Wipes what this thread's [brief](super::Pace::Brief) calls have left.
+/// Wipes what this thread's [brief](super::CallBudget::Brief) calls have left.
 pub fn wipe_spent() {
     SPENT.with_borrow_mut(Vec::clear);
 }

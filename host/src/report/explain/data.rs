@@ -4,13 +4,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::cli::batch::{Batch, Part};
-use crate::engine::chain::{self, Outcome, Step};
+use crate::engine::chain::{self, Outcome, PluginCall};
 use crate::model::edit::{Change, Path};
 use crate::model::footprint::{self, Footprint};
 use crate::model::read;
 use crate::model::types::{Amounts, Resources};
-use crate::plugin::sandbox::World;
-use crate::workload::template::{Template, Workload};
+use crate::plugin::sandbox::PolicyKind;
+use crate::workload::template::{ObjectView, Template};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -99,7 +99,7 @@ pub struct Size {
 impl Size {
     pub fn of(template: &Template, replicas: Option<u64>) -> Option<Self> {
         let footprint = Footprint::of(&template.view).ok()?;
-        let cluster = &template.around.cluster;
+        let cluster = &template.context.cluster;
         let footprint =
             if cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint };
         let class = template.view["spec"]["runtimeClassName"]
@@ -126,7 +126,7 @@ pub fn amounts(side: &Amounts) -> String {
     if parts.is_empty() { "none".to_owned() } else { parts.join(",") }
 }
 
-fn author(step: &Step) -> Author {
+fn author(step: &PluginCall) -> Author {
     Author {
         policy: step.policy.name.clone(),
         plugin: step.plugin.to_owned(),
@@ -135,7 +135,7 @@ fn author(step: &Step) -> Author {
 }
 
 /// Whether a step left `value` in the field, or wrote anything below it.
-fn wrote(step: &Step, path: &Path, value: Option<&Value>) -> bool {
+fn wrote(step: &PluginCall, path: &Path, value: Option<&Value>) -> bool {
     step.entries.edits.iter().any(|edit| {
         if edit.path == *path {
             edit.change.written() == value
@@ -170,7 +170,7 @@ fn conflicts(outcome: &Outcome, at: &Path) -> Vec<Conflict> {
     found
 }
 
-pub fn report(batch: &Batch, workload: Workload, part: &Part) -> TemplateReport {
+pub fn report(batch: &Batch, workload: ObjectView, part: &Part) -> TemplateReport {
     let at = part.path();
     let outcome = &part.outcome;
     let mut edits = Vec::new();
@@ -225,7 +225,7 @@ pub fn report(batch: &Batch, workload: Workload, part: &Part) -> TemplateReport 
         notes,
         warnings,
         settles: part.template.iter().all(|template| {
-            chain::settles(batch.policies.of(World::Pod), template, &outcome.after)
+            chain::settles(batch.policies.of(PolicyKind::Pod), template, &outcome.after)
         }),
         footprint,
     }

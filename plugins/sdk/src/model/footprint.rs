@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::journal::Fault;
+use super::journal::EditError;
 use super::quantity::Quantity;
 use super::types::{Amounts, Container, Resources};
 use super::{names, read};
@@ -32,7 +32,7 @@ fn implied_requests(resources: &Resources) -> Amounts {
 }
 
 impl Footprint {
-    pub fn of(template: &Value) -> Result<Self, Fault> {
+    pub fn of(template: &Value) -> Result<Self, EditError> {
         Ok(Self {
             containers: read::containers(template)?,
             pod_level: read::at(template, &["spec", "resources"])?,

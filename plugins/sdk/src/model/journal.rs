@@ -34,7 +34,7 @@ impl Default for Caps {
 
 /// Why a read or an edit could not be made.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fault {
+pub enum EditError {
     NoGrant(String),
     OverCap(String),
     /// The API server would refuse the result.
@@ -46,7 +46,7 @@ pub enum Fault {
     },
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for EditError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoGrant(grant) => write!(f, "made an edit that needs the grant `{grant}`"),
@@ -57,9 +57,9 @@ impl fmt::Display for Fault {
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for EditError {}
 
-impl From<String> for Fault {
+impl From<String> for EditError {
     fn from(cause: String) -> Self {
         Self::Invalid(cause)
     }
@@ -148,26 +148,26 @@ impl Journal {
     }
 
     /// Opens an edit call. Calls that change nothing count too, so that a flood of them stops early.
-    pub fn authorize(&mut self, grant: &str, reason: &str) -> Result<(), Fault> {
+    pub fn authorize(&mut self, grant: &str, reason: &str) -> Result<(), EditError> {
         if !grant::covers(&self.grants, grant) {
-            return Err(Fault::NoGrant(grant.to_owned()));
+            return Err(EditError::NoGrant(grant.to_owned()));
         }
         self.count_call(reason)
     }
 
-    pub fn count_call(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn count_call(&mut self, text: &str) -> Result<(), EditError> {
         self.calls += 1;
         if self.calls.max(self.entries.edits.len()) > self.caps.edits {
-            return Err(Fault::OverCap(format!("{} edits in one call", self.caps.edits)));
+            return Err(EditError::OverCap(format!("{} edits in one call", self.caps.edits)));
         }
         self.measure_text(text)
     }
 
-    pub fn record(&mut self, path: Path, change: Change, reason: &str) -> Result<(), Fault> {
+    pub fn record(&mut self, path: Path, change: Change, reason: &str) -> Result<(), EditError> {
         change.written().map_or(Ok(()), |value| self.measure(value))?;
         if change.apply(&path, &mut self.document).is_none() {
             let cause = "this field, or one that holds it, has the wrong type".to_owned();
-            return Err(Fault::Malformed { path, cause });
+            return Err(EditError::Malformed { path, cause });
         }
         self.entries.edits.push(Edit { path, change, reason: reason.to_owned() });
         Ok(())
@@ -180,7 +180,7 @@ impl Journal {
         new: Option<Value>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EditError> {
         let old = path.get(&self.document);
         if path.same(old, new.as_ref()) {
             return Ok(false);
@@ -196,7 +196,7 @@ impl Journal {
         path: Path,
         kept: Value,
         wanted: Option<Value>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         wanted.as_ref().map_or(Ok(()), |value| self.measure(value))?;
         self.entries.yielded.push(Yielded { path, kept, wanted });
         Ok(())
@@ -208,7 +208,7 @@ impl Journal {
         path: &Path,
         doomed: impl Fn(&Value) -> bool,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         let list = path.get(&self.document).and_then(Value::as_array).into_iter().flatten();
         let found: Vec<_> = list.cloned().enumerate().filter(|(_, entry)| doomed(entry)).collect();
         found.into_iter().rev().try_for_each(|(index, entry)| {
@@ -222,7 +222,7 @@ impl Journal {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EditError> {
         self.measure_text(key)?;
         self.authorize(&format!("labels:{key}"), reason)?;
         value.map_or(Ok(()), |value| names::label(key, value))?;
@@ -236,7 +236,7 @@ impl Journal {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.measure_text(key)?;
         self.authorize(&format!("annotations:{key}"), reason)?;
         names::qualified_name(&key.to_ascii_lowercase())?;
@@ -254,36 +254,39 @@ impl Journal {
         Ok(())
     }
 
-    pub fn note(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn note(&mut self, text: &str) -> Result<(), EditError> {
         self.admit_remark(text).map(|()| self.entries.notes.push(text.to_owned()))
     }
 
-    pub fn warn(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn warn(&mut self, text: &str) -> Result<(), EditError> {
         self.admit_remark(text).map(|()| self.entries.warnings.push(text.to_owned()))
     }
 
-    fn admit_remark(&self, text: &str) -> Result<(), Fault> {
+    fn admit_remark(&self, text: &str) -> Result<(), EditError> {
         if self.entries.notes.len() + self.entries.warnings.len() >= self.caps.notes {
-            return Err(Fault::OverCap(format!("{} notes and warnings", self.caps.notes)));
+            return Err(EditError::OverCap(format!("{} notes and warnings", self.caps.notes)));
         }
         self.measure_text(text)
     }
 
-    fn measure_text(&self, text: &str) -> Result<(), Fault> {
+    fn measure_text(&self, text: &str) -> Result<(), EditError> {
         if text.len() > self.caps.string_bytes {
-            return Err(Fault::OverCap(format!("{} bytes in one string", self.caps.string_bytes)));
+            return Err(EditError::OverCap(format!(
+                "{} bytes in one string",
+                self.caps.string_bytes
+            )));
         }
         Ok(())
     }
 
-    pub fn measure_list(&self, items: usize) -> Result<(), Fault> {
+    pub fn measure_list(&self, items: usize) -> Result<(), EditError> {
         if items > self.caps.list_items {
-            return Err(Fault::OverCap(format!("{} items in one list", self.caps.list_items)));
+            return Err(EditError::OverCap(format!("{} items in one list", self.caps.list_items)));
         }
         Ok(())
     }
 
-    fn measure(&self, value: &Value) -> Result<(), Fault> {
+    fn measure(&self, value: &Value) -> Result<(), EditError> {
         match value {
             Value::String(text) => self.measure_text(text),
             Value::Array(items) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::edit::{Change, Path};
-use super::journal::{self, Fault, Journal};
+use super::journal::{self, EditError, Journal};
 use super::read::{self, Read};
 use super::types::*;
 
@@ -33,43 +33,43 @@ pub struct NodeDraft {
 }
 
 impl NodeDraft {
-    fn at<T: Read>(&self, keys: &[&'static str]) -> Result<T, Fault> {
+    fn at<T: Read>(&self, keys: &[&'static str]) -> Result<T, EditError> {
         read::at(self.journal.document(), keys)
     }
 
-    pub fn name(&self) -> Result<String, Fault> {
+    pub fn name(&self) -> Result<String, EditError> {
         self.at(&["metadata", "name"])
     }
 
-    pub fn policy(&self) -> Result<String, Fault> {
+    pub fn policy(&self) -> Result<String, EditError> {
         Ok(self.policy.clone())
     }
 
-    pub fn is_new(&self) -> Result<bool, Fault> {
+    pub fn is_new(&self) -> Result<bool, EditError> {
         Ok(self.is_new)
     }
 
-    pub fn labels(&self) -> Result<Labels, Fault> {
+    pub fn labels(&self) -> Result<Labels, EditError> {
         self.at(&["metadata", "labels"])
     }
 
-    pub fn annotations(&self) -> Result<Labels, Fault> {
+    pub fn annotations(&self) -> Result<Labels, EditError> {
         read::annotations(self.journal.document())
     }
 
-    pub fn taints(&self) -> Result<Vec<Taint>, Fault> {
+    pub fn taints(&self) -> Result<Vec<Taint>, EditError> {
         self.at(&["spec", "taints"])
     }
 
-    pub fn conditions(&self) -> Result<Vec<Condition>, Fault> {
+    pub fn conditions(&self) -> Result<Vec<Condition>, EditError> {
         self.at(&["status", "conditions"])
     }
 
-    pub fn boot_id(&self) -> Result<String, Fault> {
+    pub fn boot_id(&self) -> Result<String, EditError> {
         self.at(&["status", "nodeInfo", "bootID"])
     }
 
-    pub fn pods(&self) -> Result<Vec<Resident>, Fault> {
+    pub fn pods(&self) -> Result<Vec<Resident>, EditError> {
         Ok(self.pods.clone())
     }
 
@@ -77,11 +77,11 @@ impl NodeDraft {
         &self,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<Vec<Toleration>>, Fault> {
+    ) -> Result<Option<Vec<Toleration>>, EditError> {
         Ok(self.daemon_sets.get(&(namespace.to_owned(), name.to_owned())).cloned())
     }
 
-    pub fn add_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), Fault> {
+    pub fn add_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), EditError> {
         self.journal.authorize("taints", reason)?;
         taint.check()?;
         if self.taints()?.iter().any(|present| present.same_slot(taint)) {
@@ -94,14 +94,14 @@ impl NodeDraft {
         )
     }
 
-    pub fn release_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), Fault> {
+    pub fn release_taint(&mut self, taint: &Taint, reason: &str) -> Result<(), EditError> {
         self.journal.authorize("remove-taints", reason)?;
         taint.check()?;
         self.releases.push((taint.clone(), reason.to_owned()));
         Ok(())
     }
 
-    pub fn wait_for(&mut self, what: &str, taints: &[Taint]) -> Result<(), Fault> {
+    pub fn wait_for(&mut self, what: &str, taints: &[Taint]) -> Result<(), EditError> {
         self.journal.count_call(what)?;
         self.journal.measure_list(taints.len())?;
         let gated =
@@ -116,7 +116,7 @@ impl NodeDraft {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.set_label(key, value, if_set, reason).map(drop)
     }
 
@@ -126,20 +126,20 @@ impl NodeDraft {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.set_annotation(key, value, if_set, reason)
     }
 
-    pub fn note(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn note(&mut self, text: &str) -> Result<(), EditError> {
         self.journal.note(text)
     }
 
-    pub fn warn(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn warn(&mut self, text: &str) -> Result<(), EditError> {
         self.journal.warn(text)
     }
 
     /// Carries out releases, once it is known that no plugin waits.
-    pub fn remove_taints(&mut self, releases: &[(Taint, String)]) -> Result<(), Fault> {
+    pub fn remove_taints(&mut self, releases: &[(Taint, String)]) -> Result<(), EditError> {
         releases.iter().try_for_each(|(taint, reason)| {
             let doomed =
                 |entry: &Value| Taint::read(entry).is_ok_and(|present| present.same_slot(taint));

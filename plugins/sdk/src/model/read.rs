@@ -7,16 +7,16 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::edit::{Path, Step};
-use super::journal::{Fault, is_reserved_annotation};
+use super::journal::{EditError, is_reserved_annotation};
 use super::quantity::Quantity;
 use super::types::*;
 
 pub trait Read: Sized {
-    fn read(value: &Value) -> Result<Self, Fault>;
+    fn read(value: &Value) -> Result<Self, EditError>;
 }
 
 /// Reads the value under `keys`; an error carries the whole path.
-pub fn at<T: Read>(value: &Value, keys: &[&'static str]) -> Result<T, Fault> {
+pub fn at<T: Read>(value: &Value, keys: &[&'static str]) -> Result<T, EditError> {
     let Some((key, rest)) = keys.split_first() else { return T::read(value) };
     match value {
         Value::Null | Value::Object(_) => {
@@ -27,30 +27,30 @@ pub fn at<T: Read>(value: &Value, keys: &[&'static str]) -> Result<T, Fault> {
 }
 
 /// An object's annotations, without those that plugins must not see.
-pub fn annotations(object: &Value) -> Result<Labels, Fault> {
+pub fn annotations(object: &Value) -> Result<Labels, EditError> {
     let mut annotations: Labels = at(object, &["metadata", "annotations"])?;
     annotations.retain(|key, _| !is_reserved_annotation(key));
     Ok(annotations)
 }
 
-fn within(step: Step, mut fault: Fault) -> Fault {
-    if let Fault::Malformed { path, .. } = &mut fault {
+fn within(step: Step, mut fault: EditError) -> EditError {
+    if let EditError::Malformed { path, .. } = &mut fault {
         path.0.insert(0, step);
     }
     fault
 }
 
-fn expected(what: &str, found: &Value) -> Fault {
+fn expected(what: &str, found: &Value) -> EditError {
     let found = match found {
         Value::Array(_) => "a list".to_owned(),
         Value::Object(_) => "a mapping".to_owned(),
         scalar => scalar.to_string(),
     };
-    Fault::Malformed { path: Path::default(), cause: format!("expected {what}, found {found}") }
+    EditError::Malformed { path: Path::default(), cause: format!("expected {what}, found {found}") }
 }
 
 impl Read for String {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, EditError> {
         match value {
             Value::Null => Ok(String::new()),
             Value::String(text) => Ok(text.clone()),
@@ -63,34 +63,34 @@ impl Read for String {
 }
 
 impl Read for i64 {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, EditError> {
         let number = if value.is_null() { Some(0) } else { value.as_i64() };
         number.ok_or_else(|| expected("a whole number", value))
     }
 }
 
 impl Read for i32 {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, EditError> {
         i64::read(value)?.try_into().map_err(|_| expected("a 32-bit number", value))
     }
 }
 
 impl Read for Quantity {
-    fn read(value: &Value) -> Result<Self, Fault> {
-        Option::deserialize(value)
-            .map(Option::unwrap_or_default)
-            .map_err(|error| Fault::Malformed { path: Path::default(), cause: error.to_string() })
+    fn read(value: &Value) -> Result<Self, EditError> {
+        Option::deserialize(value).map(Option::unwrap_or_default).map_err(|error| {
+            EditError::Malformed { path: Path::default(), cause: error.to_string() }
+        })
     }
 }
 
 impl<T: Read> Read for Option<T> {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, EditError> {
         if value.is_null() { Ok(None) } else { T::read(value).map(Some) }
     }
 }
 
 impl<T: Read> Read for Vec<T> {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, EditError> {
         let item = |(index, item)| T::read(item).map_err(|f| within(Step::Index(index), f));
         match value {
             Value::Null => Ok(Vec::new()),
@@ -101,7 +101,7 @@ impl<T: Read> Read for Vec<T> {
 }
 
 impl<T: Read> Read for BTreeMap<String, T> {
-    fn read(value: &Value) -> Result<Self, Fault> {
+    fn read(value: &Value) -> Result<Self, EditError> {
         let entry = |(key, item): (&String, &Value)| match T::read(item) {
             Ok(item) => Ok((key.clone(), item)),
             Err(fault) => Err(within(Step::Key(key.clone().into()), fault)),
@@ -117,7 +117,7 @@ impl<T: Read> Read for BTreeMap<String, T> {
 macro_rules! readable {
     ($($name:ident { $($field:ident: $key:literal),* })*) => {$(
         impl Read for $name {
-            fn read(value: &Value) -> Result<Self, Fault> {
+            fn read(value: &Value) -> Result<Self, EditError> {
                 Ok(Self { $($field: at(value, &[$key])?),* })
             }
         }
@@ -162,7 +162,7 @@ readable! {
 }
 
 /// A template's init containers and sidecars in order, then its app containers.
-pub fn containers(template: &Value) -> Result<Vec<Container>, Fault> {
+pub fn containers(template: &Value) -> Result<Vec<Container>, EditError> {
     let mut all: Vec<Container> = at(template, &["spec", "initContainers"])?;
     for container in &mut all {
         container.role = if container.role == "Always" { "sidecar" } else { "init" }.to_owned();
@@ -173,12 +173,12 @@ pub fn containers(template: &Value) -> Result<Vec<Container>, Fault> {
 }
 
 /// A name in the pod spec. The API server reads an empty one as absent.
-pub fn spec_name(template: &Value, field: &'static str) -> Result<Option<String>, Fault> {
+pub fn spec_name(template: &Value, field: &'static str) -> Result<Option<String>, EditError> {
     Ok(Some(at::<String>(template, &["spec", field])?).filter(|name| !name.is_empty()))
 }
 
 impl Read for Namespace {
-    fn read(object: &Value) -> Result<Self, Fault> {
+    fn read(object: &Value) -> Result<Self, EditError> {
         let name: String = at(object, &["metadata", "name"])?;
         let mut labels: Labels = at(object, &["metadata", "labels"])?;
         // The API server sets this one, so selectors may rely on it offline too.

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::findings::Finding;
 use super::reconcile::{Reconciler, Seen};
 use crate::cluster::resources;
-use crate::cluster::watch_cache::{self, Mirror};
+use crate::cluster::watch_cache::{self, WatchCache};
 use crate::engine::chain::nodes;
 use crate::model::types::{Resident, Toleration};
 use crate::operator::controller::report::Reporter;
@@ -44,9 +44,9 @@ struct Versions {
 /// Kept only while there is a node policy, since it holds an entry for every pod in the cluster.
 #[derive(Default)]
 pub struct Caches {
-    nodes: Arc<Mirror<CachedNode>>,
-    pods: Arc<Mirror<CachedPod>>,
-    daemon_sets: Arc<Mirror<DaemonSet>>,
+    nodes: Arc<WatchCache<CachedNode>>,
+    pods: Arc<WatchCache<CachedPod>>,
+    daemon_sets: Arc<WatchCache<DaemonSet>>,
     watches: JoinSet<()>,
     policies: Arc<PolicySet>,
     seen: BTreeMap<String, Seen>,
@@ -87,23 +87,29 @@ impl CachedPod {
 impl Caches {
     pub fn start(shared: &Shared, live: &Live) -> Self {
         let cluster = &live.cluster;
-        let bell = &shared.bell;
+        let signal = &shared.signal;
         let mut caches = Self::default();
         let Self { nodes, pods, daemon_sets, watches, .. } = &mut caches;
         watches.spawn(nodes.watch(
             cluster,
             resources::nodes(),
             watch_cache::config(),
-            bell,
+            signal,
             CachedNode::of,
         ));
         let running = watch_cache::config()
             .page_size(250)
             .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
-        watches.spawn(pods.watch(cluster, resources::pods(), running, bell, CachedPod::of));
+        watches.spawn(pods.watch(cluster, resources::pods(), running, signal, CachedPod::of));
         if let Some(resource) = kinds::built_in("apps/v1", "DaemonSet").map(resources::workload) {
             let keep = |object: Value| Some(nodes::daemon_set(&object));
-            watches.spawn(daemon_sets.watch(cluster, resource, watch_cache::config(), bell, keep));
+            watches.spawn(daemon_sets.watch(
+                cluster,
+                resource,
+                watch_cache::config(),
+                signal,
+                keep,
+            ));
         }
         caches
     }

@@ -7,7 +7,7 @@ use crate::model::node::Wait;
 use crate::operator::controller::report::{MAX_LISTED, one_line};
 use crate::operator::now;
 use crate::policy::Policy;
-use crate::policy::status::{GatedNode, Status, Trouble};
+use crate::policy::status::{FailureEntry, GatedNode, PolicyStatus};
 
 #[derive(Default)]
 pub struct Finding {
@@ -54,8 +54,8 @@ pub fn by_policy(result: &NodeOutcome) -> HashMap<String, Finding> {
 /// `gated_since` is kept between passes, since the status lists only the first gated nodes.
 pub fn summarise<'a>(
     by_node: impl Iterator<Item = (&'a String, &'a Finding)>,
-    old: &Status,
-    status: &mut Status,
+    old: &PolicyStatus,
+    status: &mut PolicyStatus,
     gated_since: &mut HashMap<String, String>,
 ) {
     let mut warnings = BTreeSet::new();
@@ -66,7 +66,7 @@ pub fn summarise<'a>(
         match &finding.failure {
             Some(message) => {
                 status.failed += 1;
-                status.failures.push(Trouble {
+                status.failures.push(FailureEntry {
                     object: name.clone(),
                     reason: "PluginFailed".into(),
                     message: one_line(message),

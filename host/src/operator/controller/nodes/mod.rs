@@ -9,35 +9,35 @@ use std::sync::Arc;
 
 use super::report::{Reporter, base_status};
 use crate::operator::state::Shared;
-use crate::plugin::sandbox::World;
-use crate::policy::status::Status;
-use crate::workload::template::Workload;
+use crate::plugin::sandbox::PolicyKind;
+use crate::policy::status::PolicyStatus;
+use crate::workload::template::ObjectView;
 use caches::Caches;
 
 pub async fn run(shared: Arc<Shared>) {
     let Some(live) = &shared.live else { return };
     let mut caches: Option<Caches> = None;
-    let mut reporter = Reporter::new(live, World::Node);
-    let mut rung = shared.bell.subscribe();
+    let mut reporter = Reporter::new(live, PolicyKind::Node);
+    let mut changes = shared.signal.subscribe();
     let mut gated_since = HashMap::new();
     loop {
-        if shared.documents(World::Node).read().is_empty() {
+        if shared.documents(PolicyKind::Node).read().is_empty() {
             caches = None;
         } else if let Ok((policies, _)) = shared.loaded() {
             let caches = caches.get_or_insert_with(|| Caches::start(&shared, live));
             let due = reporter.due(&shared);
             if caches.pass(&shared, live, &reporter, policies).await {
                 for (document, load) in due {
-                    let old = Status::of(&document);
+                    let old = PolicyStatus::of(&document);
                     let mut status = base_status(&document, &old, &load);
-                    let name = Workload::of(&document).name();
+                    let name = ObjectView::of(&document).name();
                     let since = gated_since.entry(name.to_owned()).or_default();
                     findings::summarise(caches.findings_of(name), &old, &mut status, since);
                     reporter.publish(&document, &old, &status).await;
                 }
             }
         }
-        gated_since.retain(|name, _| shared.documents(World::Node).read().contains_key(name));
-        super::next_pass(&mut rung).await;
+        gated_since.retain(|name, _| shared.documents(PolicyKind::Node).read().contains_key(name));
+        super::next_pass(&mut changes).await;
     }
 }

@@ -10,13 +10,13 @@ use serde_json::{Map, Value, json};
 use super::findings::{self, Finding};
 use crate::cluster::resources;
 use crate::engine::chain::Outcome;
-use crate::engine::chain::nodes::{self, NodeSetting};
+use crate::engine::chain::nodes::{self, NodeContext};
 use crate::model::node::DaemonSets;
 use crate::model::types::Resident;
 use crate::operator::age;
 use crate::operator::controller::report::Reporter;
 use crate::operator::state::{Live, Shared};
-use crate::plugin::sandbox::{Pace, World};
+use crate::plugin::sandbox::{CallBudget, PolicyKind};
 use crate::policy::{Policy, PolicySet};
 
 /// A node that admission missed counts as new while it is this young, or runs only DaemonSets.
@@ -52,12 +52,12 @@ impl Reconciler<'_> {
         let before: Arc<Value> = Arc::new(serde_json::from_str(&text).unwrap_or_default());
         let (mut findings, patch, events) = tokio::task::block_in_place(|| {
             let is_new = |policy: &Policy| is_new(self.shared, policy, &before, &pods);
-            let setting = NodeSetting {
+            let context = NodeContext {
                 pods: pods.clone(),
                 daemon_sets: self.daemon_sets.clone(),
                 is_new: &is_new,
             };
-            let result = nodes::evaluate(self.policies, before.clone(), setting, Pace::Full);
+            let result = nodes::evaluate(self.policies, before.clone(), context, CallBudget::Full);
             let patch = merge_patch(&before, &result.outcome.after);
             (findings::by_policy(&result), patch, taint_events(&result.outcome))
         });
@@ -88,7 +88,8 @@ impl Reconciler<'_> {
 
 /// Whether a node joined under the policy's present generation, and has not settled into serving.
 fn is_new(shared: &Shared, policy: &Policy, node: &Value, pods: &[Resident]) -> bool {
-    let Some(document) = shared.documents(World::Node).read().get(&policy.name).cloned() else {
+    let Some(document) = shared.documents(PolicyKind::Node).read().get(&policy.name).cloned()
+    else {
         return false;
     };
     let status = &document["status"];

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::engine::fit::Fleet;
-use crate::operator::controller::workload_index::Surveyed;
+use crate::engine::fit::NodeIndex;
+use crate::operator::controller::workload_index::IndexedWorkload;
 use crate::policy::Policy;
-use crate::policy::status::Status;
+use crate::policy::status::PolicyStatus;
 
 /// After this many edits that did not last, a workload is left alone until the policy changes.
 const MAX_ATTEMPTS: u32 = 3;
@@ -23,7 +23,7 @@ pub const WOULD_STRAND: &str = "WouldStrand";
 pub struct Attempts {
     pub count: u32,
     pub last: Instant,
-    /// The workload's generation after the last one, and its [`Surveyed::epoch`].
+    /// The workload's generation after the last one, and its [`IndexedWorkload::epoch`].
     pub generation: Value,
     pub epoch: u64,
     pub cause: String,
@@ -33,7 +33,7 @@ pub struct Attempts {
 pub struct Stranding {
     pub why: String,
     pub at: Instant,
-    pub fleet: Arc<Fleet>,
+    pub node_index: Arc<NodeIndex>,
 }
 
 /// What is remembered about one revision of a policy.
@@ -52,15 +52,16 @@ impl Attempts {
 }
 
 impl Stranding {
-    pub fn is_fresh(&self, fleet: &Arc<Fleet>) -> bool {
-        let lifetime = if Arc::ptr_eq(&self.fleet, fleet) { COOL_OFF * 5 } else { COOL_OFF / 2 };
+    pub fn is_fresh(&self, node_index: &Arc<NodeIndex>) -> bool {
+        let lifetime =
+            if Arc::ptr_eq(&self.node_index, node_index) { COOL_OFF * 5 } else { COOL_OFF / 2 };
         self.at.elapsed() < lifetime
     }
 }
 
 impl Memory {
     /// After a restart, the status tells which workloads were given up on.
-    pub fn recalled(policy: &Policy, old: &Status, restarted: bool) -> Self {
+    pub fn recalled(policy: &Policy, old: &PolicyStatus, restarted: bool) -> Self {
         let mut memory = Self { revision: policy.revision.clone(), ..Self::default() };
         for trouble in old.failures.iter().filter(|_| restarted) {
             if trouble.reason == REVERTED {
@@ -82,7 +83,7 @@ impl Memory {
     }
 
     /// Why a pending workload is being left alone, going by what was found before.
-    pub fn hold(&self, key: &str, workload: &Surveyed) -> Option<(&'static str, String)> {
+    pub fn hold(&self, key: &str, workload: &IndexedWorkload) -> Option<(&'static str, String)> {
         if let Some(attempts) = self.attempts.get(key)
             && attempts.count >= MAX_ATTEMPTS
             && attempts.epoch == workload.epoch

@@ -14,21 +14,21 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::report::{Reporter, base_status};
-use super::workload_index::{Survey, Surveyed};
-use crate::engine::impact::sync_state::Standing;
+use super::workload_index::{IndexedWorkload, WorkloadIndex};
+use crate::engine::impact::sync_state::SyncState;
 use crate::operator::loader::Load;
 use crate::operator::state::{Live, Shared};
-use crate::plugin::sandbox::World;
+use crate::plugin::sandbox::PolicyKind;
 use crate::policy::Policy;
 use crate::policy::spec::Existing;
-use crate::policy::status::Status;
+use crate::policy::status::PolicyStatus;
 use memory::Memory;
 
 const FINALIZER: &str = "podloom.dev/undo";
 
 /// One look at one policy's rollout.
 struct Pass<'a> {
-    survey: &'a Survey,
+    workload_index: &'a WorkloadIndex,
     policy: &'a Policy,
     /// The policy's place in each workload's standings.
     index: usize,
@@ -37,41 +37,51 @@ struct Pass<'a> {
 
 pub async fn run(shared: Arc<Shared>) {
     let Some(live) = &shared.live else { return };
-    let mut survey = Survey::start(&shared, live);
-    let mut reporter = Reporter::new(live, World::Pod);
+    let mut workload_index = WorkloadIndex::start(&shared, live);
+    let mut reporter = Reporter::new(live, PolicyKind::Pod);
     let mut memories = HashMap::<String, Memory>::new();
-    let mut rung = shared.bell.subscribe();
+    let mut changes = shared.signal.subscribe();
     loop {
-        if tokio::task::block_in_place(|| survey.refresh(&shared, live)) {
+        if tokio::task::block_in_place(|| workload_index.refresh(&shared, live)) {
             memories.retain(|name, _| {
-                survey.policies.of(World::Pod).any(|policy| policy.name == *name)
+                workload_index.policies.of(PolicyKind::Pod).any(|policy| policy.name == *name)
             });
             for (document, load) in reporter.due(&shared) {
-                reconcile(&shared, live, &survey, &mut reporter, &mut memories, &document, &load)
-                    .await;
+                reconcile(
+                    &shared,
+                    live,
+                    &workload_index,
+                    &mut reporter,
+                    &mut memories,
+                    &document,
+                    &load,
+                )
+                .await;
             }
         }
-        super::next_pass(&mut rung).await;
+        super::next_pass(&mut changes).await;
     }
 }
 
 async fn reconcile(
     shared: &Shared,
     live: &Live,
-    survey: &Survey,
+    workload_index: &WorkloadIndex,
     reporter: &mut Reporter<'_>,
     memories: &mut HashMap<String, Memory>,
     document: &Value,
     load: &Load,
 ) {
-    let old = Status::of(document);
+    let old = PolicyStatus::of(document);
     let mut status = base_status(document, &old, load);
     let Some(policy) = load.policy.as_deref() else {
         reporter.publish(document, &old, &status).await;
         return;
     };
-    let Some(index) =
-        survey.policies.of(World::Pod).position(|surveyed| std::ptr::eq(surveyed, policy))
+    let Some(index) = workload_index
+        .policies
+        .of(PolicyKind::Pod)
+        .position(|indexed| std::ptr::eq(indexed, policy))
     else {
         return;
     };
@@ -81,7 +91,7 @@ async fn reconcile(
         *memory = Memory::recalled(policy, &old, restarted);
     }
     let paced = policy.spec.rollout.existing == Existing::Paced && !policy.audits();
-    let mut pass = Pass { survey, policy, index, memory };
+    let mut pass = Pass { workload_index, policy, index, memory };
     // While the latest version does not load, replicas may be serving different ones.
     let due = tokio::task::block_in_place(|| {
         pass.decide(&old, &mut status, paced, load.trouble.is_none())
@@ -101,7 +111,7 @@ async fn reconcile(
 fn changed_finalizers(
     document: &Value,
     policy: &Policy,
-    status: &Status,
+    status: &PolicyStatus,
     paced: bool,
 ) -> Option<Vec<Value>> {
     let mut finalizers = document["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
@@ -117,11 +127,11 @@ fn changed_finalizers(
 }
 
 impl<'a> Pass<'a> {
-    fn standing(&self, workload: &'a Surveyed) -> &'a Standing {
-        &workload.standings[self.index]
+    fn sync_state(&self, workload: &'a IndexedWorkload) -> &'a SyncState {
+        &workload.sync_states[self.index]
     }
 
-    fn is_pending(&self, workload: &'a Surveyed) -> bool {
-        self.standing(workload).is_pending()
+    fn is_pending(&self, workload: &'a IndexedWorkload) -> bool {
+        self.sync_state(workload).is_pending()
     }
 }

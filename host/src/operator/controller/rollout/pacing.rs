@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::Pass;
 use super::memory::Stranding;
-use crate::engine::impact::sync_state::Standing;
+use crate::engine::impact::sync_state::SyncState;
 use crate::engine::undo::Record;
 use crate::operator::controller::report::one_line;
-use crate::operator::controller::workload_index::Surveyed;
+use crate::operator::controller::workload_index::IndexedWorkload;
 use crate::operator::{age, now};
-use crate::policy::status::{InFlight, Status};
+use crate::policy::status::{InFlight, PolicyStatus};
 use crate::workload::health::Health;
 
 /// Edits that restart nothing need no slot, and go this many to a pass.
@@ -19,15 +19,15 @@ impl Pass<'_> {
     /// Fills in the status, and returns the workloads to edit once it is stored.
     pub fn decide(
         &mut self,
-        old: &Status,
-        status: &mut Status,
+        old: &PolicyStatus,
+        status: &mut PolicyStatus,
         paced: bool,
         may_edit: bool,
     ) -> Vec<String> {
-        let workloads = &self.survey.workloads;
+        let workloads = &self.workload_index.workloads;
         let index = self.index;
         let is_pending = |key: &str| {
-            workloads.get(key).is_some_and(|workload| workload.standings[index].is_pending())
+            workloads.get(key).is_some_and(|workload| workload.sync_states[index].is_pending())
         };
         self.memory.forget_done(is_pending);
         let mut due = Vec::new();
@@ -49,7 +49,7 @@ impl Pass<'_> {
 
     /// Picks as many pending workloads as there is room for, with a slot for each that restarts.
     fn start_more(&mut self, slots: &mut Vec<InFlight>) -> Vec<String> {
-        let workloads = &self.survey.workloads;
+        let workloads = &self.workload_index.workloads;
         let max_in_flight = self.policy.spec.rollout.max_in_flight as usize;
         // A workload that is unwell already would only halt the rollout for the others.
         let settled = workloads.iter().filter(|(_, workload)| workload.health == Health::Settled);
@@ -57,7 +57,7 @@ impl Pass<'_> {
         let mut free_steps = FREE_STEPS;
         let mut started = Vec::new();
         for (key, workload) in settled.chain(unwell) {
-            let Standing::Pending { restarts, .. } = *self.standing(workload) else { continue };
+            let SyncState::Pending { restarts, .. } = *self.sync_state(workload) else { continue };
             let has_room = if restarts { slots.len() < max_in_flight } else { free_steps > 0 };
             let has_slot = slots.iter().any(|slot| slot.workload == *key);
             if !has_room || has_slot || self.memory.is_cooling(key) || self.is_held(key, workload) {
@@ -79,13 +79,14 @@ impl Pass<'_> {
     }
 
     /// Makes the fit check, unless its last answer was a refusal on the same nodes a moment ago.
-    fn is_held(&mut self, key: &str, workload: &Surveyed) -> bool {
-        let fleet = &self.survey.scenery.fleet;
+    fn is_held(&mut self, key: &str, workload: &IndexedWorkload) -> bool {
+        let node_index = &self.workload_index.scenery.node_index;
         let stranded = &mut self.memory.stranded;
-        let is_known = stranded.get(key).is_some_and(|stranding| stranding.is_fresh(fleet));
+        let is_known = stranded.get(key).is_some_and(|stranding| stranding.is_fresh(node_index));
         if self.policy.spec.rollout.check_fit && !is_known {
-            if let Some(why) = self.survey.stranding(self.policy, workload) {
-                let stranding = Stranding { why, at: Instant::now(), fleet: fleet.clone() };
+            if let Some(why) = self.workload_index.stranding(self.policy, workload) {
+                let stranding =
+                    Stranding { why, at: Instant::now(), node_index: node_index.clone() };
                 stranded.insert(key.to_owned(), stranding);
             } else {
                 stranded.remove(key);
@@ -94,15 +95,16 @@ impl Pass<'_> {
         self.memory.hold(key, workload).is_some()
     }
 
-    fn has_edited(&self, workload: &Surveyed) -> bool {
-        let record = Record::read(&workload.object(), &self.survey.policies).unwrap_or_default();
+    fn has_edited(&self, workload: &IndexedWorkload) -> bool {
+        let record =
+            Record::read(&workload.object(), &self.workload_index.policies).unwrap_or_default();
         record.current().iter().any(|entry| entry.policy == self.policy.name)
     }
 
     /// A slot's next state, or `None` when it is free again.
     fn follow(&mut self, slot: &InFlight) -> Option<InFlight> {
         let key = &slot.workload;
-        let workload = self.survey.workloads.get(key)?;
+        let workload = self.workload_index.workloads.get(key)?;
         // A changed policy starts the clock again, and the workload keeps its slot, so it goes first.
         let is_changed = slot.revision != self.policy.revision;
         let since = if is_changed { now() } else { slot.since.clone() };
@@ -110,7 +112,7 @@ impl Pass<'_> {
         let is_pending = self.is_pending(workload);
         // Nothing more can be done for one that is back as its owner had it, or is denied now. One that still
         // has the edits keeps its slot, or any change to the policy would pass them on to the next.
-        let is_denied = matches!(self.standing(workload), Standing::Failed(..));
+        let is_denied = matches!(self.sync_state(workload), SyncState::Failed(..));
         if recovering && !is_pending && (is_denied || !self.has_edited(workload)) {
             return None;
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Pass;
 use super::memory::Attempts;
-use crate::engine::impact::sync_state::{Standing, standing};
+use crate::engine::impact::sync_state::{SyncState, sync_state};
 use crate::operator::controller::nudge;
 use crate::operator::controller::report::Reporter;
 use crate::operator::state::{Live, Shared};
@@ -21,13 +21,14 @@ const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
 
 impl Pass<'_> {
     pub async fn step(&mut self, shared: &Shared, live: &Live, reporter: &Reporter<'_>, key: &str) {
-        let Self { survey, policy, .. } = *self;
-        let Some(workload) = survey.workloads.get(key) else { return };
+        let Self { workload_index, policy, .. } = *self;
+        let Some(workload) = workload_index.workloads.get(key) else { return };
         let object = workload.object();
-        let setting = workload.setting(&survey.scenery.facts);
-        let Some(resource) = survey.resource(&object) else { return };
+        let context = workload.context(&workload_index.scenery.facts);
+        let Some(resource) = workload_index.resource(&object) else { return };
         let written = if shared.args.no_webhook {
-            nudge::directly(live, resource, &object, &survey.policies, policy, &setting).await
+            nudge::directly(live, resource, &object, &workload_index.policies, policy, &context)
+                .await
         } else {
             nudge::through_webhook(live, resource, &object, policy).await
         };
@@ -48,7 +49,7 @@ impl Pass<'_> {
             }
             Ok(stored) => {
                 let after = tokio::task::block_in_place(|| {
-                    standing(&survey.policies, policy, &stored, &setting)
+                    sync_state(&workload_index.policies, policy, &stored, &context)
                 });
                 let took = !after.is_pending();
                 // The same generation again means only that the cache was behind.
@@ -68,9 +69,14 @@ impl Pass<'_> {
     }
 }
 
-async fn announce_edit(reporter: &Reporter<'_>, policy: &Policy, object: &Value, after: &Standing) {
+async fn announce_edit(
+    reporter: &Reporter<'_>,
+    policy: &Policy,
+    object: &Value,
+    after: &SyncState,
+) {
     let (reason, did) = match after {
-        Standing::Unrelated => ("Undone", "took its edits back"),
+        SyncState::Unrelated => ("Undone", "took its edits back"),
         _ => ("Edited", "edited the template"),
     };
     let note = format!("policy `{}` {did}", policy.name);

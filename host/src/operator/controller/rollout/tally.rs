@@ -4,26 +4,26 @@ use kube::runtime::events::EventType;
 
 use super::Pass;
 use super::memory::{REVERTED, WOULD_STRAND};
-use crate::engine::impact::sync_state::Standing;
+use crate::engine::impact::sync_state::SyncState;
 use crate::operator::controller::report::{MAX_LISTED, Reporter, one_line, set_condition};
-use crate::policy::status::{Status, Trouble};
+use crate::policy::status::{FailureEntry, PolicyStatus};
 use crate::support::text::count;
 
 impl Pass<'_> {
-    pub fn tally(&self, old: &Status, status: &mut Status, paced: bool) {
+    pub fn tally(&self, old: &PolicyStatus, status: &mut PolicyStatus, paced: bool) {
         let mut held = Vec::new();
-        for (key, workload) in &self.survey.workloads {
-            let standing = self.standing(workload);
-            let trouble = match standing {
-                Standing::Failed(reason, message) => Some((*reason, message.to_string())),
-                Standing::Pending { .. } if paced => self.memory.hold(key, workload),
+        for (key, workload) in &self.workload_index.workloads {
+            let sync_state = self.sync_state(workload);
+            let trouble = match sync_state {
+                SyncState::Failed(reason, message) => Some((*reason, message.to_string())),
+                SyncState::Pending { .. } if paced => self.memory.hold(key, workload),
                 _ => None,
             };
-            status.matched += usize::from(standing.is_matched());
-            status.up_to_date += usize::from(*standing == Standing::UpToDate);
-            status.pending += usize::from(standing.is_pending() && trouble.is_none());
+            status.matched += usize::from(sync_state.is_matched());
+            status.up_to_date += usize::from(*sync_state == SyncState::UpToDate);
+            status.pending += usize::from(sync_state.is_pending() && trouble.is_none());
             let Some((reason, message)) = trouble else { continue };
-            let trouble = Trouble {
+            let trouble = FailureEntry {
                 object: key.clone(),
                 reason: reason.to_owned(),
                 message: one_line(&message),
@@ -42,11 +42,11 @@ impl Pass<'_> {
     }
 
     /// One Event for each of the first workloads that fail, or that an audit would change.
-    pub async fn announce(&mut self, reporter: &Reporter<'_>, status: &Status) {
-        let failing = status.failures.iter().map(|Trouble { object, reason, message }| {
+    pub async fn announce(&mut self, reporter: &Reporter<'_>, status: &PolicyStatus) {
+        let failing = status.failures.iter().map(|FailureEntry { object, reason, message }| {
             (object, EventType::Warning, reason.as_str(), message.as_str())
         });
-        let workloads = &self.survey.workloads;
+        let workloads = &self.workload_index.workloads;
         let audited = workloads
             .iter()
             .filter(|(_, workload)| self.policy.audits() && self.is_pending(workload));
@@ -64,7 +64,7 @@ impl Pass<'_> {
     }
 }
 
-fn set_halted(status: &mut Status, old: &Status) {
+fn set_halted(status: &mut PolicyStatus, old: &PolicyStatus) {
     let Some(slot) = status.in_flight.iter().find(|slot| !slot.failure.is_empty()) else {
         return set_condition(status, old, "Halted", false, ("NotHalted", ""));
     };
@@ -76,8 +76,8 @@ fn set_halted(status: &mut Status, old: &Status) {
     set_condition(status, old, "Halted", true, ("RolloutHalted", &why));
 }
 
-fn set_held(status: &mut Status, old: &Status, held: &[Trouble]) {
-    let Some(Trouble { object, reason, message }) = held.first() else {
+fn set_held(status: &mut PolicyStatus, old: &PolicyStatus, held: &[FailureEntry]) {
+    let Some(FailureEntry { object, reason, message }) = held.first() else {
         return set_condition(status, old, "Held", false, ("NoneHeld", ""));
     };
     let why = format!("{} held, such as {object}: {message}", count(held.len(), "workload"));

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::PodDraft;
 use crate::model::edit::{Change, Path, Step};
 use crate::model::footprint::Footprint;
-use crate::model::journal::{self, Fault};
+use crate::model::journal::{self, EditError};
 use crate::model::names;
 use crate::model::quantity::Quantity;
 use crate::model::read::Read;
@@ -26,7 +26,7 @@ impl PodDraft {
         if_set: IfSet,
         is_unset: impl Fn(&str) -> bool,
         reason: &str,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EditError> {
         let name = name.filter(|name| !name.is_empty());
         name.map_or(Ok(()), names::dns_subdomain)?;
         let replace = if_set == IfSet::Replace
@@ -35,7 +35,7 @@ impl PodDraft {
         self.journal.set(path, name.map(Value::from), IfSet::overriding(replace), reason)
     }
 
-    fn drop_derived(&mut self, field: &'static str, source: &str) -> Result<(), Fault> {
+    fn drop_derived(&mut self, field: &'static str, source: &str) -> Result<(), EditError> {
         let path = Path::of(&["spec", field]);
         if path.get(self.journal.document()).is_some() {
             let reason = format!("derived from the previous {source}");
@@ -49,16 +49,16 @@ impl PodDraft {
         name: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.authorize("runtime-class", reason)?;
         let previous = self.runtime_class()?;
         if !self.set_name("runtimeClassName", name, if_set, |_| false, reason)? {
             return Ok(());
         }
         self.drop_derived("overhead", "runtime class")?;
-        let around = self.around.clone();
-        let class = previous.and_then(|name| around.cluster.runtime_classes.get(&name));
-        let Some(class) = class.filter(|_| around.workload.is_pod) else { return Ok(()) };
+        let context = self.context.clone();
+        let class = previous.and_then(|name| context.cluster.runtime_classes.get(&name));
+        let Some(class) = class.filter(|_| context.workload.is_pod) else { return Ok(()) };
         let reason = "merged in by the previous runtime class";
         for (key, value) in self.node_selector()? {
             if class.node_selector.get(&key) == Some(&value) {
@@ -74,11 +74,11 @@ impl PodDraft {
         name: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.authorize("priority-class", reason)?;
-        let around = self.around.clone();
+        let context = self.context.clone();
         let is_default = |current: &str| {
-            around.workload.is_pod && around.cluster.priority_classes.get(current) == Some(&true)
+            context.workload.is_pod && context.cluster.priority_classes.get(current) == Some(&true)
         };
         if self.set_name("priorityClassName", name, if_set, is_default, reason)? {
             self.drop_derived("priority", "priority class")?;
@@ -92,7 +92,7 @@ impl PodDraft {
         name: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.authorize("scheduler-name", reason)?;
         let is_default = |current: &str| current == "default-scheduler";
         // Removing the default would only have the API server put it back.
@@ -102,7 +102,11 @@ impl PodDraft {
         self.set_name("schedulerName", name, if_set, is_default, reason).map(drop)
     }
 
-    pub fn add_toleration(&mut self, toleration: &Toleration, reason: &str) -> Result<(), Fault> {
+    pub fn add_toleration(
+        &mut self,
+        toleration: &Toleration,
+        reason: &str,
+    ) -> Result<(), EditError> {
         self.journal.authorize("tolerations", reason)?;
         toleration.check()?;
         if self.tolerations()?.iter().any(|present| present.covers(toleration)) {
@@ -116,12 +120,12 @@ impl PodDraft {
         &mut self,
         toleration: &Toleration,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.authorize("remove-tolerations", reason)?;
         self.remove_tolerations(std::slice::from_ref(toleration), reason)
     }
 
-    fn remove_tolerations(&mut self, doomed: &[Toleration], reason: &str) -> Result<(), Fault> {
+    fn remove_tolerations(&mut self, doomed: &[Toleration], reason: &str) -> Result<(), EditError> {
         let is_doomed = |entry: &Value| {
             let equal = |present: Toleration| {
                 doomed.iter().any(|d| d.covers(&present) && present.covers(d))
@@ -137,7 +141,7 @@ impl PodDraft {
         amount: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         let amount = amount.map(str::parse::<Quantity>).transpose()?;
         self.journal.set(path, amount.as_ref().map(journal::json), if_set, reason).map(drop)
     }
@@ -149,13 +153,13 @@ impl PodDraft {
         amount: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.authorize("pod-resources", reason)?;
         amount.map_or(Ok(()), |_| names::pod_resource(name))?;
         self.set_amount(amount_path(Path::of(&["spec"]), bound, name), amount, if_set, reason)
     }
 
-    pub fn clear_pod_resources(&mut self, reason: &str) -> Result<(), Fault> {
+    pub fn clear_pod_resources(&mut self, reason: &str) -> Result<(), EditError> {
         self.journal.authorize("pod-resources", reason)?;
         self.journal.set(Path::of(&["spec", "resources"]), None, IfSet::Replace, reason).map(drop)
     }
@@ -168,7 +172,7 @@ impl PodDraft {
         amount: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.authorize("container-resources", reason)?;
         amount.map_or(Ok(()), |_| names::container_resource(name))?;
         let block = super::view::CONTAINER_LISTS
@@ -185,12 +189,12 @@ impl PodDraft {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
-        let selects = match &self.around.selector {
+    ) -> Result<(), EditError> {
+        let selects = match &self.context.selector {
             Some(selector) => selector.mentions(key),
             // The selector of a Pod's owner is out of sight, so any label could be part of it.
             None => {
-                self.around.owner.is_some()
+                self.context.owner.is_some()
                     && self.journal.before_pending()["metadata"]["labels"].get(key).is_some()
             }
         };
@@ -206,13 +210,13 @@ impl PodDraft {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         self.journal.set_annotation(key, value, if_set, reason)
     }
 
     /// Checks the rules that span several amounts, once the plugin has set them all. What was wrong
     /// before it ran is not its fault.
-    pub fn check_result(&self) -> Result<(), Fault> {
+    pub fn check_result(&self) -> Result<(), EditError> {
         let is_amount = |path: &Path| {
             path.key_at(0) == Some("spec")
                 && (path.key_at(1) == Some("resources") || path.key_at(3) == Some("resources"))

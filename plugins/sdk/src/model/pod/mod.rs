@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::footprint::Footprint;
-use super::journal::{Fault, Journal};
+use super::journal::{EditError, Journal};
 use super::read::{self, Gate, Read};
 use super::types::*;
 
@@ -45,7 +45,7 @@ pub struct RuntimeClass {
 }
 
 impl Read for RuntimeClass {
-    fn read(object: &Value) -> Result<Self, Fault> {
+    fn read(object: &Value) -> Result<Self, EditError> {
         Ok(Self {
             node_selector: read::at(object, &["scheduling", "nodeSelector"])?,
             tolerations: read::at(object, &["scheduling", "tolerations"])?,
@@ -65,7 +65,7 @@ pub struct ClusterFacts {
 
 /// All that a plugin may know beyond the template.
 #[derive(Clone, Debug, Default)]
-pub struct Surroundings {
+pub struct PodContext {
     pub workload: Workload,
     pub namespace: Arc<Namespace>,
     pub owner: Option<Owner>,
@@ -76,7 +76,7 @@ pub struct Surroundings {
 #[derive(Debug, Default)]
 pub struct PodDraft {
     pub journal: Journal,
-    pub around: Arc<Surroundings>,
+    pub context: Arc<PodContext>,
 }
 
 fn branch(attraction: Attraction) -> &'static str {
@@ -86,156 +86,156 @@ fn branch(attraction: Attraction) -> &'static str {
     }
 }
 
-pub fn required_node_terms(template: &Value) -> Result<Vec<NodeTerm>, Fault> {
+pub fn required_node_terms(template: &Value) -> Result<Vec<NodeTerm>, EditError> {
     read::at(template, &NODE_TERMS)
 }
 
 impl PodDraft {
     /// `view` comes from [`view::project`].
-    pub fn new(view: Arc<Value>, around: Arc<Surroundings>) -> Self {
-        Self { journal: Journal::new(view), around }
+    pub fn new(view: Arc<Value>, context: Arc<PodContext>) -> Self {
+        Self { journal: Journal::new(view), context }
     }
 
-    fn at<T: Read>(&self, keys: &[&'static str]) -> Result<T, Fault> {
+    fn at<T: Read>(&self, keys: &[&'static str]) -> Result<T, EditError> {
         read::at(self.journal.document(), keys)
     }
 
-    fn spec_name(&self, field: &'static str) -> Result<Option<String>, Fault> {
+    fn spec_name(&self, field: &'static str) -> Result<Option<String>, EditError> {
         read::spec_name(self.journal.document(), field)
     }
 
-    fn footprint(&self) -> Result<Footprint, Fault> {
+    fn footprint(&self) -> Result<Footprint, EditError> {
         Footprint::of(self.journal.document())
     }
 
-    pub fn workload(&self) -> Result<Workload, Fault> {
-        Ok(self.around.workload.clone())
+    pub fn workload(&self) -> Result<Workload, EditError> {
+        Ok(self.context.workload.clone())
     }
 
-    pub fn namespace(&self) -> Result<Namespace, Fault> {
-        Ok(Namespace::clone(&self.around.namespace))
+    pub fn namespace(&self) -> Result<Namespace, EditError> {
+        Ok(Namespace::clone(&self.context.namespace))
     }
 
-    pub fn owner(&self) -> Result<Option<Owner>, Fault> {
-        Ok(self.around.owner.clone())
+    pub fn owner(&self) -> Result<Option<Owner>, EditError> {
+        Ok(self.context.owner.clone())
     }
 
-    pub fn selector(&self) -> Result<Option<LabelSelector>, Fault> {
-        if self.around.selector.is_some() {
-            return Ok(self.around.selector.clone());
+    pub fn selector(&self) -> Result<Option<LabelSelector>, EditError> {
+        if self.context.selector.is_some() {
+            return Ok(self.context.selector.clone());
         }
         let mut match_labels = self.labels()?;
         match_labels.retain(|key, _| !PER_POD_LABELS.contains(&key.as_str()));
         Ok((!match_labels.is_empty()).then(|| LabelSelector { match_labels, ..Default::default() }))
     }
 
-    pub fn labels(&self) -> Result<Labels, Fault> {
+    pub fn labels(&self) -> Result<Labels, EditError> {
         self.at(&["metadata", "labels"])
     }
 
-    pub fn annotations(&self) -> Result<Labels, Fault> {
+    pub fn annotations(&self) -> Result<Labels, EditError> {
         read::annotations(self.journal.document())
     }
 
-    pub fn os(&self) -> Result<Option<String>, Fault> {
+    pub fn os(&self) -> Result<Option<String>, EditError> {
         self.at(&["spec", "os", "name"])
     }
 
-    pub fn node_name(&self) -> Result<Option<String>, Fault> {
+    pub fn node_name(&self) -> Result<Option<String>, EditError> {
         self.spec_name("nodeName")
     }
 
-    pub fn placement_is_fixed(&self) -> Result<bool, Fault> {
-        let workload = &self.around.workload;
+    pub fn placement_is_fixed(&self) -> Result<bool, EditError> {
+        let workload = &self.context.workload;
         Ok((workload.is_pod && workload.kind == "DaemonSet") || self.node_name()?.is_some())
     }
 
-    pub fn runtime_class(&self) -> Result<Option<String>, Fault> {
+    pub fn runtime_class(&self) -> Result<Option<String>, EditError> {
         self.spec_name("runtimeClassName")
     }
 
-    pub fn priority_class(&self) -> Result<Option<String>, Fault> {
+    pub fn priority_class(&self) -> Result<Option<String>, EditError> {
         self.spec_name("priorityClassName")
     }
 
-    pub fn priority(&self) -> Result<Option<i32>, Fault> {
+    pub fn priority(&self) -> Result<Option<i32>, EditError> {
         self.at(&["spec", "priority"])
     }
 
-    pub fn preemption_policy(&self) -> Result<Option<String>, Fault> {
+    pub fn preemption_policy(&self) -> Result<Option<String>, EditError> {
         self.spec_name("preemptionPolicy")
     }
 
-    pub fn scheduler_name(&self) -> Result<Option<String>, Fault> {
+    pub fn scheduler_name(&self) -> Result<Option<String>, EditError> {
         self.spec_name("schedulerName")
     }
 
-    pub fn scheduling_gates(&self) -> Result<Vec<String>, Fault> {
+    pub fn scheduling_gates(&self) -> Result<Vec<String>, EditError> {
         let gates: Vec<Gate> = self.at(&["spec", "schedulingGates"])?;
         Ok(gates.into_iter().map(|gate| gate.name).collect())
     }
 
-    pub fn tolerations(&self) -> Result<Vec<Toleration>, Fault> {
+    pub fn tolerations(&self) -> Result<Vec<Toleration>, EditError> {
         self.at(&["spec", "tolerations"])
     }
 
-    pub fn node_selector(&self) -> Result<Labels, Fault> {
+    pub fn node_selector(&self) -> Result<Labels, EditError> {
         self.at(&["spec", "nodeSelector"])
     }
 
-    pub fn required_node_terms(&self) -> Result<Vec<NodeTerm>, Fault> {
+    pub fn required_node_terms(&self) -> Result<Vec<NodeTerm>, EditError> {
         required_node_terms(self.journal.document())
     }
 
-    pub fn node_preferences(&self) -> Result<Vec<NodePreference>, Fault> {
+    pub fn node_preferences(&self) -> Result<Vec<NodePreference>, EditError> {
         self.at(&["spec", "affinity", "nodeAffinity", PREFERRED])
     }
 
-    pub fn required_pod_terms(&self, attraction: Attraction) -> Result<Vec<PodTerm>, Fault> {
+    pub fn required_pod_terms(&self, attraction: Attraction) -> Result<Vec<PodTerm>, EditError> {
         self.at(&["spec", "affinity", branch(attraction), REQUIRED])
     }
 
-    pub fn pod_preferences(&self, attraction: Attraction) -> Result<Vec<PodPreference>, Fault> {
+    pub fn pod_preferences(&self, attraction: Attraction) -> Result<Vec<PodPreference>, EditError> {
         self.at(&["spec", "affinity", branch(attraction), PREFERRED])
     }
 
-    pub fn spread_constraints(&self) -> Result<Vec<SpreadConstraint>, Fault> {
+    pub fn spread_constraints(&self) -> Result<Vec<SpreadConstraint>, EditError> {
         self.at(&["spec", "topologySpreadConstraints"])
     }
 
-    pub fn containers(&self) -> Result<Vec<Container>, Fault> {
+    pub fn containers(&self) -> Result<Vec<Container>, EditError> {
         read::containers(self.journal.document())
     }
 
-    pub fn pod_resources(&self) -> Result<Resources, Fault> {
+    pub fn pod_resources(&self) -> Result<Resources, EditError> {
         self.at(&["spec", "resources"])
     }
 
-    pub fn pod_resources_supported(&self) -> Result<bool, Fault> {
-        Ok(!self.around.cluster.drops_pod_resources)
+    pub fn pod_resources_supported(&self) -> Result<bool, EditError> {
+        Ok(!self.context.cluster.drops_pod_resources)
     }
 
-    pub fn aggregate_resources(&self) -> Result<Resources, Fault> {
+    pub fn aggregate_resources(&self) -> Result<Resources, EditError> {
         Ok(self.footprint()?.aggregate())
     }
 
-    pub fn effective_resources(&self) -> Result<Resources, Fault> {
+    pub fn effective_resources(&self) -> Result<Resources, EditError> {
         Ok(self.footprint()?.effective())
     }
 
-    pub fn overhead(&self) -> Result<Amounts, Fault> {
+    pub fn overhead(&self) -> Result<Amounts, EditError> {
         self.at(&["spec", "overhead"])
     }
 
-    pub fn qos_class(&self) -> Result<String, Fault> {
+    pub fn qos_class(&self) -> Result<String, EditError> {
         Ok(self.footprint()?.qos_class().to_owned())
     }
 
-    pub fn note(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn note(&mut self, text: &str) -> Result<(), EditError> {
         self.journal.note(text)
     }
 
-    pub fn warn(&mut self, text: &str) -> Result<(), Fault> {
+    pub fn warn(&mut self, text: &str) -> Result<(), EditError> {
         self.journal.warn(text)
     }
 }

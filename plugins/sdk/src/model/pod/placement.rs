@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{NODE_TERMS, PREFERRED, PodDraft, REQUIRED, branch};
 use crate::model::edit::{Change, Path, Step};
-use crate::model::journal::{self, Fault};
+use crate::model::journal::{self, EditError};
 use crate::model::names;
 use crate::model::read::Read;
 use crate::model::types::*;
@@ -21,7 +21,7 @@ impl PodDraft {
         grant: &str,
         reason: &str,
         validity: Result<(), String>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, EditError> {
         self.journal.authorize(grant, reason)?;
         validity?;
         Ok(!self.placement_is_fixed()?)
@@ -33,7 +33,7 @@ impl PodDraft {
         value: Option<&str>,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         if self.may_place("node-selector", reason, names::label(key, value.unwrap_or("")))? {
             let path = Path::of(&["spec", "nodeSelector"]).key(key.to_owned());
             self.journal.set(path, value.map(Value::from), if_set, reason)?;
@@ -41,7 +41,11 @@ impl PodDraft {
         Ok(())
     }
 
-    pub fn require_node(&mut self, requirement: &Requirement, reason: &str) -> Result<(), Fault> {
+    pub fn require_node(
+        &mut self,
+        requirement: &Requirement,
+        reason: &str,
+    ) -> Result<(), EditError> {
         if !self.may_place("node-affinity", reason, requirement.check())? {
             return Ok(());
         }
@@ -49,10 +53,14 @@ impl PodDraft {
     }
 
     /// The merge behind [`Self::require_node`], for a rule that has passed its checks.
-    pub fn and_into_terms(&mut self, requirement: &Requirement, reason: &str) -> Result<(), Fault> {
+    pub fn and_into_terms(
+        &mut self,
+        requirement: &Requirement,
+        reason: &str,
+    ) -> Result<(), EditError> {
         let terms = self.required_node_terms()?;
         if terms.len() > MAX_TERMS {
-            return Err(Fault::OverCap(format!("{MAX_TERMS} required node terms in one pod")));
+            return Err(EditError::OverCap(format!("{MAX_TERMS} required node terms in one pod")));
         }
         let path = Path::of(&NODE_TERMS);
         if terms.is_empty() {
@@ -73,7 +81,7 @@ impl PodDraft {
         preference: &NodePreference,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         if !self.may_place("node-affinity", reason, preference.check())? {
             return Ok(());
         }
@@ -87,7 +95,7 @@ impl PodDraft {
         attraction: Attraction,
         term: &PodTerm,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         if !self.may_place("pod-affinity", reason, term.check())? {
             return Ok(());
         }
@@ -101,7 +109,7 @@ impl PodDraft {
         preference: &PodPreference,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         if !self.may_place("pod-affinity", reason, preference.check())? {
             return Ok(());
         }
@@ -116,7 +124,7 @@ impl PodDraft {
         constraint: &SpreadConstraint,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         if !self.may_place("topology-spread", reason, constraint.check())? {
             return Ok(());
         }
@@ -127,7 +135,7 @@ impl PodDraft {
         self.merge_entry(&["spec", "topologySpreadConstraints"], constraint, rivals, if_set, reason)
     }
 
-    pub fn add_scheduling_gate(&mut self, name: &str, reason: &str) -> Result<(), Fault> {
+    pub fn add_scheduling_gate(&mut self, name: &str, reason: &str) -> Result<(), EditError> {
         if self.may_place("scheduling-gates", reason, names::qualified_name(name))?
             && !self.scheduling_gates()?.iter().any(|gate| gate == name)
         {
@@ -137,7 +145,7 @@ impl PodDraft {
         Ok(())
     }
 
-    pub fn remove_scheduling_gate(&mut self, name: &str, reason: &str) -> Result<(), Fault> {
+    pub fn remove_scheduling_gate(&mut self, name: &str, reason: &str) -> Result<(), EditError> {
         if self.may_place("scheduling-gates", reason, Ok(()))? {
             let path = Path::of(&["spec", "schedulingGates"]);
             self.journal.remove_entries(&path, |gate| gate["name"] == name, reason)?;
@@ -153,7 +161,7 @@ impl PodDraft {
         is_rival: impl Fn(&T) -> bool,
         if_set: IfSet,
         reason: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), EditError> {
         let present: Vec<T> = self.at(list)?;
         if present.contains(entry) {
             return Ok(());

@@ -3,17 +3,18 @@
 use fastrand::Rng;
 
 pub fn document(seed: u64) -> String {
-    Scribbler { rng: Rng::with_seed(seed), anchors: 0, mappings: Vec::new() }.members(0, 0, false)
+    DocumentGenerator { rng: Rng::with_seed(seed), anchors: 0, mappings: Vec::new() }
+        .members(0, 0, false)
 }
 
-struct Scribbler {
+struct DocumentGenerator {
     rng: Rng,
     /// How many anchors are complete, and which of them are mappings.
     anchors: usize,
     mappings: Vec<usize>,
 }
 
-impl Scribbler {
+impl DocumentGenerator {
     fn pick<'a>(&mut self, options: &[&'a str]) -> &'a str {
         options[self.rng.usize(..options.len())]
     }

@@ -13,12 +13,12 @@ use crate::plugin::catalog::Catalog;
 use crate::plugin::oci::{PublicKey, Registry};
 use crate::plugin::sandbox::{Limits, Sandbox};
 use crate::support::disk;
-use crate::support::error::{Doing, Problem, Result};
+use crate::support::error::{Context, Problem, Result};
 use crate::support::text::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Plugins")]
-pub struct EngineArgs {
+pub struct PluginArgs {
     /// A folder of NAME.wasm plugins. May be repeated
     #[arg(long, global = true, env = "PODLOOM_PLUGIN_DIR", value_name = "DIR")]
     plugin_dir: Vec<PathBuf>,
@@ -155,7 +155,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     disk::read_file(path, 4 << 20).cannot(format_args!("read {}", path.display()))
 }
 
-impl EngineArgs {
+impl PluginArgs {
     fn cache_folder(&self) -> Option<PathBuf> {
         let base = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         self.cache_dir.clone().or_else(|| {
