@@ -7,7 +7,7 @@ use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::args::Input;
 use super::console::{self, Problems};
-use crate::plugin::catalog::Catalog;
+use crate::plugin::Catalog;
 use crate::support::text::printable;
 
 const CONTEXT_LINES: usize = 3;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::args::{Input, Report};
 use super::console::{self, Problems};
-use crate::plugin::catalog::Catalog;
+use crate::plugin::Catalog;
 use crate::policy::API_VERSION;
 use crate::report::explain::data::{Explanation, report};
 use crate::report::explain::text;
@@ -20,7 +20,13 @@ pub fn run(input: &Input, output: Report, catalog: &Catalog) -> Result<(), Probl
             namespace: workload.namespace().map(str::to_owned),
             name: workload.name().to_owned(),
             left_alone: examined.left_alone.clone(),
-            templates: examined.parts.iter().map(|part| report(&batch, workload, part)).collect(),
+            templates: examined
+                .parts
+                .iter()
+                .map(|part| {
+                    report(&batch.policies, workload, part.template.as_ref(), &part.outcome)
+                })
+                .collect(),
         })
     })?;
     let explanations: Vec<_> = explanations.into_iter().flatten().collect();

@@ -6,9 +6,9 @@ use super::args::Input;
 use super::batch::Batch;
 use super::console::Problems;
 use crate::manifest::Source;
-use crate::plugin::catalog::Catalog;
+use crate::plugin::Catalog;
 use crate::policy::{self, PolicySet};
-use crate::snapshot::cluster::Inventory;
+use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
 
 impl Input {
@@ -28,15 +28,13 @@ impl Input {
         if self.policies.is_empty() {
             return Err(Problem::input("no policy was given").hint("name one with -p POLICY"));
         }
-        policy::load_files(&self.policies, catalog, &mut |mutator| {
-            Some(catalog.load(&mutator.plugin))
-        })
+        policy::load_files(&self.policies, catalog)
     }
 
     /// The policies and the sources, ready to be processed.
     pub fn open(&self, catalog: &Catalog) -> Result<(Batch, Vec<Source>), Problems> {
         let policies = self.load_policies(catalog)?;
         let sources = self.sources()?;
-        Ok((Batch::new(self, policies, Inventory::default(), &sources)?, sources))
+        Ok((Batch::new(self, policies, ClusterSnapshot::default(), &sources)?, sources))
     }
 }

@@ -10,9 +10,9 @@ use super::console::{self, Problems};
 use crate::manifest::{Document, Located, Piece, Source};
 use crate::model::edit::Path;
 use crate::model::names;
-use crate::plugin::catalog::Catalog;
+use crate::plugin::Catalog;
 use crate::policy::{self, PolicySet};
-use crate::snapshot::cluster::Inventory;
+use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
 use crate::support::text::count;
 
@@ -33,7 +33,7 @@ pub fn resource_list(source: &Source) -> Option<Piece> {
 pub fn run_bare(catalog: &Catalog) -> Result<(), Problems> {
     let source = Source::open("-".as_ref())?;
     source.each_document(|_| Ok(()))?;
-    let piece = resource_list(&source).ok_or_else(super::usage)?;
+    let piece = resource_list(&source).ok_or_else(usage)?;
     run(&Input::default(), None, &source, &piece, catalog)
 }
 
@@ -51,7 +51,7 @@ pub fn run(
     let policies =
         given.map_or_else(|| function_config(&document, catalog), Ok).map_err(Problems::from);
     let batch = policies.and_then(|policies| {
-        Batch::new(input, policies, Inventory::default(), std::slice::from_ref(source))
+        Batch::new(input, policies, ClusterSnapshot::default(), std::slice::from_ref(source))
     });
     let problems = match batch {
         Ok(batch) => edit_items(&batch, &document, &mut edited, &mut results)?,
@@ -147,4 +147,9 @@ fn result(located: &Located, severity: &str, message: String) -> Value {
         result["file"] = json!({"path": path});
     }
     result
+}
+
+pub fn usage() -> Problem {
+    Problem::input("no command was given, and there is no ResourceList on stdin")
+        .hint("`podloom --help` lists the commands")
 }

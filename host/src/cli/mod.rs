@@ -2,7 +2,7 @@
 
 mod apply;
 mod args;
-pub mod batch;
+mod batch;
 mod console;
 mod diff;
 mod documents;
@@ -11,10 +11,10 @@ mod input;
 mod krm;
 mod live;
 mod mutate;
-pub mod plan;
+mod plan;
 mod plugin;
 mod plugin_args;
-pub mod progress;
+mod progress;
 mod variables;
 
 use std::io::IsTerminal;
@@ -24,9 +24,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::manifest::to_yaml;
 use crate::operator;
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::policy::crd;
-use crate::support::error::{Problem, Result};
+use crate::support::error::Result;
 use crate::support::{cores, crypto};
 use args::{Cli, Command};
 use console::Problems;
@@ -50,7 +50,7 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
     start_workers();
     let catalog = || cli.plugins.catalog();
     match cli.command {
-        None if std::io::stdin().is_terminal() => Err(usage().into()),
+        None if std::io::stdin().is_terminal() => Err(krm::usage().into()),
         None => krm::run_bare(&catalog()?),
         Some(Command::Mutate(args)) => mutate::run(&args, &catalog()?),
         Some(Command::Diff(input)) => diff::run(&input, &catalog()?),
@@ -63,9 +63,7 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
             Ok(console::json(&crd::editor_schema(&plugin::descriptions(&catalog()?)))?)
         }
         Some(Command::Crd) => Ok(console::data(
-            [PolicyKind::Pod, PolicyKind::Node]
-                .map(|policy_kind| to_yaml(&crd::definition(policy_kind)))
-                .join("---\n"),
+            PolicyKind::ALL.map(|policy_kind| to_yaml(&crd::definition(policy_kind))).join("---\n"),
         )?),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -75,14 +73,9 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
     }
 }
 
-fn usage() -> Problem {
-    Problem::input("no command was given, and there is no ResourceList on stdin")
-        .hint("`podloom --help` lists the commands")
-}
-
 /// Where threads are rationed, the work is done on this one.
 fn start_workers() {
-    let threads = cores::count().min(16);
+    let threads = cores::available().min(16);
     let can_spawn = std::thread::Builder::new().spawn(|| ()).is_ok();
     let pool = rayon::ThreadPoolBuilder::new();
     let pool = if can_spawn {

@@ -13,8 +13,8 @@ use super::console::{self, Problems};
 use super::documents::Results;
 use super::krm;
 use crate::manifest::{Format, Piece, Source, to_yaml};
-use crate::plugin::catalog::Catalog;
-use crate::snapshot::cluster::Inventory;
+use crate::plugin::Catalog;
+use crate::snapshot::ClusterSnapshot;
 use crate::support::disk::Staged;
 use crate::support::error::{Context, Problem, Result};
 use crate::support::text::count;
@@ -44,7 +44,7 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
         return krm::run(input, policies, source, &piece, catalog);
     }
     let policies = policies.map_or_else(|| input.load_policies(catalog), Ok)?;
-    let batch = Batch::new(input, policies, Inventory::default(), &sources)?;
+    let batch = Batch::new(input, policies, ClusterSnapshot::default(), &sources)?;
 
     if let Some(format) = args.output
         && !args.check

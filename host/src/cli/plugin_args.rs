@@ -7,14 +7,15 @@ use std::time::Duration;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::progress;
 use crate::model::journal::Caps;
 use crate::model::quantity::Quantity;
-use crate::plugin::catalog::Catalog;
+use crate::plugin::Catalog;
 use crate::plugin::oci::{PublicKey, Registry};
 use crate::plugin::sandbox::{Limits, Sandbox};
 use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
-use crate::support::text::duration;
+use crate::support::time::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Plugins")]
@@ -203,6 +204,7 @@ impl PluginArgs {
             self.plugin_dir.clone(),
             self.max_plugin_size as u64,
             self.registry()?,
+            |name, bytes| Box::new(progress::compiling(name, bytes)),
         )
     }
 }

@@ -4,18 +4,17 @@
 //! clocks need not agree. Should two ever lead at once, the resourceVersion on each status write still
 //! keeps them within `maxInFlight`.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{ApiError, resources};
-use crate::operator::controller;
-use crate::operator::state::{Live, Shared};
+use super::client::Cluster;
+use super::error::ApiError;
+use super::resources;
 
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that has not renewed for this long steps down, well before another may step up.
@@ -24,7 +23,8 @@ const RENEW: Duration = Duration::from_secs(4);
 const RETRY: Duration = Duration::from_secs(1);
 
 struct Candidate<'a> {
-    live: &'a Live,
+    cluster: &'a Cluster,
+    namespace: &'a str,
     name: &'a str,
     identity: String,
     /// The Lease's spec as last seen, and since when it has been so.
@@ -33,12 +33,12 @@ struct Candidate<'a> {
 
 impl Candidate<'_> {
     async fn read(&self) -> Result<Option<Value>, ApiError> {
-        self.live.cluster.get(&resources::leases(), Some(&self.live.namespace), self.name).await
+        self.cluster.get(&resources::leases(), Some(self.namespace), self.name).await
     }
 
     /// Takes or renews the Lease. False when another holds it.
     async fn claim(&mut self) -> Result<bool, ApiError> {
-        let cluster = &self.live.cluster;
+        let cluster = self.cluster;
         let resource = resources::leases();
         let now = format!("{:.6}", Timestamp::now());
         let mut spec = json!({
@@ -50,7 +50,7 @@ impl Candidate<'_> {
             let lease = json!({
                 "apiVersion": resource.api_version,
                 "kind": resource.kind,
-                "metadata": {"name": self.name, "namespace": self.live.namespace},
+                "metadata": {"name": self.name, "namespace": self.namespace},
                 "spec": spec,
             });
             return cluster.create(&resource, lease, false).await.map(|_| true);
@@ -104,32 +104,37 @@ impl Candidate<'_> {
             && lease["spec"]["holderIdentity"] == self.identity
         {
             let patch = json!({"spec": {"holderIdentity": null}});
-            let _ = self.live.cluster.amend(&resources::leases(), &lease, patch).await;
+            let _ = self.cluster.amend(&resources::leases(), &lease, patch).await;
         }
     }
 }
 
-/// Runs the controller whenever this replica holds the Lease, until `stop`.
-pub async fn campaign(shared: Arc<Shared>, stop: CancellationToken) {
-    let Some(live) = &shared.live else { return };
+/// Runs `lead` whenever this replica holds the Lease, until `stop`. `leads` shows whether it does.
+pub async fn campaign<Term: Future<Output = ()> + Send + 'static>(
+    cluster: &Cluster,
+    (namespace, name): (&str, &str),
+    leads: &AtomicBool,
+    stop: CancellationToken,
+    lead: impl Fn() -> Term,
+) {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "podloom".to_owned());
     let identity =
         format!("{host}_{}_{}", std::process::id(), Timestamp::now().subsec_nanosecond());
     let mut candidate =
-        Candidate { live, name: &shared.args.name, identity, seen: (Value::Null, Instant::now()) };
+        Candidate { cluster, namespace, name, identity, seen: (Value::Null, Instant::now()) };
     let terms = async {
         loop {
             candidate.acquire().await;
             tracing::info!(identity = candidate.identity, "leading");
-            shared.leads.store(true, SeqCst);
+            leads.store(true, SeqCst);
             // A task of its own, so that a long pass cannot delay a renewal. Dropping the set ends it.
             let mut term = tokio::task::JoinSet::new();
-            term.spawn(controller::run(shared.clone()));
+            term.spawn(lead());
             tokio::select! {
                 () = candidate.hold() => {}
                 _ = term.join_next() => {}
             }
-            shared.leads.store(false, SeqCst);
+            leads.store(false, SeqCst);
             tracing::warn!("no longer leading");
         }
     };

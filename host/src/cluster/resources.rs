@@ -3,7 +3,7 @@
 use k8s_openapi::api::{admissionregistration, coordination, core, node, scheduling};
 use kube::api::ApiResource;
 
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::policy;
 use crate::workload::kinds;
 
@@ -44,9 +44,4 @@ pub fn policies(policy_kind: PolicyKind) -> ApiResource {
 
 pub fn workload(kind: &kinds::WorkloadKind) -> ApiResource {
     of(format!("{}/v1", kind.group).trim_start_matches('/'), kind.kind, kind.plural)
-}
-
-/// The built-in kinds whose template can be changed after they are created.
-pub fn updatable_workloads() -> impl Iterator<Item = ApiResource> {
-    kinds::BUILT_IN.iter().filter(|kind| !matches!(kind.kind, "Pod" | "Job")).map(workload)
 }

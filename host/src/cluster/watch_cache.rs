@@ -7,23 +7,23 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use kube::api::ApiResource;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, ExponentialBackoff};
 use parking_lot::{RwLock, RwLockReadGuard};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Cluster;
+use super::client::Cluster;
 use super::object::Object;
 use crate::support::error::causes;
 use crate::support::memory::AllocationBurst;
 use crate::support::text::clip;
-use crate::workload::template::ObjectView;
+use crate::workload::ObjectView;
 
 /// A page is held whole, and a parsed workload with its managedFields takes some 100 KB.
 const PAGE: u32 = 25;
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
-/// Rung whenever anything changes that a loop may be waiting for.
+/// Sent whenever anything changes that a loop may be waiting for.
 pub type ChangeSignal = watch::Sender<()>;
 
 pub struct WatchCache<T> {
@@ -44,6 +44,12 @@ impl<T> Default for WatchCache<T> {
 
 pub fn config() -> watcher::Config {
     watcher::Config::default().page_size(PAGE)
+}
+
+/// kube's default waits up to 30 s, for which policies would be out of date after an outage.
+fn backoff() -> ExponentialBackoff {
+    let delays = backon::ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
+    delays.with_max_delay(Duration::from_secs(2)).with_jitter().without_max_times().into()
 }
 
 /// `namespace/name`, or the name of a cluster-scoped object.
@@ -98,7 +104,7 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
         self.changed(signal);
     }
 
-    /// Mirrors every object of a kind that `project` keeps something of. Never ends.
+    /// Caches every object of a kind that `project` keeps something of. Never ends.
     pub fn watch(
         self: &Arc<Self>,
         cluster: &Cluster,
@@ -117,13 +123,13 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
     pub async fn follow<K>(
         self: Arc<Self>,
         what: String,
-        mut events: impl Stream<Item = watcher::Result<Event<K>>> + Unpin,
+        events: impl Stream<Item = watcher::Result<Event<K>>>,
         signal: ChangeSignal,
         key: fn(&K) -> String,
         project: impl Fn(K) -> Option<T>,
     ) {
         let mut listed = HashSet::new();
-        let mut pause = Duration::ZERO;
+        let mut events = std::pin::pin!(events.backoff(backoff()));
         let mut last_error = String::new();
         let mut burst = None;
         while let Some(event) = events.next().await {
@@ -139,7 +145,7 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
                     self.entries.write().retain(|key, _| listed.contains(key));
                     self.synced.store(true, SeqCst);
                     self.changed(&signal);
-                    pause = Duration::ZERO;
+
                     last_error.clear();
                     burst = None;
                 }
@@ -154,9 +160,8 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
                     if error != last_error {
                         tracing::warn!(resource = what, error, "cannot watch; trying again");
                     }
-                    pause = (pause * 2).clamp(Duration::from_millis(200), LONGEST_PAUSE);
+
                     last_error = error;
-                    tokio::time::sleep(pause).await;
                 }
             }
         }

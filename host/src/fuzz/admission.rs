@@ -6,15 +6,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use super::Reach;
-use super::engine::{DEPLOYMENT, SHARED};
-use crate::engine::undo::condense::condensed;
-use crate::engine::undo::{Decision, Intent, Write};
+use super::engine::{DEPLOYMENT, REVIEWER};
+use super::oracle::{Reach, tells_of_a_trap};
+use crate::engine::undo::{Decision, Intent, Write, condensed};
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view::EDITABLE;
-use crate::operator::webhook::{self, ReviewKind};
-use crate::plugin::sandbox::PolicyKind;
-use crate::workload::template::EvalContext;
+use crate::operator::webhook::answer::{ReviewKind, answer};
+use crate::plugin::PolicyKind;
+use crate::workload::EvalContext;
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
@@ -37,15 +36,15 @@ fn out_of_reach(value: &Value) -> Value {
 
 /// An answer is for its request, and its patch applies and changes only what grants reach.
 pub fn review(input: &[u8]) -> Reach {
-    let answer = RUNTIME.block_on(webhook::answer(&SHARED, ReviewKind::Mutate, input.to_vec()));
-    let (Ok(answer), Ok(sent)) = (answer, serde_json::from_slice::<Value>(input)) else {
+    let answered = RUNTIME.block_on(answer(&REVIEWER, ReviewKind::Mutate, input.to_vec()));
+    let (Ok(answer), Ok(sent)) = (answered, serde_json::from_slice::<Value>(input)) else {
         return Reach::Refused;
     };
     // serde also reads a struct from a list, which has no keys to look the request up by.
     let Some(request) = sent.get("request") else { return Reach::Refused };
     let response = &serde_json::from_slice::<Value>(&answer.body).unwrap()["response"];
     assert_eq!(response["uid"], request["uid"]);
-    assert!(!super::tells_of_a_trap(&response["status"].to_string(), input), "{response}");
+    assert!(!tells_of_a_trap(&response["status"].to_string(), input), "{response}");
     let Some(patch) = response["patch"].as_str() else { return Reach::Refused };
     let patch: json_patch::Patch =
         serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
@@ -59,7 +58,7 @@ pub fn review(input: &[u8]) -> Reach {
 /// template does not get past a policy.
 pub fn record(input: &[u8]) -> Reach {
     let Ok(text) = std::str::from_utf8(input) else { return Reach::Refused };
-    let (policies, _) = SHARED.loaded().unwrap();
+    let policies = REVIEWER.policies.get().unwrap().serving.clone();
     let context = EvalContext::default();
     let decide = |new: &Value, old: Option<&Value>, intent| -> Option<Decision> {
         let write =

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::Reach;
+use super::oracle::Reach;
 use crate::manifest::{Document, Piece, Source, to_yaml};
 use crate::support::error::Result;
 

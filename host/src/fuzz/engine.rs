@@ -1,31 +1,37 @@
-//! One offline operator with every bundled plugin, for the oracles and unit tests to share.
+//! One offline webhook with every bundled plugin, for the oracles and unit tests to share.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use clap::{Args, Command, FromArgMatches};
 use serde_json::Value;
 
 use crate::manifest::Source;
-use crate::operator::ServeArgs;
-use crate::operator::state::Shared;
-use crate::plugin::catalog::Catalog;
+use crate::operator::metrics::Metrics;
+use crate::operator::policies::LoadedPolicies;
+use crate::operator::webhook::{Reviewer, SlowPool};
+use crate::plugin::Catalog;
 use crate::plugin::sandbox::{Limits, Sandbox};
 use crate::policy::spec::MutatorSpec;
 use crate::policy::{self, PolicySet};
+use crate::snapshot::ClusterSnapshot;
 use crate::support::error::Result;
+use crate::support::latest::Latest;
 
-pub static SHARED: LazyLock<Arc<Shared>> = LazyLock::new(|| {
+pub static REVIEWER: LazyLock<Arc<Reviewer>> = LazyLock::new(|| {
     let deadline = Duration::from_secs(10);
     let limits = Limits { memory_bytes: 64 << 20, deadline, caps: Default::default() };
     let sandbox = Sandbox::new(limits, None).unwrap();
-    let catalog = Catalog::new(sandbox, Vec::new(), 0, Default::default()).unwrap();
+    let catalog =
+        Catalog::new(sandbox, Vec::new(), 0, Default::default(), |_, _| Box::new(())).unwrap();
     let policies = load(&catalog, include_bytes!("policies.yaml")).unwrap();
-    let defaults = ServeArgs::augment_args(Command::new("serve")).get_matches_from(["serve"]);
-    let shared = Shared::new(ServeArgs::from_arg_matches(&defaults).unwrap(), catalog, None);
-    let shared = shared.unwrap();
-    *shared.policies.write() = Some(Arc::new(policies));
-    Arc::new(shared)
+    Arc::new(Reviewer {
+        policies: Latest::of(LoadedPolicies { serving: Arc::new(policies), ..Default::default() }),
+        snapshot: Latest::of(ClusterSnapshot::default()),
+        cluster: None,
+        catalog: Arc::new(catalog),
+        metrics: Arc::new(Metrics::new()),
+        slow_pool: SlowPool::new().unwrap(),
+    })
 });
 
 pub static DEPLOYMENT: LazyLock<Value> = LazyLock::new(|| {

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Oracle, Reach, admission, documents, editor, policy, values};
+use super::oracle::{Oracle, Reach};
+use super::{admission, documents, editor, policy, values};
 
 /// The share of the generated inputs that the oracle could check, in percent.
 fn checked(oracle: Oracle, rounds: u64, generate: impl Fn(&mut Rng) -> String) -> u64 {

@@ -1,6 +1,6 @@
 //! The quantity and taint parsers.
 
-use super::Reach;
+use super::oracle::Reach;
 use crate::model::quantity::Quantity;
 use crate::model::types::Taint;
 

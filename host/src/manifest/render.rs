@@ -16,10 +16,6 @@ pub struct Style {
     pub list_indent: usize,
 }
 
-pub fn line_break(text: &str) -> &'static str {
-    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) { "\r\n" } else { "\n" }
-}
-
 /// A whole document in block style.
 pub fn to_yaml(value: &Value) -> String {
     let mut out = String::new();

@@ -3,28 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use serde::de::IgnoredAny;
 
-use super::Document;
-use super::split::{self, Piece};
 use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
 
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
-/// A smaller list is parsed whole.
-const LARGE_LIST_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Yaml,
     Json,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Encoding {
-    Utf8,
-    Utf8WithBom,
-    Utf16 { big_endian: bool },
 }
 
 pub struct Source {
@@ -33,34 +23,20 @@ pub struct Source {
     pub path: Option<PathBuf>,
     pub text: String,
     pub format: Format,
-    encoding: Encoding,
+    /// The encoding that its byte order mark named, if it had one.
+    marked: Option<&'static Encoding>,
 }
 
-fn decode(mut bytes: Vec<u8>) -> Result<(String, Encoding), (usize, &'static str)> {
-    let line = |before: &[u8]| 1 + before.iter().filter(|byte| **byte == b'\n').count();
-    let encoding = match bytes[..] {
-        [0xef, 0xbb, 0xbf, ..] => Encoding::Utf8WithBom,
-        [0xff, 0xfe, ..] => Encoding::Utf16 { big_endian: false },
-        [0xfe, 0xff, ..] => Encoding::Utf16 { big_endian: true },
-        _ => Encoding::Utf8,
+/// The text, or the line that is none and why.
+fn decode(bytes: &[u8]) -> Result<String, (usize, String)> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    let (found, cause) = match is_malformed {
+        true => (char::REPLACEMENT_CHARACTER, format!("this is not valid {}", encoding.name())),
+        false => ('\0', "a NUL byte: this is binary, or UTF-16 with no BOM".to_owned()),
     };
-    let text = if let Encoding::Utf16 { big_endian } = encoding {
-        let (pairs, odd) = bytes[2..].as_chunks::<2>();
-        let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-        let text =
-            char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-        text.ok().filter(|_| odd.is_empty()).ok_or((1, "this is not valid UTF-16"))?
-    } else {
-        bytes.drain(..if encoding == Encoding::Utf8WithBom { 3 } else { 0 });
-        String::from_utf8(bytes).map_err(|error| {
-            (line(&error.as_bytes()[..error.utf8_error().valid_up_to()]), "this is not valid UTF-8")
-        })?
-    };
-    match text.find('\0') {
-        Some(at) => {
-            Err((line(&text.as_bytes()[..at]), "a NUL byte: this is binary, or UTF-16 with no BOM"))
-        }
-        None => Ok((text, encoding)),
+    match text.find(found) {
+        Some(at) => Err((1 + text[..at].matches('\n').count(), cause)),
+        None => Ok(text.into_owned()),
     }
 }
 
@@ -79,10 +55,11 @@ fn sniff(text: &str, path: Option<&Path>) -> Format {
 
 impl Source {
     pub fn from_bytes(name: String, path: Option<PathBuf>, bytes: Vec<u8>) -> Result<Self> {
-        let (text, encoding) = decode(bytes).map_err(|(line, cause)| {
+        let marked = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
+        let text = decode(&bytes).map_err(|(line, cause)| {
             Problem::input(cause).at(format_args!("{name}:{line}")).hint("save the file as UTF-8")
         })?;
-        Ok(Self { format: sniff(&text, path.as_deref()), name, path, text, encoding })
+        Ok(Self { format: sniff(&text, path.as_deref()), name, path, text, marked })
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -132,63 +109,23 @@ impl Source {
         Self::files(paths)?.iter().map(|path| Self::open(path)).collect()
     }
 
-    /// The whole text, with new text for the pieces that have some. They must be in order.
-    pub fn assemble(&self, pieces: &[(Piece, Option<String>)]) -> String {
-        let rewritten =
-            pieces.iter().filter_map(|(piece, text)| Some((&piece.range, text.as_deref()?)));
-        let grown: usize =
-            rewritten.clone().map(|(range, text)| text.len().saturating_sub(range.len())).sum();
-        let mut out = String::with_capacity(self.text.len() + grown);
-        let mut copied = 0;
-        for (range, text) in rewritten {
-            out.extend([&self.text[copied..range.start], text]);
-            copied = range.end;
-        }
-        out + &self.text[copied..]
-    }
-
-    /// `text` in this source's own encoding.
+    /// `text` in this source's own encoding. `encoding_rs` reads UTF-16, but does not write it.
     pub fn encode(&self, text: String) -> Vec<u8> {
-        match self.encoding {
-            Encoding::Utf8 => text.into_bytes(),
-            Encoding::Utf8WithBom => ["\u{feff}", &text].concat().into_bytes(),
-            Encoding::Utf16 { big_endian } => {
-                let bytes = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
+        match self.marked {
+            None => text.into_bytes(),
+            Some(encoding) if encoding == UTF_8 => ["\u{feff}", &text].concat().into_bytes(),
+            Some(encoding) => {
+                let bytes = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
                 std::iter::once(0xfeff).chain(text.encode_utf16()).flat_map(bytes).collect()
             }
         }
     }
 
     pub fn line_break(&self) -> &'static str {
-        super::render::line_break(&self.text)
+        line_break(&self.text)
     }
+}
 
-    /// The documents.
-    pub fn pieces(&self) -> Result<Vec<Piece>> {
-        split::documents(self)
-    }
-
-    /// The documents, with each large list cut into its items.
-    pub fn fine_pieces(&self) -> Result<Vec<Piece>> {
-        self.pieces_cut_from(LARGE_LIST_BYTES)
-    }
-
-    pub fn pieces_cut_from(&self, list_bytes: usize) -> Result<Vec<Piece>> {
-        let cut = |piece: Piece| {
-            let is_large = piece.range.len() >= list_bytes;
-            is_large.then(|| split::items(self, &piece)).flatten().unwrap_or_else(|| vec![piece])
-        };
-        Ok(self.pieces()?.into_iter().flat_map(cut).collect())
-    }
-
-    /// Calls `visit` with each document in turn.
-    pub fn each_document(&self, mut visit: impl FnMut(&Document) -> Result<()>) -> Result<()> {
-        self.pieces()?.iter().try_for_each(|piece| visit(&Document::parse(self, piece)?))
-    }
-
-    pub(super) fn line_in(&self, piece: &Piece, offset: usize) -> usize {
-        let written = self.text[piece.range.clone()].trim_end().as_bytes();
-        piece.first_line
-            + written[..offset.min(written.len())].iter().filter(|byte| **byte == b'\n').count()
-    }
+pub fn line_break(text: &str) -> &'static str {
+    if text.find('\n').is_some_and(|at| text[..at].ends_with('\r')) { "\r\n" } else { "\n" }
 }

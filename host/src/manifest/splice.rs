@@ -12,7 +12,7 @@ use super::layout::{
     KeyRole, MapEntry, Node, ParseError, Parsed, Shape, column, line_start, next_line,
 };
 use super::render::{self, Style};
-use super::source::Format;
+use super::source::{Format, line_break};
 
 /// What holds a node, which decides how a replacement is written.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub fn splice(
     format: Format,
     new: &Value,
 ) -> Result<String, ParseError> {
-    let style = Style { line_break: render::line_break(text), map_indent: 2, list_indent: 2 };
+    let style = Style { line_break: line_break(text), map_indent: 2, list_indent: 2 };
     let mut splicer = Splicer {
         text,
         root: &parsed.root,

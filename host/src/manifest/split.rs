@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::source::{Format, Source};
-use super::{list_item_kind, text};
 use crate::support::error::{Problem, Result};
+
+/// A smaller list is parsed whole.
+const LARGE_LIST_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Piece {
@@ -170,4 +173,56 @@ fn yaml_items(written: &str, document: &Piece) -> Option<Vec<Piece>> {
         item_of: Some(item_of.clone()),
     };
     Some(starts.iter().zip(ends).map(piece).collect())
+}
+
+pub fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object[key].as_str().unwrap_or("")
+}
+
+/// For a list, the kind of items that name none: `Pod` for a PodList, and nothing for a List.
+pub fn list_item_kind(object: &Value) -> Option<&str> {
+    let kind =
+        text(object, "kind").strip_suffix("List").filter(|_| object.get("items").is_some())?;
+    Some(if kind == "Resource" { "" } else { kind })
+}
+
+impl Source {
+    /// The documents.
+    pub fn pieces(&self) -> Result<Vec<Piece>> {
+        documents(self)
+    }
+
+    /// The documents, with each large list cut into its items.
+    pub fn fine_pieces(&self) -> Result<Vec<Piece>> {
+        self.pieces_cut_from(LARGE_LIST_BYTES)
+    }
+
+    pub fn pieces_cut_from(&self, list_bytes: usize) -> Result<Vec<Piece>> {
+        let cut = |piece: Piece| {
+            let is_large = piece.range.len() >= list_bytes;
+            is_large.then(|| items(self, &piece)).flatten().unwrap_or_else(|| vec![piece])
+        };
+        Ok(self.pieces()?.into_iter().flat_map(cut).collect())
+    }
+
+    /// The whole text, with new text for the pieces that have some. They must be in order.
+    pub fn assemble(&self, pieces: &[(Piece, Option<String>)]) -> String {
+        let rewritten =
+            pieces.iter().filter_map(|(piece, text)| Some((&piece.range, text.as_deref()?)));
+        let grown: usize =
+            rewritten.clone().map(|(range, text)| text.len().saturating_sub(range.len())).sum();
+        let mut out = String::with_capacity(self.text.len() + grown);
+        let mut copied = 0;
+        for (range, text) in rewritten {
+            out.extend([&self.text[copied..range.start], text]);
+            copied = range.end;
+        }
+        out + &self.text[copied..]
+    }
+
+    pub(super) fn line_in(&self, piece: &Piece, offset: usize) -> usize {
+        let written = self.text[piece.range.clone()].trim_end().as_bytes();
+        piece.first_line
+            + written[..offset.min(written.len())].iter().filter(|byte| **byte == b'\n').count()
+    }
 }

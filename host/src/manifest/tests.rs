@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
+use super::document::Document;
+use super::render;
 use super::source::Source;
-use super::{Document, render};
 
 fn with_document<T>(text: &str, work: impl FnOnce(&Document) -> T) -> Result<T, String> {
     let source =

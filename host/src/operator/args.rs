@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cluster::ConnectionArgs;
-use crate::support::text::duration;
+use crate::support::time::duration;
 
 #[derive(clap::Args)]
 pub struct ServeArgs {

@@ -5,18 +5,21 @@
 //! server has had time to see that, and the old one leaves the bundle after an overlap.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::args::ServeArgs;
+use super::installation::Installation;
+use super::metrics::Metrics;
 use super::registration;
-use super::state::{Live, Shared};
 use super::tls::{self, ServerCertificate};
 use crate::cluster::resources;
 use crate::support::error::{Context, Result};
+use crate::support::time::age;
 
 const POLL: Duration = Duration::from_secs(2);
 /// How long the API server is given to see a changed caBundle.
@@ -33,56 +36,74 @@ struct Issued {
     expires: Timestamp,
 }
 
-pub async fn maintain(shared: Arc<Shared>, identity: Arc<ServerCertificate>) {
-    let mut published = None;
-    let mut last_problem = None;
-    loop {
-        let problem = step(&shared, &identity, &mut published).await.err();
-        if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
-            tracing::warn!(
-                cause = %problem,
-                "cannot bring the certificate up to date; trying again"
-            );
-        }
-        last_problem = problem;
-        let starting = !shared.has_certificate.load(SeqCst) && last_problem.is_none();
-        tokio::time::sleep(if starting { SETTLE / 4 } else { POLL }).await;
-    }
+pub struct CertificateKeeper {
+    pub args: Arc<ServeArgs>,
+    pub certificate: Arc<ServerCertificate>,
+    pub metrics: Arc<Metrics>,
+    /// Set once the API server trusts the certificate.
+    pub is_trusted: Arc<AtomicBool>,
 }
 
-/// `published` is the newest certificate, and since when it is known to be in the caBundle.
-async fn step(
-    shared: &Shared,
-    identity: &ServerCertificate,
-    published: &mut Option<(String, Instant)>,
-) -> Result<()> {
-    let args = &shared.args;
-    let Some(live) = shared.live.as_ref().filter(|_| !args.no_webhook) else {
-        return identity.load_files(shared);
-    };
-    if let Some(certificate) = &args.tls_cert {
-        let authority = args.tls_ca.as_ref().or(args.webhook_url.as_ref().map(|_| certificate));
-        if let Some(authority) = authority {
-            let bundle = String::from_utf8_lossy(&tls::read_pem(authority)?).into_owned();
-            let since = since(published, &bundle);
-            registration::publish(shared, live, &bundle, since.elapsed() < LONGEST_OVERLAP).await?;
-            if since.elapsed() < SETTLE {
-                return Ok(());
+impl CertificateKeeper {
+    /// `installation` is absent where there is no registration to keep.
+    pub async fn maintain(self, installation: Option<Arc<Installation>>) {
+        let mut published = None;
+        let mut last_problem = None;
+        loop {
+            let problem = self.step(installation.as_deref(), &mut published).await.err();
+            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+                tracing::warn!(
+                    cause = %problem,
+                    "cannot bring the certificate up to date; trying again"
+                );
             }
+            last_problem = problem;
+            let starting = !self.is_trusted.load(SeqCst) && last_problem.is_none();
+            tokio::time::sleep(if starting { SETTLE / 4 } else { POLL }).await;
         }
-        shared.has_certificate.store(true, SeqCst);
-        return identity.load_files(shared);
     }
-    let issued = current(shared, live).await?;
-    let overlap = LONGEST_OVERLAP.min(args.cert_lifetime / 3);
-    registration::publish(shared, live, &issued.certificate, issued.age < overlap).await?;
-    let settled = since(published, &issued.certificate).elapsed() >= SETTLE;
-    if settled || !identity.is_set() {
-        identity.present(tls::pair(issued.certificate.as_bytes(), issued.key.as_bytes())?);
-        shared.metrics.certificate_expiry.set(issued.expires.as_second());
-        shared.has_certificate.fetch_or(settled || issued.age > overlap, SeqCst);
+
+    /// `published` is the newest certificate, and since when it is known to be in the caBundle.
+    async fn step(
+        &self,
+        installation: Option<&Installation>,
+        published: &mut Option<(String, Instant)>,
+    ) -> Result<()> {
+        let Self { args, certificate: presented, .. } = self;
+        let Some(installation) = installation else {
+            return presented.load_files(args);
+        };
+        if let Some(certificate) = &args.tls_cert {
+            let authority = args.tls_ca.as_ref().or(args.webhook_url.as_ref().map(|_| certificate));
+            if let Some(authority) = authority {
+                let bundle = String::from_utf8_lossy(&tls::read_pem(authority)?).into_owned();
+                let since = since(published, &bundle);
+                registration::publish(
+                    args,
+                    installation,
+                    &bundle,
+                    since.elapsed() < LONGEST_OVERLAP,
+                )
+                .await?;
+                if since.elapsed() < SETTLE {
+                    return Ok(());
+                }
+            }
+            self.is_trusted.store(true, SeqCst);
+            return presented.load_files(args);
+        }
+        let issued = current(args, installation).await?;
+        let overlap = LONGEST_OVERLAP.min(args.cert_lifetime / 3);
+        registration::publish(args, installation, &issued.certificate, issued.age < overlap)
+            .await?;
+        let settled = since(published, &issued.certificate).elapsed() >= SETTLE;
+        if settled || !presented.is_set() {
+            presented.present(tls::pair(issued.certificate.as_bytes(), issued.key.as_bytes())?);
+            self.metrics.certificate_expiry.set(issued.expires.as_second());
+            self.is_trusted.fetch_or(settled || issued.age > overlap, SeqCst);
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn since(published: &mut Option<(String, Instant)>, certificate: &str) -> Instant {
@@ -90,9 +111,9 @@ fn since(published: &mut Option<(String, Instant)>, certificate: &str) -> Instan
     published.get_or_insert_with(|| (certificate.to_owned(), Instant::now())).1
 }
 
-fn names(shared: &Shared, live: &Live) -> Vec<String> {
-    let host = shared.args.webhook_url.as_ref().and_then(|url| url.host());
-    let service = format!("{}.{}.svc", shared.args.name, live.namespace);
+fn names(args: &ServeArgs, installation: &Installation) -> Vec<String> {
+    let host = args.webhook_url.as_ref().and_then(|url| url.host());
+    let service = format!("{}.{}.svc", args.name, installation.namespace);
     [service].into_iter().chain(host.map(|host| host.trim_matches(['[', ']']).to_owned())).collect()
 }
 
@@ -107,7 +128,7 @@ fn usable(secret: &Value, names: &[String], lifetime: Duration) -> Option<Issued
     let stored = Issued {
         certificate: data("tls.crt")?,
         key: data("tls.key")?,
-        age: super::age(note(ISSUED)?),
+        age: age(note(ISSUED)?, Timestamp::now()),
         expires,
     };
     let lifetime = lifetime.min(expires.duration_since(issued).try_into().ok()?);
@@ -118,13 +139,14 @@ fn usable(secret: &Value, names: &[String], lifetime: Duration) -> Option<Issued
     (covered && sound && stored.age < lifetime * 2 / 3).then_some(stored)
 }
 
-async fn current(shared: &Shared, live: &Live) -> Result<Issued> {
+async fn current(args: &ServeArgs, installation: &Installation) -> Result<Issued> {
     let resource = resources::secrets();
-    let name = format!("{}-tls", shared.args.name);
-    let lifetime = shared.args.cert_lifetime;
-    let names = names(shared, live);
+    let name = format!("{}-tls", args.name);
+    let lifetime = args.cert_lifetime;
+    let names = names(args, installation);
     loop {
-        let secret = live.cluster.get(&resource, Some(&live.namespace), &name).await;
+        let secret =
+            installation.cluster.get(&resource, Some(&installation.namespace), &name).await;
         let secret =
             secret.map_err(|error| error.explain(format_args!("read the Secret {name}")))?;
         if let Some(issued) = secret.as_ref().and_then(|secret| usable(secret, &names, lifetime)) {
@@ -132,13 +154,13 @@ async fn current(shared: &Shared, live: &Live) -> Result<Issued> {
         }
         let mut fresh = issue(&names, lifetime)?;
         let written = match &secret {
-            Some(secret) => live.cluster.amend(&resource, secret, fresh).await,
+            Some(secret) => installation.cluster.amend(&resource, secret, fresh).await,
             None => {
                 fresh["apiVersion"] = "v1".into();
                 fresh["kind"] = "Secret".into();
                 fresh["metadata"]["name"] = name.clone().into();
-                fresh["metadata"]["namespace"] = live.namespace.clone().into();
-                live.cluster.create(&resource, fresh, false).await
+                fresh["metadata"]["namespace"] = installation.namespace.clone().into();
+                installation.cluster.create(&resource, fresh, false).await
             }
         };
         match written {

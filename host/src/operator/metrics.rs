@@ -1,6 +1,5 @@
 //! The Prometheus metrics. Their names and labels are part of podloom's interface.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -9,9 +8,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::state::Shared;
+use super::policies::{Loads, PolicyDocuments};
 use crate::engine::chain::Outcome;
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::policy::status::PolicyStatus;
 
 type MetricLabels<const N: usize> = [(&'static str, String); N];
@@ -138,23 +137,27 @@ impl Metrics {
     }
 
     /// Gauges are set from the present state at each scrape, so a deleted policy leaves none behind.
-    pub fn render(&self, shared: &Shared) -> String {
+    pub fn render(
+        &self,
+        leads: bool,
+        loads: &Loads,
+        documents: Option<&PolicyDocuments>,
+    ) -> String {
         static SCRAPE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
         let _one_at_a_time = SCRAPE.lock();
-        let leads = shared.leads.load(SeqCst);
         self.leader.set(leads.into());
         [&self.ready, &self.workloads].into_iter().for_each(Family::clear);
         [&self.halted, &self.gated].into_iter().for_each(Family::clear);
-        for ((kind, name), load) in shared.loads.read().iter() {
+        for ((kind, name), load) in loads {
             self.ready
-                .get_or_create(&labels([("kind", kind), ("policy", name)]))
-                .set(load.trouble.is_none().into());
+                .get_or_create(&labels([("kind", kind.name()), ("policy", name)]))
+                .set(load.not_ready.is_none().into());
         }
-        for policy_kind in [PolicyKind::Pod, PolicyKind::Node]
+        for (policy_kind, documents) in PolicyKind::ALL
             .into_iter()
-            .filter(|_| leads && shared.live.is_some())
+            .filter_map(|kind| Some((kind, documents.filter(|_| leads)?)))
         {
-            for (name, document) in shared.documents(policy_kind).read().iter() {
+            for (name, document) in documents.of(policy_kind).read().iter() {
                 let (status, policy) = (PolicyStatus::of(document), labels([("policy", name)]));
                 if policy_kind == PolicyKind::Node {
                     self.gated.get_or_create(&policy).set(status.gated as i64);

@@ -7,13 +7,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
-use super::state::{Live, Shared};
+use super::args::ServeArgs;
+use super::installation::Installation;
 use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::policy;
 use crate::support::error::{Problem, Result};
-use crate::workload::kinds;
-use crate::workload::template::ObjectView;
+use crate::workload::{ObjectView, kinds};
 
 const PEM_END: &str = "-----END CERTIFICATE-----";
 /// Beside the newest; more are left over only from renewals that were cut short.
@@ -40,10 +40,10 @@ fn rule(group: &str, version: &str, resources: &[&str], operations: &[&str]) -> 
 }
 
 /// The webhooks as the chart has them by default.
-fn defaults(live: &Live, mutating: bool) -> Vec<Value> {
+fn defaults(installation: &Installation, mutating: bool) -> Vec<Value> {
     const WRITES: &[&str] = &["CREATE", "UPDATE"];
     if !mutating {
-        let plurals = [PolicyKind::Pod, PolicyKind::Node].map(PolicyKind::plural);
+        let plurals = PolicyKind::ALL.map(PolicyKind::plural);
         return vec![webhook(
             "policies",
             "Ignore",
@@ -57,8 +57,7 @@ fn defaults(live: &Live, mutating: bool) -> Vec<Value> {
     });
     let rules = [rule("", "v1", &["pods"], &["CREATE"])].into_iter().chain(templates);
     let mut workloads = webhook("workloads", "Fail", rules.collect());
-    let outside =
-        json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": live.excluded});
+    let outside = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": installation.excluded});
     workloads["namespaceSelector"] = json!({"matchExpressions": [outside]});
     workloads["reinvocationPolicy"] = "IfNeeded".into();
     let mut nodes = webhook("nodes", "Ignore", json!([rule("", "v1", &["nodes"], &["CREATE"])]));
@@ -86,15 +85,15 @@ fn merged_bundle(existing: &Value, newest: &str, keep_others: bool) -> String {
 
 /// Makes the API server trust `certificate`.
 pub async fn publish(
-    shared: &Shared,
-    live: &Live,
+    args: &ServeArgs,
+    installation: &Installation,
     certificate: &str,
     keep_others: bool,
 ) -> Result<()> {
     for (resource, route) in
         [(resources::mutating_webhooks(), "mutate"), (resources::validating_webhooks(), "validate")]
     {
-        let url = shared.args.webhook_url.as_ref().map(|url| {
+        let url = args.webhook_url.as_ref().map(|url| {
             format!("{}/{route}", url.to_string().trim_end_matches('/').trim_end_matches("/mutate"))
         });
         let client_config = |old: &Value| {
@@ -102,15 +101,15 @@ pub async fn publish(
             new["caBundle"] = merged_bundle(&old["caBundle"], certificate, keep_others).into();
             new
         };
-        let name = &shared.args.name;
+        let name = &args.name;
         let explain = |error: ApiError| {
             error.explain(format_args!("keep the {} {name} current", resource.kind))
         };
-        let found = live.cluster.get(&resource, None, name).await.map_err(explain)?;
+        let found = installation.cluster.get(&resource, None, name).await.map_err(explain)?;
         let written = match found {
-            Some(found) => update(live, &resource, &found, client_config).await,
+            Some(found) => update(installation, &resource, &found, client_config).await,
             None if url.is_some() => {
-                let mut webhooks = defaults(live, route == "mutate");
+                let mut webhooks = defaults(installation, route == "mutate");
                 for webhook in &mut webhooks {
                     webhook["clientConfig"] = client_config(&Value::Null);
                 }
@@ -120,7 +119,7 @@ pub async fn publish(
                     "metadata": {"name": name},
                     "webhooks": webhooks,
                 });
-                live.cluster.create(&resource, object, false).await.map(drop)
+                installation.cluster.create(&resource, object, false).await.map(drop)
             }
             None => {
                 let problem = Problem::input(format!("there is no {} {name}", resource.kind));
@@ -133,7 +132,7 @@ pub async fn publish(
 }
 
 async fn update(
-    live: &Live,
+    installation: &Installation,
     resource: &ApiResource,
     found: &Value,
     client_config: impl Fn(&Value) -> Value,
@@ -145,7 +144,7 @@ async fn update(
     if wanted == *found {
         return Ok(());
     }
-    let api = live.cluster.api(resource, None);
+    let api = installation.cluster.api(resource, None);
     let name = ObjectView::of(found).name();
     let patch = Patch::<()>::Json(cluster::guarded_patch(found, &wanted));
     cluster::call(api.patch(name, &cluster::manager(FIELD_MANAGER), &patch)).await.map(drop)

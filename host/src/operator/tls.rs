@@ -10,7 +10,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use super::state::Shared;
+use super::args::ServeArgs;
 use crate::support::error::{Context, Problem, Result};
 use crate::support::{crypto, disk};
 
@@ -41,17 +41,15 @@ pub fn pair(certificates: &[u8], key: &[u8]) -> Result<CertifiedKey> {
 }
 
 impl ServerCertificate {
-    pub fn new(shared: &Shared) -> Result<Arc<Self>> {
-        let identity = Self::default();
-        identity.load_files(shared)?;
-        Ok(Arc::new(identity))
+    pub fn new(args: &ServeArgs) -> Result<Arc<Self>> {
+        let certificate = Self::default();
+        certificate.load_files(args)?;
+        Ok(Arc::new(certificate))
     }
 
     /// Presents the certificate in `--tls-cert`, if that is given.
-    pub fn load_files(&self, shared: &Shared) -> Result<()> {
-        let Some((certificate, key)) =
-            shared.args.tls_cert.as_ref().zip(shared.args.tls_key.as_ref())
-        else {
+    pub fn load_files(&self, args: &ServeArgs) -> Result<()> {
+        let Some((certificate, key)) = args.tls_cert.as_ref().zip(args.tls_key.as_ref()) else {
             return Ok(());
         };
         self.present(

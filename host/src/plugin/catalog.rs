@@ -1,6 +1,7 @@
 //! Finds the plugin that a policy names: a file in a plugin folder, a bundled component, or an OCI
 //! artifact. All three go through the same loader.
 
+use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +10,6 @@ use parking_lot::Mutex;
 
 use super::oci;
 use super::sandbox::{CompiledPlugin, Sandbox};
-use crate::cli::progress;
 use crate::model::names;
 use crate::support::disk::{self, FileStamp};
 use crate::support::error::{Context, Problem, Result};
@@ -51,7 +51,11 @@ struct CatalogEntry {
     loaded: Mutex<Option<(Origin, Result<Arc<CompiledPlugin>>)>>,
 }
 
+/// Told a plugin's name and size when it must be compiled. What it returns is dropped when that ends.
+pub type CompileObserver = fn(&str, usize) -> Box<dyn Any>;
+
 pub struct Catalog {
+    on_compile: CompileObserver,
     sandbox: Arc<Sandbox>,
     folders: Vec<PathBuf>,
     max_bytes: u64,
@@ -65,12 +69,14 @@ impl Catalog {
         folders: Vec<PathBuf>,
         max_bytes: u64,
         registry: oci::Registry,
+        on_compile: CompileObserver,
     ) -> Result<Self> {
         for folder in &folders {
             std::fs::read_dir(folder)
                 .cannot(format_args!("read the plugin folder {}", folder.display()))?;
         }
         Ok(Self {
+            on_compile,
             sandbox: Arc::new(sandbox),
             folders,
             max_bytes,
@@ -186,7 +192,7 @@ impl Catalog {
     }
 
     pub fn compile(&self, name: &str, bytes: &[u8]) -> Result<Arc<CompiledPlugin>> {
-        let plugin = self.sandbox.load(bytes, || progress::compiling(name, bytes.len()));
+        let plugin = self.sandbox.load(bytes, || (self.on_compile)(name, bytes.len()));
         plugin
             .map(Arc::new)
             .map_err(|problem| problem.at(format_args!("cannot load plugin `{name}`")))

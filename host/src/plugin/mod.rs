@@ -1,6 +1,10 @@
 //! Plugins: finding, running and writing them.
 
 pub mod authoring;
-pub mod catalog;
+mod catalog;
+mod kind;
 pub mod oci;
 pub mod sandbox;
+
+pub use catalog::{Catalog, Origin};
+pub use kind::PolicyKind;

@@ -5,16 +5,43 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::error::{PolicyError, explained, follow};
+use super::loaded::{LoadedMutator, Policy};
+use super::outline::outline;
+use super::schema;
 use super::spec::MutatorSpec;
-use super::{LoadedMutator, Policy, schema};
 use crate::model::edit::{Path, Step};
 use crate::model::{grant, journal};
-use crate::plugin::sandbox::{CompiledPlugin, PolicyKind, Rejection};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::{CompiledPlugin, Rejection};
+use crate::support::crypto::sha256;
 use crate::support::error::Result;
-use crate::support::text::{sha256, suggestion};
+use crate::support::text::suggestion;
 
 /// Gives the plugin for a mutator, or `None` for one that is not at hand yet.
 pub type Resolver<'a> = &'a mut dyn FnMut(&MutatorSpec) -> Option<Result<Arc<CompiledPlugin>>>;
+
+/// Loads a document as far as it goes, with all that is wrong in it. There is no policy if not even its
+/// outline can be read.
+pub fn load(document: &Value, resolve: Resolver) -> (Option<Policy>, Vec<PolicyError>) {
+    let mut errors = Vec::new();
+    let policy = match outline(document, &mut errors) {
+        Ok(outline) => Some(build(outline, resolve, &mut errors)),
+        Err(error) => {
+            if !errors.contains(&error) {
+                errors.push(error);
+            }
+            None
+        }
+    };
+    (policy, errors)
+}
+
+/// Loads a document whole, or gives the first thing that is wrong in it.
+pub fn load_whole(document: &Value, resolve: Resolver) -> Result<Policy, PolicyError> {
+    let mut errors = Vec::new();
+    let policy = outline(document, &mut errors).map(|outline| build(outline, resolve, &mut errors));
+    errors.into_iter().next().map_or(policy, Err)
+}
 
 /// Loads the plugins of an outlined policy. A mutator that cannot be loaded stays in the chain,
 /// where it fails and so follows its `onError`.
@@ -22,7 +49,7 @@ pub fn build(mut policy: Policy, resolve: Resolver, errors: &mut Vec<PolicyError
     let mut identity = format!("{}{}", policy.name, journal::json(&policy.spec));
     for (index, spec) in policy.spec.mutators.iter().enumerate() {
         let at = Path::of(&["spec", "mutators"]).then(Step::Index(index));
-        let mutator = build_mutator(spec, policy.policy_kind, &at, resolve, errors);
+        let mutator = build_mutator(spec, policy.kind, &at, resolve, errors);
         if let Ok(plugin) = &mutator.plugin {
             identity.push_str(&plugin.digest);
         }

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::schema;
+use super::spec::{API_VERSION, GROUP, VERSION};
 use super::status::PolicyStatus;
-use super::{API_VERSION, GROUP, VERSION, schema};
-use crate::plugin::sandbox::{Description, PolicyKind};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::Description;
 
 /// Rewrites a JSON Schema as the structural schema that a CRD takes.
 ///

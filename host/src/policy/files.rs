@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::build::{Resolver, build};
-use super::outline::outline;
-use super::{Policy, PolicySet};
+use super::build::{Resolver, load_whole};
+use super::loaded::Policy;
+use super::set::PolicySet;
 use crate::manifest::{Document, Located, Source};
-use crate::plugin::catalog::Catalog;
+use crate::plugin::Catalog;
 use crate::support::error::{Problem, Result};
 
-/// Loads a policy that is written in a document, or gives its first flaw with its line.
+/// Loads a policy that is written in a document, or gives its first error with its line.
 pub fn load_object(document: &Document, located: &Located, resolve: Resolver) -> Result<Policy> {
     let object = located.to_object();
-    let mut errors = Vec::new();
-    let loaded = outline(&object, &mut errors).map(|outline| build(outline, resolve, &mut errors));
-    errors.into_iter().next().map_or(loaded, Err).map_err(|error| {
+    load_whole(&object, resolve).map_err(|error| {
         let place = document.place(&located.path.join(&error.path));
         match object["metadata"]["name"].as_str().filter(|_| error.path.key_at(0) != Some("kind")) {
             Some(name) => error.into_problem().at(format_args!("{place}: policy `{name}`")),
@@ -28,7 +26,8 @@ pub fn name_taken(name: &str) -> Problem {
     Problem::input(format!("there is already a policy `{name}`")).hint("give each its own name")
 }
 
-pub fn load_files(paths: &[PathBuf], catalog: &Catalog, resolve: Resolver) -> Result<PolicySet> {
+pub fn load_files(paths: &[PathBuf], catalog: &Catalog) -> Result<PolicySet> {
+    let resolve: Resolver = &mut |mutator| Some(catalog.load(&mutator.plugin));
     let mut policies: Vec<Arc<Policy>> = Vec::new();
     for source in Source::open_all(paths)? {
         let before = policies.len();
@@ -38,9 +37,10 @@ pub fn load_files(paths: &[PathBuf], catalog: &Catalog, resolve: Resolver) -> Re
                 let mutators = located.object["spec"]["mutators"].as_array().into_iter().flatten();
                 catalog.warm(mutators.filter_map(|mutator| mutator["plugin"].as_str()));
                 let policy = load_object(document, &located, resolve)?;
-                if policies.iter().any(|other| {
-                    other.name == policy.name && other.policy_kind == policy.policy_kind
-                }) {
+                if policies
+                    .iter()
+                    .any(|other| other.name == policy.name && other.kind == policy.kind)
+                {
                     return Err(name_taken(&policy.name).at(document.place(&located.path)));
                 }
                 policies.push(Arc::new(policy));

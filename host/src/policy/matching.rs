@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::Policy;
+use super::loaded::Policy;
 use super::spec::Match;
 use crate::model::journal::json;
 use crate::model::types::{LabelSelector, Namespace};

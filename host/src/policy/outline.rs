@@ -4,16 +4,17 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::error::{PolicyError, explained, follow};
-use super::spec::{Match, NodeSpec, Spec};
-use super::{API_VERSION, Policy, schema};
+use super::loaded::Policy;
+use super::schema;
+use super::spec::{API_VERSION, Match, NodeSpec, Spec};
 use crate::model::edit::{Path, Step};
 use crate::model::names;
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::support::text::suggestion;
-use crate::workload::kinds;
+use crate::workload::{kinds, patterns};
 
 /// A policy's name, kind and spec, with no plugin loaded. The error is for a document from which not
-/// even the workloads that it is meant for can be told; lesser flaws go to `flaws`.
+/// even the workloads that it is meant for can be told; lesser errors go to `errors`.
 pub fn outline(object: &Value, errors: &mut Vec<PolicyError>) -> Result<Policy, PolicyError> {
     let policy_kind = kind_of(object)?;
     let name = name_of(object)?;
@@ -27,7 +28,7 @@ pub fn outline(object: &Value, errors: &mut Vec<PolicyError>) -> Result<Policy, 
 
 fn kind_of(object: &Value) -> Result<PolicyKind, PolicyError> {
     let kind = object["kind"].as_str().unwrap_or("");
-    let policy_kinds = [PolicyKind::Pod, PolicyKind::Node];
+    let policy_kinds = PolicyKind::ALL;
     let policy_kind = policy_kinds
         .into_iter()
         .find(|policy_kind| policy_kind.name() == kind)
@@ -143,7 +144,7 @@ fn check_workloads(spec: &Spec, errors: &mut Vec<PolicyError>) {
                 Err(format!("{} is built in and needs no entry", custom.kind))
             }
             paths => names::dns_subdomain(&custom.group)
-                .and(paths.iter().try_for_each(|path| kinds::check_pattern(path))),
+                .and(paths.iter().try_for_each(|path| patterns::check_pattern(path))),
         };
         let path = Path::of(&["spec", "workloads"]).then(Step::Index(index));
         errors.extend(checked.err().map(|cause| PolicyError::new(path, cause)));

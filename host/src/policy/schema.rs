@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::error::PolicyError;
 use super::spec::{NodeSpec, Spec};
 use crate::model::edit::{Path, Step};
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::support::text::suggestion;
 
 pub fn of<T: JsonSchema>() -> Value {
@@ -24,7 +24,7 @@ pub fn of_spec(policy_kind: PolicyKind) -> Value {
     }
 }
 
-/// Removes the keys that the schema does not allow, with a flaw for each. It also removes known keys
+/// Removes the keys that the schema does not allow, with an error for each. It also removes known keys
 /// that are null, so that `taints:` with nothing after it means what leaving it out does.
 pub fn prune(value: &mut Value, schema: &Value, path: &Path, errors: &mut Vec<PolicyError>) {
     match value {

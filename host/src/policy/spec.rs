@@ -6,6 +6,10 @@ use serde_json::{Map, Value};
 
 use crate::model::types::LabelSelector;
 
+pub const GROUP: &str = "podloom.dev";
+pub const VERSION: &str = "v1alpha1";
+pub const API_VERSION: &str = "podloom.dev/v1alpha1";
+
 /// Which workloads to edit, and with which plugins.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]

@@ -1,7 +1,66 @@
 //! What the operator reports on a policy. It is also the controller's only memory across restarts.
 
+use std::fmt;
+
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::plugin::oci;
+use crate::support::text::one_line;
+use crate::support::time::written;
+
+/// How many workloads or nodes a status names.
+pub const MAX_LISTED: usize = 50;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ConditionType {
+    Ready,
+    Halted,
+    Held,
+    /// Another tool's, or a later version's.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// The reason of a condition, of an entry in `failures`, or of an Event. Users' scripts read these names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reason {
+    // Of Ready.
+    Loaded,
+    Loading,
+    Invalid,
+    PluginFailed,
+    GrantsWidened,
+    // Of Halted.
+    NotHalted,
+    RolloutHalted,
+    // Of Held.
+    NoneHeld,
+    WouldStrand,
+    Reverted,
+    // Of a workload that a policy fails on.
+    Denied,
+    WouldDeny,
+    Malformed,
+    // Of Events alone.
+    Edited,
+    Undone,
+    WouldChange,
+    PluginWarning,
+    Tainted,
+    Untainted,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,9 +95,11 @@ pub struct PolicyStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PolicyCondition {
-    pub r#type: String,
+    #[schemars(with = "String")]
+    pub r#type: ConditionType,
     pub status: String,
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Reason,
     pub message: String,
     pub observed_generation: i64,
     pub last_transition_time: String,
@@ -75,7 +136,8 @@ pub struct InFlight {
 pub struct FailureEntry {
     /// KIND/NAMESPACE/NAME, or a node's name.
     pub object: String,
-    pub reason: String,
+    #[schemars(with = "String")]
+    pub reason: Reason,
     pub message: String,
 }
 
@@ -92,7 +154,42 @@ impl PolicyStatus {
         Self::deserialize(&document["status"]).unwrap_or_default()
     }
 
+    /// Adds a condition, which keeps the time that it has in `old` if its status is as it was.
+    pub fn set_condition(
+        &mut self,
+        old: &Self,
+        (kind, is_true): (ConditionType, bool),
+        (reason, message): (Reason, &str),
+        now: Timestamp,
+    ) {
+        let value = if is_true { "True" } else { "False" };
+        let same =
+            old.conditions.iter().find(|earlier| earlier.r#type == kind && earlier.status == value);
+        self.conditions.push(PolicyCondition {
+            r#type: kind,
+            status: value.to_owned(),
+            reason,
+            message: one_line(message),
+            observed_generation: self.observed_generation,
+            last_transition_time: same
+                .map_or_else(|| written(now), |earlier| earlier.last_transition_time.clone()),
+        });
+    }
+
     pub fn is_halted(&self) -> bool {
         self.in_flight.iter().any(|slot| !slot.failure.is_empty())
     }
+}
+
+/// The digest that an OCI reference was resolved to, which every replica and `plan` then use.
+pub fn pinned_digest<'a>(plugins: &'a [PluginStatus], reference: &str) -> Option<&'a str> {
+    let listed = plugins.iter().find(|status| status.plugin == reference)?;
+    reference.starts_with(oci::SCHEME).then_some(&listed.digest)
+}
+
+/// The reference by its pinned digest, or as it is if it has none.
+pub fn pinned_reference(plugins: &[PluginStatus], reference: &str) -> String {
+    let pinned =
+        pinned_digest(plugins, reference).and_then(|digest| oci::pinned(reference, digest).ok());
+    pinned.unwrap_or_else(|| reference.to_owned())
 }

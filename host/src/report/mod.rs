@@ -2,4 +2,5 @@
 //! fields.
 
 pub mod explain;
+mod format;
 pub mod plan;

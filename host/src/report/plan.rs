@@ -1,14 +1,58 @@
-//! A plan for people.
+//! A plan, as JSON and for people.
 
-use super::explain::data::amounts;
-use crate::cli::plan::{PlanVerdict, PlannedChange, Summary};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::format::{amounts, moved};
 use crate::engine::fit;
+use crate::engine::impact::{PlanVerdict, PlannedChange};
+use crate::policy::API_VERSION;
 use crate::support::text::{count, printable, table};
 
 const HEADINGS: [&str; 5] =
     ["WORKLOAD", "RESTARTS", "ELIGIBLE NODES", "REQUESTS PER POD", "VERDICT"];
 
-pub fn render(changes: &[PlannedChange], summary: &Summary) -> String {
+#[derive(Serialize)]
+pub struct Summary {
+    pub nodes: usize,
+    pub workloads: usize,
+    pub changed: usize,
+    pub restarts: u64,
+    pub stranded: usize,
+    pub denied: usize,
+}
+
+impl Summary {
+    /// Each workload has a change for each of its templates that changes, and counts once.
+    pub fn new(workloads: &[Vec<PlannedChange>], nodes: usize) -> Self {
+        let with = |verdict| {
+            let has_it = |change: &PlannedChange| change.verdict == verdict;
+            workloads.iter().filter(|changes| changes.iter().any(has_it)).count()
+        };
+        let denied = with(PlanVerdict::Denied);
+        let restarts = workloads.iter().flatten().map(|change| change.restarts);
+        Self {
+            nodes,
+            workloads: workloads.len(),
+            changed: workloads.iter().filter(|changes| !changes.is_empty()).count() - denied,
+            restarts: restarts.fold(0, u64::saturating_add),
+            stranded: with(PlanVerdict::Stranded),
+            denied,
+        }
+    }
+}
+
+pub fn to_json(changes: &[PlannedChange], summary: &Summary) -> Value {
+    json!({
+        "apiVersion": API_VERSION,
+        "kind": "Plan",
+        "summary": summary,
+        "notChecked": fit::LEAVES_OUT,
+        "workloads": changes,
+    })
+}
+
+pub fn to_text(changes: &[PlannedChange], summary: &Summary) -> String {
     let Summary { nodes, workloads, changed, restarts, stranded, denied } = *summary;
     format!(
         "{}{changed} of {} would change and {} would restart; \
@@ -38,7 +82,6 @@ fn name(change: &PlannedChange) -> String {
 }
 
 fn row(change: &PlannedChange) -> [String; 5] {
-    let moved = |old: String, new: String| if old == new { old } else { format!("{old} -> {new}") };
     let nodes = moved(change.eligible_before.to_string(), change.eligible_after.to_string());
     let requests = change.footprint.as_ref().map(|sizes| {
         moved(amounts(&sizes.before.per_pod.requests), amounts(&sizes.after.per_pod.requests))

@@ -1,3 +1,8 @@
 //! What is known of a cluster, as plain data.
 
-pub mod cluster;
+mod cluster;
+mod nodes;
+pub mod residents;
+
+pub use cluster::{ClusterSnapshot, NodeSet, SnapshotEntry, StoredWorkload};
+pub use nodes::{CORDON, NodeIndex};

@@ -1,5 +1,5 @@
 //! How many threads can run at once.
 
-pub fn count() -> usize {
+pub fn available() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -1,4 +1,4 @@
-//! The cryptography behind every TLS connection.
+//! Digests, and the cryptography behind every TLS connection.
 
 #[allow(
     deprecated,
@@ -6,4 +6,8 @@
 )]
 pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }

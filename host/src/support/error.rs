@@ -4,21 +4,40 @@ use std::fmt;
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    /// Bad usage, or a bad policy, manifest or plugin file.
+    Input,
+    /// A denial, a plugin's failure, or what a check was run to find.
+    Refused,
+    /// A cluster or a registry gave no answer, or asked to be tried later.
+    Unavailable,
+    /// A cluster or a registry does not accept the credentials for this.
+    Forbidden,
+    /// A cluster or a registry has no such thing.
+    NotFound,
+    /// This machine failed at it, as with a full disk or a port in use.
+    System,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    /// True for a denial, a failed plugin or a finding (exit 1), false for bad usage or input (exit 2).
-    pub refused: bool,
+    pub kind: ErrorKind,
     pub message: String,
     pub hint: Option<String>,
 }
 
 impl Problem {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
     pub fn input(message: impl Into<String>) -> Self {
-        Self { refused: false, message: message.into(), hint: None }
+        Self::new(ErrorKind::Input, message)
     }
 
     pub fn refusal(message: impl Into<String>) -> Self {
-        Self { refused: true, ..Self::input(message) }
+        Self::new(ErrorKind::Refused, message)
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -31,7 +50,7 @@ impl Problem {
     }
 
     pub fn exit_code(&self) -> u8 {
-        if self.refused { 1 } else { 2 }
+        if self.kind == ErrorKind::Refused { 1 } else { 2 }
     }
 }
 
@@ -61,6 +80,7 @@ pub trait Context<T> {
 
 impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     fn cannot(self, what: impl fmt::Display) -> Result<T> {
-        self.map_err(|error| Problem::input(format!("cannot {what}: {}", causes(&error))))
+        let message = |error: E| format!("cannot {what}: {}", causes(&error));
+        self.map_err(|error| Problem::new(ErrorKind::System, message(error)))
     }
 }

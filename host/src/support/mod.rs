@@ -4,5 +4,7 @@ pub mod cores;
 pub mod crypto;
 pub mod disk;
 pub mod error;
+pub mod latest;
 pub mod memory;
 pub mod text;
+pub mod time;

@@ -1,7 +1,6 @@
 //! Small helpers for text that people read.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn near_match<'a>(
@@ -58,17 +57,6 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    hex(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
-}
-
 /// Rows in aligned columns.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let width =
@@ -82,15 +70,7 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// A time such as `250ms`, `10s`, `5m`, `12h` or `90d`.
-pub fn duration(text: &str) -> Result<std::time::Duration, String> {
-    let (number, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let units = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
-    let millis = units.iter().find(|(own, _)| *own == unit).zip(number.parse::<u32>().ok());
-    let millis = millis
-        .map(|((_, scale), number)| scale * u64::from(number))
-        .filter(|ms| *ms <= 3650 * 86_400_000);
-    millis
-        .map(std::time::Duration::from_millis)
-        .ok_or_else(|| "expected a time such as 250ms, 10s, 5m or 90d".into())
+/// Text that fits one line of a status or an Event.
+pub fn one_line(text: &str) -> String {
+    clip(&printable(text), 900).into_owned()
 }

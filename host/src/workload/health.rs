@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::engine::undo::condense::restarting_pods;
+use super::kinds::{self, OnChange};
+use super::object::ObjectView;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
@@ -25,8 +26,8 @@ impl Health {
             return Self::Rolling("its controller has not seen the change".to_owned());
         }
         let replicas = object["spec"]["replicas"].as_u64().unwrap_or(1);
-        let (wanted, present, updated, available) = match object["kind"].as_str() {
-            Some("DaemonSet") => {
+        let (wanted, present, updated, available) = match on_change(object) {
+            OnChange::ReplaceDaemons => {
                 let wanted = number("desiredNumberScheduled");
                 (wanted, wanted, number("updatedNumberScheduled"), number("numberAvailable"))
             }
@@ -56,4 +57,20 @@ impl Health {
             None => Self::Rolling(detail),
         }
     }
+}
+
+/// How many pods a template change replaces, or `None` for all of them.
+pub fn restarting_pods(object: &Value) -> Option<u64> {
+    let spec = &object["spec"];
+    let rolls = matches!(on_change(object), OnChange::ReplaceReplicas | OnChange::ReplaceDaemons);
+    if !rolls || spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
+        return Some(0);
+    }
+    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64()?;
+    Some(spec["replicas"].as_u64().unwrap_or(1).saturating_sub(partition))
+}
+
+fn on_change(object: &Value) -> OnChange {
+    let view = ObjectView::of(object);
+    kinds::on_change(view.api_version, view.kind)
 }

@@ -1,39 +1,82 @@
-//! The kinds of object that hold pod templates, and where.
+//! The registry of workload kinds: where each keeps its pod templates, and how it rolls a change out.
 
 use serde_json::Value;
 
-use crate::model::edit::{Path, Step};
+use super::patterns;
+use crate::model::edit::Path;
 
+/// What a kind does when its template changes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OnChange {
+    /// The API server refuses the change.
+    Refuse,
+    /// Its pods stay, and only later ones differ.
+    KeepPods,
+    /// It replaces its replicas.
+    ReplaceReplicas,
+    /// It replaces the pod on each of its nodes.
+    ReplaceDaemons,
+}
+
+#[derive(Debug, PartialEq)]
 pub struct WorkloadKind {
     pub group: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
     pub template: &'static [&'static str],
+    pub on_change: OnChange,
+    /// The kind that its Pods name as their controller, where kube-controller-manager makes them.
+    pub pod_controller: Option<&'static str>,
 }
 
-const fn kind(group: &'static str, kind: &'static str, plural: &'static str) -> WorkloadKind {
-    WorkloadKind { group, kind, plural, template: &["spec", "template"] }
+const fn kind(
+    group: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+    on_change: OnChange,
+) -> WorkloadKind {
+    let template = &["spec", "template"];
+    WorkloadKind { group, kind, plural, template, on_change, pod_controller: Some(kind) }
 }
 
-/// Kubernetes' own kinds, all at version v1. kube-controller-manager makes their Pods.
+/// Kubernetes' own kinds, all at version v1.
 pub const BUILT_IN: &[WorkloadKind] = &[
-    WorkloadKind { template: &[], ..kind("", "Pod", "pods") },
-    WorkloadKind { template: &["template"], ..kind("", "PodTemplate", "podtemplates") },
-    kind("", "ReplicationController", "replicationcontrollers"),
-    kind("apps", "Deployment", "deployments"),
-    kind("apps", "StatefulSet", "statefulsets"),
-    kind("apps", "DaemonSet", "daemonsets"),
-    kind("apps", "ReplicaSet", "replicasets"),
-    kind("batch", "Job", "jobs"),
+    WorkloadKind {
+        template: &[],
+        pod_controller: None,
+        ..kind("", "Pod", "pods", OnChange::Refuse)
+    },
+    WorkloadKind {
+        template: &["template"],
+        pod_controller: None,
+        ..kind("", "PodTemplate", "podtemplates", OnChange::KeepPods)
+    },
+    kind("", "ReplicationController", "replicationcontrollers", OnChange::KeepPods),
+    WorkloadKind {
+        pod_controller: Some("ReplicaSet"),
+        ..kind("apps", "Deployment", "deployments", OnChange::ReplaceReplicas)
+    },
+    kind("apps", "StatefulSet", "statefulsets", OnChange::ReplaceReplicas),
+    kind("apps", "DaemonSet", "daemonsets", OnChange::ReplaceDaemons),
+    kind("apps", "ReplicaSet", "replicasets", OnChange::KeepPods),
+    kind("batch", "Job", "jobs", OnChange::Refuse),
     WorkloadKind {
         template: &["spec", "jobTemplate", "spec", "template"],
-        ..kind("batch", "CronJob", "cronjobs")
+        pod_controller: Some("Job"),
+        ..kind("batch", "CronJob", "cronjobs", OnChange::KeepPods)
     },
 ];
 
-const WELL_KNOWN: &[WorkloadKind] = &[
-    kind("argoproj.io", "Rollout", "rollouts"),
-    kind("serving.knative.dev", "Service", "services"),
+/// Custom kinds that need no entry in a policy's `spec.workloads`.
+pub const WELL_KNOWN: &[WorkloadKind] = &[
+    WorkloadKind {
+        pod_controller: None,
+        ..kind("argoproj.io", "Rollout", "rollouts", OnChange::ReplaceReplicas)
+    },
+    WorkloadKind {
+        pod_controller: None,
+        ..kind("serving.knative.dev", "Service", "services", OnChange::ReplaceReplicas)
+    },
 ];
 
 pub fn group(api_version: &str) -> &str {
@@ -59,74 +102,75 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().chain(WELL_KNOWN).map(|entry| entry.kind)
 }
 
-/// Keys joined by dots, of which each may end in `[*]` for every item of a list, or in `.*` for every
-/// value of a mapping.
-pub fn check_pattern(pattern: &str) -> Result<(), String> {
-    let is_step = |step: &str| {
-        let key = step.strip_suffix("[*]").unwrap_or(step);
-        step == "*"
-            || (!key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)))
-    };
-    if pattern.split('.').all(is_step) {
-        return Ok(());
-    }
-    Err(format!("`{pattern}` is not a path such as spec.template or spec.groups[*].template"))
+/// The built-in kinds whose template can be changed after they are created.
+pub fn updatable() -> impl Iterator<Item = &'static WorkloadKind> {
+    BUILT_IN.iter().filter(|entry| entry.on_change != OnChange::Refuse)
 }
 
-/// The paths in `object` that a pattern stands for.
-pub fn expand(pattern: &str, object: &Value) -> Vec<Path> {
-    let mut paths = vec![Path::default()];
-    for step in pattern.split('.') {
-        let below = |path: Path| -> Vec<Path> {
-            if step == "*" {
-                let keys = path
-                    .get(object)
-                    .and_then(Value::as_object)
-                    .into_iter()
-                    .flat_map(|map| map.keys());
-                return keys.map(|key| path.clone().key(key.clone())).collect();
-            }
-            let Some(key) = step.strip_suffix("[*]") else {
-                return vec![path.key(step.to_owned())];
-            };
-            let list = path.key(key.to_owned());
-            let length = list.get(object).and_then(Value::as_array).map_or(0, Vec::len);
-            (0..length).map(|index| list.clone().then(Step::Index(index))).collect()
-        };
-        paths = paths.into_iter().flat_map(below).collect();
-    }
-    paths.retain(|path| path.get(object).is_some());
-    paths
+/// A custom kind is taken to replace its replicas.
+pub fn on_change(api_version: &str, kind: &str) -> OnChange {
+    known(api_version, kind).map_or(OnChange::ReplaceReplicas, |entry| entry.on_change)
 }
 
-/// Patterns for whatever looks like a pod template in an object of no known kind.
-pub fn lookalikes(object: &Value) -> Vec<String> {
-    fn search(value: &Value, pattern: &str, found: &mut Vec<String>) {
-        let is_template = value["spec"]["containers"]
-            .as_array()
-            .is_some_and(|list| list.iter().any(Value::is_object));
-        match value {
-            _ if is_template && !pattern.is_empty() => found.push(pattern[1..].to_owned()),
-            Value::Array(items) => {
-                items.iter().for_each(|item| search(item, &format!("{pattern}[*]"), found))
+/// A custom kind, as one policy names it.
+#[derive(Clone)]
+pub struct DeclaredKind {
+    pub policy: String,
+    pub group: String,
+    pub kind: String,
+    pub patterns: Vec<String>,
+}
+
+/// Where a template is in its object.
+pub struct TemplatePath {
+    pub path: Path,
+    /// The policies that name it, unless every policy knows it.
+    pub declared_by: Option<Vec<String>>,
+}
+
+/// The kinds above, with those that a set of policies declares.
+#[derive(Clone, Default)]
+pub struct KindRegistry(pub Vec<DeclaredKind>);
+
+impl KindRegistry {
+    fn declared(&self, api_version: &str, kind: &str) -> impl Iterator<Item = &DeclaredKind> {
+        self.0
+            .iter()
+            .filter(move |custom| custom.kind == kind && custom.group == group(api_version))
+    }
+
+    pub fn is_workload(&self, api_version: &str, kind: &str) -> bool {
+        known(api_version, kind).is_some()
+            || self.declared(api_version, kind).any(|custom| !custom.patterns.is_empty())
+    }
+
+    /// The group and kind of each custom workload.
+    pub fn custom(&self) -> impl Iterator<Item = (&str, &str)> {
+        let declared = self.0.iter().map(|custom| (custom.group.as_str(), custom.kind.as_str()));
+        declared.chain(WELL_KNOWN.iter().map(|entry| (entry.group, entry.kind)))
+    }
+
+    pub fn template_paths(
+        &self,
+        api_version: &str,
+        kind: &str,
+        object: &Value,
+    ) -> Vec<TemplatePath> {
+        let usual = known(api_version, kind).map(|entry| Path::of(entry.template));
+        let mut found = Vec::from_iter(usual.map(|path| TemplatePath { path, declared_by: None }));
+        for DeclaredKind { policy, patterns, .. } in self.declared(api_version, kind) {
+            for path in patterns.iter().flat_map(|pattern| patterns::expand(pattern, object)) {
+                match found.iter_mut().find(|seen| seen.path == path) {
+                    Some(TemplatePath { declared_by: Some(names), .. }) => {
+                        names.push(policy.clone())
+                    }
+                    Some(_) => {}
+                    None => {
+                        found.push(TemplatePath { path, declared_by: Some(vec![policy.clone()]) })
+                    }
+                }
             }
-            Value::Object(map) => {
-                let nested = map.iter().filter(|(key, item)| {
-                    *key != "status" && (item.is_object() || item.is_array())
-                });
-                nested.for_each(|(key, item)| search(item, &format!("{pattern}.{key}"), found));
-            }
-            _ => {}
         }
+        found
     }
-    let mut found = Vec::new();
-    search(object, "", &mut found);
-    found.sort();
-    found.dedup();
-    found
-}
-
-/// The group and kind of each custom workload that needs no entry in `spec.workloads`.
-pub fn well_known<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
-    WELL_KNOWN.iter().map(|entry| (entry.group, entry.kind))
 }

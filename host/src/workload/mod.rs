@@ -2,4 +2,10 @@
 
 pub mod health;
 pub mod kinds;
-pub mod template;
+mod object;
+pub mod ownership;
+pub mod patterns;
+mod template;
+
+pub use object::{ObjectView, malformed};
+pub use template::{EvalContext, Template};

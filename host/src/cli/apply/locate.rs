@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource as Served;
 use kube::api::ApiResource;
+use kube::discovery::{ApiGroup, Scope};
 
-use super::{CRD, Item};
-use crate::cluster::{self, ApiError, Cluster, resources};
+use super::item::{ApplyItem, CRD};
+use crate::cluster::{Cluster, resources};
 use crate::support::error::{Problem, Result};
-use crate::workload::kinds;
-use crate::workload::template::ObjectView;
+use crate::workload::{ObjectView, kinds};
 
 pub struct Destination {
     pub resource: ApiResource,
@@ -19,7 +18,7 @@ pub struct Destination {
 }
 
 /// Where each object goes, settled before anything is written.
-pub async fn locate(cluster: &Cluster, items: &[Item]) -> Result<Vec<Destination>> {
+pub async fn locate(cluster: &Cluster, items: &[ApplyItem]) -> Result<Vec<Destination>> {
     let mut served = HashMap::new();
     let mut targets = Vec::new();
     for item in items {
@@ -29,9 +28,14 @@ pub async fn locate(cluster: &Cluster, items: &[Item]) -> Result<Vec<Destination
             return Err(Problem::input(message).at(&item.place));
         }
         if !served.contains_key(api_version) {
-            served.insert(api_version, discover(cluster, api_version).await?);
+            let found = cluster.group_version(api_version).await;
+            served.insert(
+                api_version,
+                found.map_err(|error| error.explain(format_args!("look up {api_version}")))?,
+            );
         }
-        let target = existing(workload, &served[api_version]).or_else(|| upcoming(workload, items));
+        let target =
+            existing(kind, served[api_version].as_ref()).or_else(|| upcoming(workload, items));
         targets.push(target.ok_or_else(|| {
             Problem::input(format!("the cluster has no kind {kind} in {api_version}"))
                 .at(&item.place)
@@ -52,27 +56,11 @@ fn is_addressable(workload: ObjectView) -> bool {
         && workload.namespace().is_none_or(is_segment)
 }
 
-async fn discover(cluster: &Cluster, api_version: &str) -> Result<Vec<Served>> {
-    let listed = match api_version.contains('/') {
-        true => cluster::call(cluster.client.list_api_group_resources(api_version)).await,
-        false => cluster::call(cluster.client.list_core_api_resources(api_version)).await,
-    };
-    match listed {
-        Ok(list) => Ok(list.resources),
-        Err(ApiError { code: 404, .. }) => Ok(Vec::new()),
-        Err(error) => Err(error.explain(format_args!("look up {api_version}"))),
-    }
-}
-
-fn existing(
-    ObjectView { api_version, kind, .. }: ObjectView,
-    served: &[Served],
-) -> Option<Destination> {
-    let found =
-        served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/'))?;
+fn existing(kind: &str, served: Option<&ApiGroup>) -> Option<Destination> {
+    let (resource, capabilities) = served?.recommended_kind(kind)?;
     Some(Destination {
-        resource: resources::of(api_version, kind, &found.name),
-        namespaced: found.namespaced,
+        resource,
+        namespaced: capabilities.scope == Scope::Namespaced,
         upcoming: false,
     })
 }
@@ -80,7 +68,7 @@ fn existing(
 /// `items` are sorted, so the CRDs come right after the Namespaces.
 fn upcoming(
     ObjectView { api_version, kind, .. }: ObjectView,
-    items: &[Item],
+    items: &[ApplyItem],
 ) -> Option<Destination> {
     let mut definitions = items
         .iter()

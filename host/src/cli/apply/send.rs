@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use kube::api::{ApiResource, Patch, PatchParams};
 use serde_json::Value;
 
-use super::Item;
+use super::item::ApplyItem;
 use super::locate::Destination;
 use crate::cli::args::ApplyArgs;
 use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER};
 use crate::support::error::{Problem, Result};
 use crate::support::text::count;
-use crate::workload::template::ObjectView;
+use crate::workload::ObjectView;
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -31,8 +31,8 @@ impl<'a> Sender<'a> {
     }
 
     /// Applies one object and returns its line.
-    pub async fn send(&mut self, item: Item, target: &Destination) -> Result<String> {
-        let Item { place, mut object, edits, .. } = item;
+    pub async fn send(&mut self, item: ApplyItem, target: &Destination) -> Result<String> {
+        let ApplyItem { place, mut object, edits, .. } = item;
         let Destination { resource, namespaced, upcoming } = target;
         let dry_run = self.args.dry_run;
         let workload = ObjectView::of(&object);

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Batch;
-use crate::engine::chain::{self, Outcome, Stop, nodes};
+use super::setup::Batch;
+use crate::engine::chain::nodes::{self, NodeContext};
+use crate::engine::chain::{self, Outcome, Stop};
 use crate::manifest::{Document, Located};
 use crate::model::edit::Path;
 use crate::model::journal::EditError;
 use crate::model::pod::view;
-use crate::plugin::sandbox::{CallBudget, Failure, PolicyKind};
-use crate::snapshot::cluster::malformed;
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::{CallBudget, Failure};
 use crate::support::error::{Problem, Result};
 use crate::support::text::near_match;
-use crate::workload::kinds;
-use crate::workload::template::Template;
+use crate::workload::ownership::exemption;
+use crate::workload::{Template, kinds, malformed, patterns};
 
 /// One pod template, or one Node.
 pub struct Part<'p> {
@@ -61,14 +62,14 @@ impl Batch {
             |path: &Path| format!("{}: {workload}", document.place(&located.path.join(path)));
         let here = || place(&Path::default());
         let placed = |text: String| format!("{}: {text}", here());
-        let mut examined = Examined { left_alone: workload.exemption(), ..Default::default() };
+        let mut examined = Examined { left_alone: exemption(workload), ..Default::default() };
         if examined.left_alone.is_some() {
             return Ok(examined);
         }
         let context =
-            self.inventory.context(workload, self.namespace.as_deref().unwrap_or("default"));
+            self.snapshot.context(workload, self.namespace.as_deref().unwrap_or("default"));
         let templates = workload
-            .templates(&self.policies, &context)
+            .templates(self.policies.kinds(), &context)
             .map_err(|error| malformed(document, located, &error))?;
         match templates {
             Some(templates) => {
@@ -121,7 +122,7 @@ impl Batch {
 
     fn node_part(&self, node: &Value) -> Part<'_> {
         let before = Arc::new(nodes::project(node));
-        let context = self.inventory.node_context(node);
+        let context = NodeContext::of(node, &self.snapshot);
         let outcome =
             nodes::evaluate(&self.policies, before.clone(), context, CallBudget::Full).outcome;
         Part { before, template: None, outcome }
@@ -149,8 +150,8 @@ impl Batch {
 }
 
 fn unknown_kind(located: &Located) -> Option<String> {
-    let patterns = kinds::lookalikes(located.object);
-    let first = patterns.first()?;
+    let found = patterns::lookalikes(located.object);
+    let first = found.first()?;
     let (group, kind) = (kinds::group(located.api_version), located.kind);
     let advice = match near_match(kind, kinds::names()) {
         _ if kind.is_empty() => "it has no `kind`".to_owned(),
@@ -160,7 +161,7 @@ fn unknown_kind(located: &Located) -> Option<String> {
         _ => format!(
             "to edit it, add to the policy's spec.workloads: \
              {{group: {group}, kind: {kind}, templatePaths: {}}}",
-            Value::from(patterns.clone())
+            Value::from(found.clone())
         ),
     };
     Some(format!("left as it is, though {first} looks like a pod template; {advice}"))

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::engine::chain::{self, Outcome, Stop, nodes};
+use crate::engine::chain::nodes::{self, NodeContext};
+use crate::engine::chain::{self, Outcome, Stop};
 use crate::manifest::{Document, Source};
 use crate::model::edit::{self, Step};
 use crate::model::pod::view;
-use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure, PolicyKind};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure};
 use crate::policy::{self, PolicyError, PolicySet};
-use crate::snapshot::cluster::Inventory;
+use crate::snapshot::ClusterSnapshot;
 use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
-use crate::workload::kinds;
-use crate::workload::template::ObjectView;
+use crate::workload::{ObjectView, kinds};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -164,16 +165,16 @@ impl Case {
         Ok(PolicySet::new([Arc::new(policy)]))
     }
 
-    fn inventory(&self) -> Result<Inventory, String> {
-        let mut inventory = Inventory::default();
+    fn snapshot(&self) -> Result<ClusterSnapshot, String> {
+        let mut snapshot = ClusterSnapshot::default();
         let namespace = self
             .namespace
             .iter()
             .map(|metadata| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
         for object in namespace.chain(self.context.iter().cloned()) {
-            inventory.add(ObjectView::of(&object)).map_err(|error| error.to_string())?;
+            snapshot.add(ObjectView::of(&object)).map_err(|error| error.to_string())?;
         }
-        Ok(inventory)
+        Ok(snapshot)
     }
 
     fn namespace_name(&self) -> &str {
@@ -186,22 +187,22 @@ impl Case {
         &self,
         policy_kind: PolicyKind,
         policies: &'p PolicySet,
-        inventory: &Inventory,
+        snapshot: &ClusterSnapshot,
         object: &Value,
     ) -> Result<(Value, Outcome<'p>), String> {
         let mut after = object.clone();
         if policy_kind == PolicyKind::Node {
             let before = Arc::new(nodes::project(object));
-            let context = inventory.node_context(object);
+            let context = NodeContext::of(object, snapshot);
             let outcome =
                 nodes::evaluate(policies, before.clone(), context, CallBudget::Full).outcome;
             view::write_back(&mut after, &before, &outcome.after);
             return Ok((after, outcome));
         }
         let workload = ObjectView::of(object);
-        let context = inventory.context(workload, self.namespace_name());
+        let context = snapshot.context(workload, self.namespace_name());
         let templates =
-            workload.templates(policies, &context).map_err(|error| error.to_string())?;
+            workload.templates(policies.kinds(), &context).map_err(|error| error.to_string())?;
         let template =
             templates.into_iter().flatten().next().ok_or("the case has no pod template")?;
         let outcome = chain::evaluate(policies.of(PolicyKind::Pod), &template, CallBudget::Full);
@@ -222,10 +223,9 @@ impl Case {
         if let Some(error) = errors.pop() {
             return only("invalid", error.problem.message);
         }
-        let inventory = self.inventory()?;
+        let snapshot = self.snapshot()?;
         let (object, path) = self.object(plugin.policy_kind)?;
-        let step =
-            |object: &Value| self.evaluate(plugin.policy_kind, &policies, &inventory, object);
+        let step = |object: &Value| self.evaluate(plugin.policy_kind, &policies, &snapshot, object);
 
         let (after, outcome) = step(&object)?;
         match &outcome.stop {

@@ -4,23 +4,33 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::call;
-use super::outcome::{Outcome, Stop};
+use super::outcome::{Outcome, Stop, call};
 use crate::model::journal::Journal;
 use crate::model::node::{DaemonSets, NodeDraft, Wait};
-use crate::model::read;
-use crate::model::types::{Namespace, Resident, Taint, Toleration};
-use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure, PolicyKind};
+use crate::model::types::{Namespace, Resident, Taint};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::{CallBudget, CompiledPlugin, Failure};
 use crate::policy::spec::OnError;
 use crate::policy::{Policy, PolicySet};
-use crate::support::text::sha256;
-use crate::workload::template::controller_of;
+use crate::snapshot::ClusterSnapshot;
+use crate::workload::ObjectView;
 
 pub struct NodeContext<'a> {
     pub pods: Vec<Resident>,
     pub daemon_sets: Arc<DaemonSets>,
     /// Whether the node counts as joining, for this policy.
     pub is_new: &'a dyn Fn(&Policy) -> bool,
+}
+
+impl NodeContext<'static> {
+    /// A Node that has never been stored, and so has no uid, counts as joining.
+    pub fn of(node: &Value, snapshot: &ClusterSnapshot) -> Self {
+        Self {
+            pods: snapshot.residents.get(ObjectView::of(node).name()).cloned().unwrap_or_default(),
+            daemon_sets: snapshot.daemon_sets.clone(),
+            is_new: if node["metadata"]["uid"].is_null() { &|_| true } else { &|_| false },
+        }
+    }
 }
 
 pub struct NodeOutcome<'p> {
@@ -48,35 +58,6 @@ pub fn project(node: &Value) -> Value {
         }
     }
     view
-}
-
-/// A bound Pod as a plugin sees it, with the name of its node.
-pub fn resident(pod: &Value) -> Option<(&str, Resident)> {
-    let (metadata, status) = (&pod["metadata"], &pod["status"]);
-    let list = |key: &str| status[key].as_array().into_iter().flatten();
-    let ready =
-        list("conditions").find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
-    let restarts: Vec<_> =
-        list("containerStatuses").map(|container| &container["restartCount"]).collect();
-    let incarnation = json!([metadata["uid"], ready["lastTransitionTime"], restarts]).to_string();
-    let resident = Resident {
-        namespace: metadata["namespace"].as_str().unwrap_or("default").to_owned(),
-        name: metadata["name"].as_str()?.to_owned(),
-        daemon_set: controller_of(pod)
-            .filter(|(owner, _)| owner.kind == "DaemonSet")
-            .map(|(owner, _)| owner.name),
-        ready: ready["status"] == "True" && metadata["deletionTimestamp"].is_null(),
-        incarnation: sha256(incarnation.as_bytes())[..12].to_owned(),
-    };
-    Some((pod["spec"]["nodeName"].as_str()?, resident))
-}
-
-/// A DaemonSet's entry in [`DaemonSets`].
-pub fn daemon_set(object: &Value) -> ((String, String), Vec<Toleration>) {
-    let text = |key: &str, or: &str| object["metadata"][key].as_str().unwrap_or(or).to_owned();
-    let tolerations =
-        read::at(object, &["spec", "template", "spec", "tolerations"]).unwrap_or_default();
-    ((text("namespace", "default"), text("name", "")), tolerations)
 }
 
 /// `view` comes from [`project`].

@@ -1,13 +1,13 @@
 //! What a chain did, step by step.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use crate::model::edit::{Change, Edit};
-use crate::model::journal::{EditError, Entries};
-use crate::plugin::sandbox::Failure;
-use crate::policy::{Mismatch, Policy};
+use crate::model::journal::{EditError, Entries, Journal};
+use crate::plugin::sandbox::{CompiledPlugin, Failure};
+use crate::policy::{LoadedMutator, Mismatch, Policy};
 use crate::support::error::Problem;
 use crate::support::text::clip;
 
@@ -143,4 +143,23 @@ impl<'p> Outcome<'p> {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.steps.iter().flat_map(PluginCall::warnings)
     }
+}
+
+/// Calls one mutator on a draft, whose edits then count whole or not at all.
+pub fn call<'p, Draft>(
+    (policy, mutator): (&'p Policy, &'p LoadedMutator),
+    draft: &mut Draft,
+    journal: fn(&mut Draft) -> &mut Journal,
+    mutate: impl FnOnce(&CompiledPlugin, &mut Draft) -> Result<(), Failure>,
+) -> PluginCall<'p> {
+    let started = Instant::now();
+    let result = match &mutator.plugin {
+        Ok(plugin) => mutate(plugin, draft),
+        Err(cause) => Err(Failure::NotLoaded(cause.clone())),
+    };
+    if result.is_err() {
+        journal(draft).roll_back();
+    }
+    let (entries, elapsed) = (journal(draft).commit(), started.elapsed());
+    PluginCall { policy, plugin: &mutator.name, entries, failure: result.err(), elapsed }
 }

@@ -3,43 +3,60 @@
 //! That comes in up to two stages. The controller advances each Paced policy on its own, at once. At the
 //! template's next change every policy applies. The first stage is shown unless only the second is bad.
 
+use serde::Serialize;
 use serde_json::Value;
 
-use super::transition::Transition;
-use crate::cli::plan::snapshot::Snapshot;
-use crate::cli::plan::{PlanVerdict, PlannedChange};
+use super::size::FootprintChange;
+use super::transition::{Assessment, PlanVerdict, Transition};
 use crate::engine::chain::{self, Outcome};
-use crate::engine::fit::NodeIndex;
-use crate::engine::undo::condense::restarting_pods;
 use crate::engine::undo::{Decision, Intent, Record, RecordedEdit, Write, same_scheduling};
 use crate::model::journal::EditError;
-use crate::plugin::sandbox::{CallBudget, PolicyKind};
-use crate::policy::spec::{Existing, Target};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};
-use crate::report::explain::data::{FootprintChange, Size};
-use crate::workload::template::{EvalContext, ObjectView, Template, controller_of};
+use crate::snapshot::ClusterSnapshot;
+use crate::workload::health::restarting_pods;
+use crate::workload::kinds::{self, KindRegistry, OnChange};
+use crate::workload::ownership::Ownership;
+use crate::workload::{EvalContext, ObjectView, Template};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlannedChange {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub template: String,
+    pub verdict: PlanVerdict,
+    pub reason: Option<String>,
+    /// The policy and plugin that caused it.
+    pub cause: Option<String>,
+    pub restarts: u64,
+    pub eligible_before: usize,
+    pub eligible_after: usize,
+    pub footprint: Option<FootprintChange>,
+    pub settles: bool,
+    pub warnings: Vec<String>,
+}
 
 pub struct Planner<'a> {
-    pub snapshot: &'a Snapshot,
-    pub node_index: NodeIndex,
+    pub snapshot: &'a ClusterSnapshot,
+    pub installed: &'a PolicySet,
+    /// The installed policies, with the given ones in place of their namesakes.
+    pub proposed: &'a PolicySet,
+    /// The names of the policies that the plan is for.
+    pub given: &'a [String],
 }
 
 /// One template as it is now.
 struct PlannedTemplate<'a> {
     workload: ObjectView<'a>,
     template: &'a Template,
+    /// False where another operator owns it. It is then left alone, and its Pods are edited.
+    inherits: bool,
     /// What the installed policies do to its Pods.
     pods: Outcome<'a>,
     recorded: &'a [RecordedEdit],
-}
-
-/// The template of a workload that another operator owns is left alone, and its Pods are edited.
-fn on_pods<'p>(
-    policies: &'p PolicySet,
-    workload: ObjectView,
-) -> impl Iterator<Item = &'p Policy> + use<'p> {
-    let owned = controller_of(workload.object).is_some();
-    policies.of(PolicyKind::Pod).filter(move |policy| owned || policy.spec.target == Target::Pods)
 }
 
 impl PlannedChange {
@@ -50,21 +67,23 @@ impl PlannedChange {
 
 impl<'a> Planner<'a> {
     pub fn changes(&self, object: &Value) -> Result<Vec<PlannedChange>, EditError> {
-        let Snapshot { inventory, installed, proposed, .. } = self.snapshot;
+        let Self { snapshot, installed, proposed, .. } = *self;
         let workload = ObjectView::of(object);
-        let context = inventory.context(workload, "default");
+        let context = snapshot.context(workload, "default");
         let record = Record::read(object, proposed).unwrap_or_default();
-        let (paced, full) = match controller_of(object) {
-            Some(_) => Default::default(),
-            None => (
+        let inherits = Ownership::of(workload).is_top_level();
+        let (paced, full) = match inherits {
+            false => Default::default(),
+            true => (
                 self.advance_paced(object, &context)?,
                 vec![self.decide(object, &context, Intent::Reevaluate)?],
             ),
         };
-        let templates = workload.templates(proposed, &context)?.unwrap_or_default();
+        let templates = workload.templates(proposed.kinds(), &context)?.unwrap_or_default();
         let change = |template| {
-            let pods = chain::evaluate(on_pods(installed, workload), template, CallBudget::Full);
-            let subject = PlannedTemplate { workload, template, pods, recorded: record.current() };
+            let pods = chain::evaluate(installed.on_pods(inherits), template, CallBudget::Full);
+            let subject =
+                PlannedTemplate { workload, template, inherits, pods, recorded: record.current() };
             let at_once = (!paced.is_empty()).then(|| self.change(&subject, &paced)).flatten();
             match (at_once, self.change(&subject, &full)) {
                 (Some(first), Some(second)) if second.is_bad() && !first.is_bad() => Some(second),
@@ -80,7 +99,7 @@ impl<'a> Planner<'a> {
         context: &EvalContext,
         intent: Intent<'a>,
     ) -> Result<Decision<'a>, EditError> {
-        Write::on_stored(&self.snapshot.proposed, context, object, intent).decide()
+        Write::on_stored(self.proposed, context, object, intent).decide()
     }
 
     fn advance_paced(
@@ -88,11 +107,9 @@ impl<'a> Planner<'a> {
         object: &Value,
         context: &EvalContext,
     ) -> Result<Vec<Decision<'a>>, EditError> {
-        let is_due = |policy: &&Policy| {
-            self.is_given(&policy.name) && policy.spec.rollout.existing == Existing::Paced
-        };
+        let is_due = |policy: &&Policy| self.is_given(&policy.name) && policy.is_paced();
         let mut decisions = Vec::<Decision>::new();
-        for policy in self.snapshot.proposed.of(PolicyKind::Pod).filter(is_due) {
+        for policy in self.proposed.of(PolicyKind::Pod).filter(is_due) {
             let object = decisions.last().map_or(object, |last| &last.object);
             decisions.push(self.decide(object, context, Intent::Advance(policy))?);
         }
@@ -100,7 +117,7 @@ impl<'a> Planner<'a> {
     }
 
     fn is_given(&self, policy: &String) -> bool {
-        self.snapshot.given.contains(policy)
+        self.given.contains(policy)
     }
 
     /// Whether the given policies would do anything that they do not do already. If not, what else may be
@@ -125,13 +142,13 @@ impl<'a> Planner<'a> {
     /// What these writes, one after the other, come to for the template's pods.
     fn change(&self, subject: &PlannedTemplate, writes: &[Decision]) -> Option<PlannedChange> {
         let PlannedTemplate { workload, template: current, .. } = *subject;
-        let proposed = &self.snapshot.proposed;
         let edited = writes.iter().flat_map(|decision| &decision.edited);
         let edited = edited.filter(|edited| edited.base.path == current.path);
         let mut outcomes: Vec<_> = edited.map(|edited| &edited.outcome).collect();
         let stored = Transition { before: current, outcomes: &outcomes }.after();
         let ran: Vec<_> = outcomes.iter().flat_map(|outcome| outcome.considered()).collect();
-        let pods = chain::evaluate(on_pods(proposed, workload), &stored, CallBudget::Full);
+        let pods =
+            chain::evaluate(self.proposed.on_pods(subject.inherits), &stored, CallBudget::Full);
         outcomes.push(&pods);
 
         let before = current.with_view(subject.pods.after.clone());
@@ -142,26 +159,12 @@ impl<'a> Planner<'a> {
         if is_same || !self.is_reached(subject, &outcomes) {
             return None;
         }
-        let comparison = self.node_index.compare(&before, &after);
-        let blame = |enough| Some(self.node_index.blame(&transition, enough));
-        let verdict = Some(comparison.verdict());
-        let (verdict, reason, cause) = match stop {
-            Some(stop) => (PlanVerdict::Denied, Some(stop.problem().message), None),
-            None if comparison.strands() => {
-                (PlanVerdict::Stranded, verdict, blame(comparison.after.eligible + 1))
-            }
-            None if comparison.after.eligible == 0 => (PlanVerdict::AlreadyStranded, verdict, None),
-            None if comparison.daemon_set_loses_nodes() => {
-                (PlanVerdict::LosesNodes, verdict, blame(comparison.before.eligible))
-            }
-            None => (PlanVerdict::Fits, None, None),
-        };
+        let Assessment { verdict, reason, cause, eligible_before, eligible_after } =
+            transition.assess(self.snapshot.node_index());
         let replicas = workload.replicas(&current.path);
-        let sizes = Size::of(&before, replicas).zip(Size::of(&after, replicas));
+
         let restarts = if stop.is_none() && !same_scheduling(&current.view, &stored.view) {
-            restarting_pods(workload.object)
-                .or(replicas)
-                .unwrap_or(comparison.before.eligible as u64)
+            restarting_pods(workload.object).or(replicas).unwrap_or(eligible_before as u64)
         } else {
             0
         };
@@ -174,11 +177,22 @@ impl<'a> Planner<'a> {
             reason,
             cause,
             restarts,
-            eligible_before: comparison.before.eligible,
-            eligible_after: comparison.after.eligible,
-            footprint: sizes.map(|(before, after)| FootprintChange { replicas, before, after }),
+            eligible_before,
+            eligible_after,
+            footprint: FootprintChange::of(&before, &after, replicas),
             settles: stop.is_some() || chain::settles(ran, current, &stored.view),
             warnings: outcomes.iter().flat_map(|outcome| outcome.warnings()).collect(),
         })
     }
+}
+
+/// Whether a plan covers this object. Running Pods and Jobs cannot change, and what a workload owns
+/// follows that workload.
+pub fn is_planned(view: ObjectView, kinds: &KindRegistry, excluded: &[String]) -> bool {
+    let is_stored = !view.object["metadata"]["uid"].is_null();
+    let is_fixed = is_stored && kinds::on_change(view.api_version, view.kind) == OnChange::Refuse;
+    let is_excluded =
+        view.namespace().is_some_and(|name| excluded.iter().any(|other| other == name));
+    kinds.is_workload(view.api_version, view.kind)
+        && !(Ownership::of(view).defers(kinds) || is_fixed || is_excluded)
 }

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use crate::engine::undo::condense::restarting_pods;
 use crate::engine::undo::{Decision, Intent, Write, same_scheduling};
 use crate::plugin::sandbox::Failure;
 use crate::policy::spec::Target;
+use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::EvalContext;
+use crate::workload::EvalContext;
+use crate::workload::health::restarting_pods;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SyncState {
@@ -18,8 +19,7 @@ pub enum SyncState {
         matched: bool,
         restarts: bool,
     },
-    /// A reason and a message.
-    Failed(&'static str, Box<str>),
+    Failed(Reason, Box<str>),
 }
 
 impl SyncState {
@@ -53,7 +53,7 @@ pub fn sync_state(
 ) -> SyncState {
     let decision = match advance(policies, policy, object, context, true) {
         Ok(decision) => decision,
-        Err(cause) => return SyncState::Failed("Malformed", cause.into()),
+        Err(cause) => return SyncState::Failed(Reason::Malformed, cause.into()),
     };
     let Some(edited) = decision.edited.first() else { return SyncState::Unrelated };
     let base = &edited.base;
@@ -65,12 +65,15 @@ pub fn sync_state(
         .find_map(|step| Some((step.plugin, step.failure.as_ref()?)));
     if let Some(stop) = decision.stop() {
         return SyncState::Failed(
-            if stop.is_denial() { "Denied" } else { "PluginFailed" },
+            if stop.is_denial() { Reason::Denied } else { Reason::PluginFailed },
             stop.problem().message.into(),
         );
     } else if let Some((plugin, failure)) = failure {
-        let reason =
-            if matches!(failure, Failure::Denied(_)) { "WouldDeny" } else { "PluginFailed" };
+        let reason = if matches!(failure, Failure::Denied(_)) {
+            Reason::WouldDeny
+        } else {
+            Reason::PluginFailed
+        };
         return SyncState::Failed(reason, format!("plugin `{plugin}` {failure}").into());
     }
     let matched = match policy.spec.target {

@@ -2,34 +2,16 @@
 
 use serde_json::Value;
 
-use super::RecordedEdit;
-use super::decide::Write;
-use crate::engine::chain::{self, Chain, PluginCall};
+use super::record::RecordedEdit;
+use super::replay::{entries, replay};
+use super::write::Write;
+use crate::engine::chain::{self, Chain};
 use crate::model::pod::view;
-use crate::plugin::sandbox::{CallBudget, PolicyKind};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::CallBudget;
 use crate::policy::Policy;
 use crate::policy::spec::Target;
-use crate::workload::template::Template;
-
-pub fn entries<'s>(
-    template: &'s Template,
-    steps: &'s [PluginCall],
-) -> impl Iterator<Item = RecordedEdit> + 's {
-    steps.iter().filter(|step| !step.policy.audits()).flat_map(move |step| {
-        step.entries.edits.iter().map(move |edit| RecordedEdit {
-            policy: step.policy.name.clone(),
-            plugin: step.plugin.to_owned(),
-            template: template.path.clone(),
-            path: edit.path.clone(),
-            change: edit.change.clone(),
-        })
-    })
-}
-
-pub fn replay(chain: &mut Chain, entry: &RecordedEdit) -> Vec<RecordedEdit> {
-    let changes = chain.replay(&entry.path, &entry.change).into_iter();
-    changes.map(|(path, change)| RecordedEdit { path, change, ..entry.clone() }).collect()
-}
+use crate::workload::Template;
 
 impl<'p> Write<'p, '_> {
     /// Evaluates a policy at its place among the `standing` edits, and returns the edits that result.
@@ -75,7 +57,7 @@ impl<'p> Write<'p, '_> {
         policy: &Policy,
     ) -> Vec<RecordedEdit> {
         let wanted = |view: Value| {
-            let others = self.on_templates().filter(|other| other.name != policy.name);
+            let others = self.policies.on_templates().filter(|other| other.name != policy.name);
             entries(base, &chain::evaluate(others, &base.with_view(view), CallBudget::Full).steps)
                 .collect::<Vec<_>>()
         };

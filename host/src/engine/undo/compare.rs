@@ -6,7 +6,7 @@ use crate::model::edit::Path;
 use crate::model::pod::view;
 use crate::model::quantity::Quantity;
 use crate::model::read::Read;
-use crate::support::text::sha256;
+use crate::support::crypto::sha256;
 
 fn is_blank(value: &Value) -> bool {
     value.is_null()

@@ -1,13 +1,12 @@
-//! What `plan` and the controller keep of a stored workload, and what an edit to it restarts.
+//! What `plan` and the controller keep of a stored workload.
 
 use serde_json::{Value, json};
 
-use super::Record;
+use super::record::Record;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view;
-use crate::workload::kinds;
-use crate::workload::template::ObjectView;
+use crate::workload::{ObjectView, kinds};
 
 /// An object of the same shape with only what an evaluation reads.
 pub fn condensed(mut object: Value) -> Value {
@@ -42,17 +41,4 @@ pub fn condensed(mut object: Value) -> Value {
         *slot = view::project(template);
     }
     small
-}
-
-/// How many pods a template change replaces, or `None` for all of them.
-pub fn restarting_pods(object: &Value) -> Option<u64> {
-    let workload = ObjectView::of(object);
-    let spec = &object["spec"];
-    let rolls = matches!(workload.kind, "Deployment" | "StatefulSet" | "DaemonSet")
-        || kinds::built_in(workload.api_version, workload.kind).is_none();
-    if !rolls || spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete" {
-        return Some(0);
-    }
-    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64()?;
-    Some(spec["replicas"].as_u64().unwrap_or(1).saturating_sub(partition))
 }

@@ -2,17 +2,14 @@
 
 use serde_json::Value;
 
-use super::advance::{entries, replay};
 use super::claims::Claims;
-use super::compare::{digest, same_scheduling};
-use super::{Record, RecordedEdit, annotation, revert};
+use super::record::{Record, RecordedEdit, annotation, revert};
+use super::replay::{entries, replay, same_edits};
+use super::write::{Intent, Write};
 use crate::engine::chain::{Chain, Outcome, Stop};
-use crate::model::edit::Path;
 use crate::model::journal::{EditError, RECORD_ANNOTATION};
-use crate::plugin::sandbox::{CallBudget, PolicyKind};
-use crate::policy::spec::Target;
-use crate::policy::{Policy, PolicySet};
-use crate::workload::template::{EvalContext, ObjectView, Template};
+use crate::plugin::sandbox::CallBudget;
+use crate::workload::{ObjectView, Template};
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
@@ -21,29 +18,6 @@ const TEMPLATE_STAYS: &str = "this would change only podloom's own edits, so the
     those follow the policies at its next real change, or sooner for a Paced policy";
 const NO_ROOM: &str =
     "there is no room in the annotations to record podloom's edits, so they cannot be undone";
-
-#[derive(Clone, Copy)]
-pub enum Intent<'p> {
-    /// A user's write. Every policy applies if it changes the template, and none if it does not.
-    Admit,
-    /// Every policy applies, whether or not the template changes.
-    Reevaluate,
-    /// The controller's nudge. This policy applies, and the others' edits stay as they are.
-    Advance(&'p Policy),
-}
-
-pub struct Write<'p, 'a> {
-    pub policies: &'p PolicySet,
-    pub context: &'a EvalContext,
-    pub new: &'a Value,
-    /// The stored object. The record is read from this alone.
-    pub old: Option<&'a Value>,
-    /// False for the controller that works without the webhook, and so sees writes only afterwards.
-    pub witnessed: bool,
-    pub manager: &'a str,
-    pub intent: Intent<'p>,
-    pub budget: CallBudget,
-}
 
 /// One template: without any edit of ours, and what the policies made of that.
 pub struct Edited<'p> {
@@ -110,50 +84,7 @@ impl Draft<'_> {
     }
 }
 
-fn same_edits(a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {
-    let within = |a: &[RecordedEdit], b: &[RecordedEdit]| a.iter().all(|entry| b.contains(entry));
-    a == b || (within(a, b) && within(b, a))
-}
-
-impl<'p, 'a> Write<'p, 'a> {
-    /// A write that brings nothing of its own to a stored object.
-    pub fn on_stored(
-        policies: &'p PolicySet,
-        context: &'a EvalContext,
-        object: &'a Value,
-        intent: Intent<'p>,
-    ) -> Self {
-        let old = Some(object);
-        Self {
-            policies,
-            context,
-            new: object,
-            old,
-            witnessed: true,
-            manager: "",
-            intent,
-            budget: CallBudget::Full,
-        }
-    }
-
-    fn paths(&self, object: &Value) -> Vec<Path> {
-        ObjectView::of(object)
-            .template_paths(self.policies)
-            .into_iter()
-            .flatten()
-            .map(|(path, _)| path)
-            .collect()
-    }
-
-    fn digest(&self, object: &Value) -> String {
-        digest(object, &self.paths(object))
-    }
-
-    fn places_alike(&self, a: &Value, b: &Value) -> bool {
-        let template = |path: &Path, object| path.get(object).unwrap_or(&Value::Null);
-        self.paths(a).iter().all(|path| same_scheduling(template(path, a), template(path, b)))
-    }
-
+impl<'p> Write<'p, '_> {
     pub fn decide(&self) -> Result<Decision<'p>, EditError> {
         let mut warnings = Vec::new();
         let mut record = self.stored_record().unwrap_or_else(|why| {
@@ -201,10 +132,6 @@ impl<'p, 'a> Write<'p, 'a> {
             warnings,
             former,
         })
-    }
-
-    pub(super) fn stored_record(&self) -> Result<Record, String> {
-        self.old.map_or(Ok(Record::default()), |old| Record::read(old, self.policies))
     }
 
     /// On reinvocation the object already holds the edits of our first call, which the stored
@@ -266,10 +193,6 @@ impl<'p, 'a> Write<'p, 'a> {
         object
     }
 
-    pub(super) fn on_templates(&self) -> impl Iterator<Item = &'p Policy> + use<'p> {
-        self.policies.of(PolicyKind::Pod).filter(|policy| policy.spec.target == Target::Templates)
-    }
-
     /// Puts back the edits of policies that now audit. They go first and must be on the stored record,
     /// so that one which a request makes up can override no policy.
     fn keep_audited(&self, chain: &mut Chain<'p, '_>, held: &[&RecordedEdit]) -> Vec<RecordedEdit> {
@@ -284,8 +207,9 @@ impl<'p, 'a> Write<'p, 'a> {
 
     /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held.
     fn run(&self, mut object: Value, standing: &[RecordedEdit]) -> Result<Draft<'p>, EditError> {
-        let templates =
-            ObjectView::of(&object).templates(self.policies, self.context)?.unwrap_or_default();
+        let templates = ObjectView::of(&object)
+            .templates(self.policies.kinds(), self.context)?
+            .unwrap_or_default();
         let mut edits = Vec::new();
         let mut edited = Vec::new();
         for base in templates {
@@ -299,7 +223,7 @@ impl<'p, 'a> Write<'p, 'a> {
                 _ if self.is_job_update() => self.repeat(&mut chain, &base, &mut edits),
                 _ => {
                     edits.extend(self.keep_audited(&mut chain, &held));
-                    self.on_templates().for_each(|policy| chain.run(policy));
+                    self.policies.on_templates().for_each(|policy| chain.run(policy));
                     edits.extend(entries(&base, chain.steps()));
                 }
             }

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::RecordedEdit;
-use super::advance::replay;
-use super::decide::{Intent, Write};
+use super::record::RecordedEdit;
+use super::replay::replay;
+use super::write::{Intent, Write};
 use crate::engine::chain::{self, Chain, PluginCall, Stop};
 use crate::model::edit::Change;
 use crate::plugin::sandbox::Failure;
-use crate::workload::template::Template;
+use crate::workload::Template;
 
 impl<'p> Write<'p, '_> {
     pub(super) fn is_job_update(&self) -> bool {
@@ -34,7 +34,7 @@ impl<'p> Write<'p, '_> {
     /// deny or override is refused.
     pub(super) fn guard_job(&self, changed: &Template) -> Option<Stop<'p>> {
         let before = changed.path.get(self.old?)?;
-        let outcome = chain::evaluate(self.on_templates(), changed, self.budget);
+        let outcome = chain::evaluate(self.policies.on_templates(), changed, self.budget);
         let overridden = outcome.enforced().find_map(|step| overriding(step, before));
         outcome.stop.clone().or(overridden)
     }

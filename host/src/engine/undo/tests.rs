@@ -2,11 +2,16 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::*;
-use crate::fuzz::engine::SHARED;
-use crate::plugin::sandbox::PolicyKind;
-use crate::policy;
-use crate::workload::template::EvalContext;
+use super::decide::Decision;
+use super::record::{MAX_TEMPLATES, Record, annotation};
+use super::write::{Intent, Write};
+use crate::fuzz::engine::REVIEWER;
+use crate::model::edit::Path;
+use crate::model::journal::RECORD_ANNOTATION;
+use crate::model::pod::NODE_TERMS;
+use crate::plugin::PolicyKind;
+use crate::policy::{self, PolicySet};
+use crate::workload::EvalContext;
 
 /// One policy for each name, with one mutator.
 fn policies(all: &[(&str, &str, Value)]) -> PolicySet {
@@ -14,7 +19,7 @@ fn policies(all: &[(&str, &str, Value)]) -> PolicySet {
         let spec = json!({"mutators": [{"plugin": plugin, "config": config}]});
         let document = json!({"apiVersion": policy::API_VERSION, "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": spec});
         let outline = policy::outline(&document, &mut Vec::new()).unwrap();
-        Arc::new(policy::build(outline, &mut |mutator| Some(SHARED.catalog.load(&mutator.plugin)), &mut Vec::new()))
+        Arc::new(policy::build(outline, &mut |mutator| Some(REVIEWER.catalog.load(&mutator.plugin)), &mut Vec::new()))
     }))
 }
 

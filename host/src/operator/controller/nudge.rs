@@ -3,30 +3,29 @@
 use kube::api::{ApiResource, Patch};
 use serde_json::{Value, json};
 
-use crate::cluster::{self, ApiError, FIELD_MANAGER};
+use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER};
 use crate::engine::impact::sync_state::advance;
-use crate::operator::state::Live;
-use crate::operator::webhook::nudge_manager;
+use crate::engine::undo::step::nudge_manager;
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::{EvalContext, ObjectView};
+use crate::workload::{EvalContext, ObjectView};
 
 /// Sends an empty patch, and the webhook makes the edit. An edit made at admission gains no owner, so the
 /// user's next server-side apply meets no conflict.
 pub async fn through_webhook(
-    live: &Live,
+    cluster: &Cluster,
     resource: &ApiResource,
     object: &Value,
     policy: &Policy,
 ) -> Result<Value, ApiError> {
     let workload = ObjectView::of(object);
-    let api = live.cluster.api(resource, workload.namespace());
+    let api = cluster.api(resource, workload.namespace());
     let params = cluster::manager(&nudge_manager(policy));
     Ok(cluster::call(api.patch(workload.name(), &params, &Patch::Merge(json!({})))).await?.value)
 }
 
 /// Patches the workload, then gives up the ownership that this took.
 pub async fn directly(
-    live: &Live,
+    cluster: &Cluster,
     resource: &ApiResource,
     object: &Value,
     policies: &PolicySet,
@@ -34,7 +33,7 @@ pub async fn directly(
     context: &EvalContext,
 ) -> Result<Value, ApiError> {
     let workload = ObjectView::of(object);
-    let api = live.cluster.api(resource, workload.namespace());
+    let api = cluster.api(resource, workload.namespace());
     let params = cluster::manager(FIELD_MANAGER);
     let stored = cluster::call(api.get(workload.name())).await?.value;
     let refused = |message| ApiError { code: 400, message };
@@ -60,7 +59,7 @@ pub async fn directly(
         // An empty list would be ignored; one empty entry clears it.
         let others = if others.is_empty() { json!([{}]) } else { others.into() };
         let patch = json!({"metadata": {"managedFields": others}});
-        written = match live.cluster.amend(resource, &written, patch).await {
+        written = match cluster.amend(resource, &written, patch).await {
             Err(ApiError { code: 409, .. }) => cluster::call(api.get(workload.name())).await?.value,
             other => other?,
         };

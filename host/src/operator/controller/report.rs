@@ -3,63 +3,36 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder};
 use serde_json::{Value, json};
 
-use crate::cluster::{self, resources};
-use crate::operator::loader::Load;
-use crate::operator::now;
-use crate::operator::state::{Live, Shared};
-use crate::plugin::sandbox::PolicyKind;
-use crate::policy::status::{PolicyCondition, PolicyStatus};
-use crate::support::text::{clip, printable, sha256};
-use crate::workload::template::ObjectView;
-
-/// How many workloads or nodes a status names.
-pub const MAX_LISTED: usize = 50;
+use crate::cluster::{self, Cluster, resources};
+use crate::operator::policies::{Loads, PolicyDocuments, PolicyLoad};
+use crate::plugin::PolicyKind;
+use crate::policy::status::{ConditionType, PolicyCondition, PolicyStatus, Reason};
+use crate::support::crypto::sha256;
+use crate::support::text::one_line;
+use crate::support::time;
+use crate::workload::ObjectView;
 
 pub struct Reporter<'a> {
-    live: &'a Live,
+    cluster: &'a Cluster,
     policy_kind: PolicyKind,
     recorder: Recorder,
     /// For each policy, the version that our last write replaced, while the cache may still show it.
     replaced: HashMap<String, Value>,
 }
 
-pub fn one_line(text: &str) -> String {
-    clip(&printable(text), 900).into_owned()
-}
-
-/// Sets a condition, keeping its time if its status is as it was. `trouble` is a reason and a message.
-pub fn set_condition(
-    status: &mut PolicyStatus,
-    old: &PolicyStatus,
-    kind: &str,
-    is_true: bool,
-    (reason, message): (&str, &str),
-) {
-    let value = if is_true { "True" } else { "False" };
-    let same =
-        old.conditions.iter().find(|earlier| earlier.r#type == kind && earlier.status == value);
-    status.conditions.push(PolicyCondition {
-        r#type: kind.to_owned(),
-        status: value.to_owned(),
-        reason: reason.to_owned(),
-        message: one_line(message),
-        observed_generation: status.observed_generation,
-        last_transition_time: same.map_or_else(now, |earlier| earlier.last_transition_time.clone()),
-    });
-}
-
 /// The part of a status that both kinds of policy have.
-pub fn base_status(document: &Value, old: &PolicyStatus, load: &Load) -> PolicyStatus {
+pub fn base_status(document: &Value, old: &PolicyStatus, load: &PolicyLoad) -> PolicyStatus {
     let active_since = match old.active_since.as_str() {
         "" if load.generation == 1 => {
             document["metadata"]["creationTimestamp"].as_str().unwrap_or("").to_owned()
         }
         since if old.observed_generation == load.generation => since.to_owned(),
-        _ => now(),
+        _ => time::written(Timestamp::now()),
     };
     let mut status = PolicyStatus {
         observed_generation: load.generation,
@@ -67,26 +40,37 @@ pub fn base_status(document: &Value, old: &PolicyStatus, load: &Load) -> PolicyS
         active_since,
         ..Default::default()
     };
-    let (reason, message) =
-        load.trouble.as_ref().map_or(("Loaded", ""), |(reason, message)| (reason, message));
-    set_condition(&mut status, old, "Ready", load.trouble.is_none(), (reason, message));
+    let (reason, message) = load
+        .not_ready
+        .as_ref()
+        .map_or((Reason::Loaded, ""), |(reason, message)| (*reason, message));
+    status.set_condition(
+        old,
+        (ConditionType::Ready, load.not_ready.is_none()),
+        (reason, message),
+        Timestamp::now(),
+    );
     status
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(live: &'a Live, policy_kind: PolicyKind) -> Self {
+    pub fn new(cluster: &'a Cluster, policy_kind: PolicyKind) -> Self {
         Self {
-            live,
+            cluster,
             policy_kind,
-            recorder: Recorder::new(live.cluster.client.clone(), "podloom".into()),
+            recorder: Recorder::new(cluster.client.clone(), "podloom".into()),
             replaced: HashMap::new(),
         }
     }
 
     /// The policies that can be worked on: the loader has seen them, and the cache has our last write.
-    pub fn due(&mut self, shared: &Shared) -> Vec<(Arc<Value>, Load)> {
-        let documents = shared.documents(self.policy_kind).read();
-        let loads = shared.loads.read();
+    pub fn due(
+        &mut self,
+        documents: &PolicyDocuments,
+        loads: &Loads,
+    ) -> Vec<(Arc<Value>, PolicyLoad)> {
+        let documents = documents.of(self.policy_kind).read();
+
         self.replaced.retain(|name, version| {
             documents
                 .get(name)
@@ -96,7 +80,7 @@ impl<'a> Reporter<'a> {
             .iter()
             .filter(|(name, _)| !self.replaced.contains_key(*name))
             .filter_map(|(name, document)| {
-                let load = loads.get(&(self.policy_kind.name(), name.clone()))?;
+                let load = loads.get(&(self.policy_kind, name.clone()))?;
                 let metadata = &document["metadata"];
                 (metadata["uid"] == load.uid && metadata["generation"] == load.generation)
                     .then(|| (document.clone(), load.clone()))
@@ -108,8 +92,7 @@ impl<'a> Reporter<'a> {
     pub async fn amend(&mut self, document: &Value, patch: Value) -> bool {
         let name = ObjectView::of(document).name();
         let version = &document["metadata"]["resourceVersion"];
-        match self.live.cluster.amend(&resources::policies(self.policy_kind), document, patch).await
-        {
+        match self.cluster.amend(&resources::policies(self.policy_kind), document, patch).await {
             Ok(written) if written["metadata"]["resourceVersion"] == *version => {}
             Ok(_) => {
                 self.replaced.insert(name.to_owned(), version.clone());
@@ -138,23 +121,24 @@ impl<'a> Reporter<'a> {
             return false;
         }
         for condition in &new.conditions {
-            let is_trouble = (condition.r#type == "Ready") != (condition.status == "True")
-                && condition.reason != "Loading";
+            let is_trouble = (condition.r#type == ConditionType::Ready)
+                != (condition.status == "True")
+                && condition.reason != Reason::Loading;
             let is_same = |earlier: &PolicyCondition| {
                 earlier.r#type == condition.r#type && earlier.reason == condition.reason
             };
             if is_trouble && !old.conditions.iter().any(is_same) {
-                self.event(document, EventType::Warning, &condition.reason, &condition.message)
+                self.event(document, EventType::Warning, condition.reason, &condition.message)
                     .await;
             }
         }
         for warning in new.warnings.iter().filter(|warning| !old.warnings.contains(warning)) {
-            self.event(document, EventType::Warning, "PluginWarning", warning).await;
+            self.event(document, EventType::Warning, Reason::PluginWarning, warning).await;
         }
         true
     }
 
-    pub async fn event(&self, about: &Value, type_: EventType, reason: &str, note: &str) {
+    pub async fn event(&self, about: &Value, type_: EventType, reason: Reason, note: &str) {
         let subject = ObjectView::of(about);
         let reference = ObjectReference {
             api_version: Some(subject.api_version.to_owned()),
@@ -164,12 +148,12 @@ impl<'a> Reporter<'a> {
             uid: about["metadata"]["uid"].as_str().map(str::to_owned),
             ..Default::default()
         };
-        tracing::info!(object = subject.to_string(), reason, note, "event");
+        tracing::info!(object = subject.to_string(), %reason, note, "event");
         // The recorder folds events with the same action into a series and keeps the first note.
         let action = format!("{reason}-{}", &sha256(note.as_bytes())[..8]);
         let event = Event {
             type_,
-            reason: reason.to_owned(),
+            reason: reason.to_string(),
             note: Some(one_line(note)),
             action,
             secondary: None,

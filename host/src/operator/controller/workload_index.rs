@@ -10,20 +10,22 @@ use kube::api::ApiResource;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use crate::cluster::resources;
-use crate::cluster::watch_cache::{self, WatchCache};
-use crate::engine::chain;
+use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
+use crate::cluster::{Cluster, resources};
+use crate::engine::impact::Outlook;
 use crate::engine::impact::sync_state::{SyncState, advance, sync_state};
-use crate::engine::impact::transition::Transition;
-use crate::engine::undo::Edited;
-use crate::engine::undo::condense::condensed;
+use crate::engine::undo::condensed;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
-use crate::operator::state::{Live, Scenery, Shared};
-use crate::plugin::sandbox::{CallBudget, PolicyKind};
+use crate::operator::installation::Installation;
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::CallBudget;
+use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicySet};
+use crate::snapshot::ClusterSnapshot;
 use crate::workload::health::Health;
-use crate::workload::template::{EvalContext, ObjectView, controller_of};
+use crate::workload::ownership::Ownership;
+use crate::workload::{EvalContext, ObjectView, kinds};
 
 /// A failure that may have been a passing one is looked at again after this long.
 const RETRY: Duration = Duration::from_secs(30);
@@ -50,7 +52,7 @@ pub struct WorkloadIndex {
     caches: Vec<(ApiResource, Arc<WatchCache<Tracked>>)>,
     _watches: JoinSet<()>,
     pub policies: Arc<PolicySet>,
-    pub scenery: Scenery,
+    pub snapshot: Arc<ClusterSnapshot>,
     /// By KIND/NAMESPACE/NAME.
     pub workloads: BTreeMap<String, IndexedWorkload>,
 }
@@ -88,7 +90,8 @@ impl IndexedWorkload {
     }
 
     fn is_due_for_retry(&self) -> bool {
-        let has_failed = |sync_state| matches!(sync_state, &SyncState::Failed("PluginFailed", _));
+        let has_failed =
+            |sync_state| matches!(sync_state, &SyncState::Failed(Reason::PluginFailed, _));
         self.sync_states.iter().any(has_failed) && self.at.elapsed() > RETRY
     }
 
@@ -117,10 +120,10 @@ impl IndexedWorkload {
 }
 
 impl WorkloadIndex {
-    pub fn start(shared: &Shared, live: &Live) -> Self {
+    pub fn start(cluster: &Cluster, signal: &ChangeSignal) -> Self {
         let track = |object: Value| {
-            let ours = controller_of(&object).is_none()
-                && object["metadata"]["deletionTimestamp"].is_null();
+            let view = ObjectView::of(&object);
+            let ours = Ownership::of(view).is_top_level() && !view.is_being_deleted();
             ours.then(|| Tracked {
                 health: Health::of(&object),
                 text: condensed(object).to_string().into(),
@@ -128,13 +131,13 @@ impl WorkloadIndex {
         };
         let mut watches = JoinSet::new();
         let mut caches = Vec::new();
-        for resource in resources::updatable_workloads() {
+        for resource in kinds::updatable().map(resources::workload) {
             let cache = Arc::new(WatchCache::default());
             watches.spawn(cache.watch(
-                &live.cluster,
+                cluster,
                 resource.clone(),
                 watch_cache::config(),
-                &shared.signal,
+                signal,
                 track,
             ));
             caches.push((resource, cache));
@@ -143,7 +146,7 @@ impl WorkloadIndex {
             caches,
             _watches: watches,
             policies: Arc::default(),
-            scenery: Scenery::default(),
+            snapshot: Arc::default(),
             workloads: BTreeMap::new(),
         }
     }
@@ -156,12 +159,16 @@ impl WorkloadIndex {
     }
 
     /// False while a cache is still being filled.
-    pub fn refresh(&mut self, shared: &Shared, live: &Live) -> bool {
-        let Ok((policies, scenery)) = shared.loaded() else { return false };
+    pub fn refresh(
+        &mut self,
+        policies: Arc<PolicySet>,
+        snapshot: Arc<ClusterSnapshot>,
+        installation: &Installation,
+    ) -> bool {
         if !self.caches.iter().all(|(_, cache)| cache.is_synced()) {
             return false;
         }
-        let basis = self.basis(&policies, &scenery.facts);
+        let basis = self.basis(&policies, &snapshot.facts);
         let mut workloads = BTreeMap::new();
         for (resource, cache) in &self.caches {
             let entries: Vec<_> = cache
@@ -171,20 +178,22 @@ impl WorkloadIndex {
                 .collect();
             for (key, tracked) in entries {
                 let name = key.split('/').nth(1).unwrap_or("");
-                let namespace = shared.namespaces.read().get(name).cloned();
-                let Some(namespace) = namespace.filter(|_| !live.excludes(name)) else { continue };
+                let namespace = snapshot.namespaces.get(name).cloned();
+                let Some(namespace) = namespace.filter(|_| !installation.excludes(name)) else {
+                    continue;
+                };
                 let earlier = self.workloads.remove(&key);
                 workloads.insert(key, IndexedWorkload::new(tracked, namespace, earlier, &basis));
             }
         }
         self.policies = policies;
-        self.scenery = scenery;
+        self.snapshot = snapshot;
         self.workloads = workloads;
         true
     }
 
     fn basis<'a>(&self, policies: &'a Arc<PolicySet>, facts: &'a Arc<ClusterFacts>) -> Basis<'a> {
-        let same_facts = Arc::ptr_eq(facts, &self.scenery.facts);
+        let same_facts = Arc::ptr_eq(facts, &self.snapshot.facts);
         // A policy's standing does not depend on the others', so each keeps what was found for it.
         let place_before = |policy: &Policy| {
             self.policies
@@ -202,21 +211,12 @@ impl WorkloadIndex {
     /// Why advancing a policy would leave this workload's pods with nowhere to run, if it would.
     pub fn stranding(&self, policy: &Policy, workload: &IndexedWorkload) -> Option<String> {
         let object = workload.object();
-        let context = workload.context(&self.scenery.facts);
+        let context = workload.context(&self.snapshot.facts);
         let decision = advance(&self.policies, policy, &object, &context, true).ok()?;
-        let Edited { base, outcome } = decision.edited.first()?;
-        let current = ObjectView::of(&object).templates(&self.policies, &context).ok()??.pop()?;
-        // What `target: Pods` policies add to each Pod decides where it fits as much as its template does.
-        let on_pods = |view: &Value| {
-            chain::evaluate(
-                self.policies.on_pods(),
-                &base.with_view(view.clone()),
-                CallBudget::Full,
-            )
-        };
-        self.scenery.node_index.stranding(&Transition {
-            before: &current.with_view(on_pods(&current.view).after),
-            outcomes: &[outcome, &on_pods(&outcome.after)],
-        })
+        let current =
+            ObjectView::of(&object).templates(self.policies.kinds(), &context).ok()??.pop()?;
+        let (nodes, befores) = (self.snapshot.node_index(), (Some(&current), None));
+        Outlook::of(&self.policies, nodes, decision.edited.first()?, befores, CallBudget::Full)
+            .warning()
     }
 }

@@ -1,16 +1,15 @@
 //! Compiles and pulls plugins in the background.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::operator::state::Shared;
-use crate::plugin::catalog::Catalog;
-use crate::plugin::oci;
+use crate::cluster::watch_cache::ChangeSignal;
 use crate::plugin::sandbox::CompiledPlugin;
+use crate::plugin::{Catalog, oci};
 use crate::support::error::{Problem, Result};
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -27,6 +26,9 @@ pub enum Availability {
     Failed(Problem),
 }
 
+/// The state of each plugin that a document names.
+pub type Plugins = BTreeMap<String, Availability>;
+
 impl Availability {
     pub fn digest(&self) -> Option<&str> {
         if let Self::Ready { digest, .. } = self { Some(digest) } else { None }
@@ -41,13 +43,16 @@ struct Job {
 }
 
 pub struct Fetcher {
-    shared: Arc<Shared>,
+    pub catalog: Arc<Catalog>,
+    /// Only the leader resolves a tag, so that every replica gets the same digest.
+    leads: Arc<AtomicBool>,
+    changes: ChangeSignal,
     jobs: Arc<Mutex<HashMap<String, Job>>>,
 }
 
 impl Fetcher {
-    pub fn new(shared: &Arc<Shared>) -> Self {
-        Self { shared: shared.clone(), jobs: Arc::default() }
+    pub fn new(catalog: Arc<Catalog>, leads: Arc<AtomicBool>, changes: ChangeSignal) -> Self {
+        Self { catalog, leads, changes, jobs: Arc::default() }
     }
 
     /// Starts a job unless it runs or has just failed, and returns how it last ended.
@@ -65,19 +70,19 @@ impl Fetcher {
             && last.as_ref().is_none_or(|(result, at)| result.is_ok() || at.elapsed() > RETRY)
         {
             job.running = true;
-            let shared = self.shared.clone();
+            let (catalog, changes) = (self.catalog.clone(), self.changes.clone());
             let jobs = self.jobs.clone();
             tokio::task::spawn_blocking(move || {
-                let last = Some((work(&shared.catalog), Instant::now()));
+                let last = Some((work(&catalog), Instant::now()));
                 jobs.lock().insert(key, Job { running: false, last });
-                shared.signal.send_replace(());
+                changes.send_replace(());
             });
         }
         last.map(|(result, _)| result)
     }
 
     fn at_hand(&self, reference: &str, digest: Option<&str>) -> Option<Availability> {
-        Some(match self.shared.catalog.at_hand(reference)? {
+        Some(match self.catalog.at_hand(reference)? {
             Ok(plugin) => Availability::Ready {
                 digest: digest.map_or_else(|| format!("sha256:{}", plugin.digest), str::to_owned),
                 plugin,
@@ -111,7 +116,7 @@ impl Fetcher {
             .and_then(|digest| self.at_hand(&oci::pinned(reference, digest).ok()?, Some(digest)));
         if let Some(availability) = pinned {
             return availability;
-        } else if pin.is_none() && !self.shared.leads.load(SeqCst) {
+        } else if pin.is_none() && !self.leads.load(SeqCst) {
             return Availability::Unpinned;
         }
         let reference = reference.to_owned();
@@ -138,6 +143,6 @@ impl Fetcher {
             oci::pinned(key.split_once(' ')?.1, job.last.as_ref()?.0.as_ref().ok()?).ok()
         });
         in_use.extend(fresh);
-        self.shared.catalog.forget_unused(&in_use);
+        self.catalog.forget_unused(&in_use);
     }
 }

@@ -6,23 +6,29 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::cluster::watch_cache::ChangeSignal;
 use crate::manifest::Source;
-use crate::operator::state::Shared;
-use crate::plugin::sandbox::PolicyKind;
+use crate::operator::metrics::Metrics;
+use crate::operator::policies::PolicyDocuments;
+use crate::plugin::PolicyKind;
 use crate::policy;
 use crate::support::disk::FileStamp;
 use crate::support::error::{Problem, Result};
 
-#[derive(Default)]
 pub struct PolicyFiles {
+    paths: Vec<PathBuf>,
     stamps: Vec<(PathBuf, Option<FileStamp>)>,
     generation: i64,
 }
 
 impl PolicyFiles {
+    pub fn new(paths: &[PathBuf]) -> Self {
+        Self { paths: paths.to_vec(), stamps: Vec::new(), generation: 0 }
+    }
+
     /// Reads the files if any has changed. While one cannot be read, the documents stay as they were.
-    pub fn refresh(&mut self, shared: &Shared) {
-        let files = Source::files(&shared.args.policies).unwrap_or_default();
+    pub fn refresh(&mut self, into: &PolicyDocuments, changes: &ChangeSignal, metrics: &Metrics) {
+        let files = Source::files(&self.paths).unwrap_or_default();
         let stamps: Vec<_> =
             files.into_iter().map(|file| (file.clone(), FileStamp::of(&file))).collect();
         if stamps == self.stamps {
@@ -30,16 +36,14 @@ impl PolicyFiles {
         }
         self.stamps = stamps;
         self.generation += 1;
-        match self.read(&shared.args.policies) {
+        match self.read() {
             Ok(documents) => {
-                for policy_kind in [PolicyKind::Pod, PolicyKind::Node] {
-                    shared
-                        .documents(policy_kind)
-                        .replace_all(by_name(&documents, policy_kind), &shared.signal);
+                for policy_kind in PolicyKind::ALL {
+                    into.of(policy_kind).replace_all(by_name(&documents, policy_kind), changes);
                 }
             }
             Err(problem) => {
-                shared.metrics.load_failure("");
+                metrics.load_failure("");
                 tracing::warn!(
                     cause = %problem,
                     "cannot read the policy files; the last good versions still serve"
@@ -48,10 +52,10 @@ impl PolicyFiles {
         }
     }
 
-    fn read(&self, paths: &[PathBuf]) -> Result<Vec<Arc<Value>>> {
+    fn read(&self) -> Result<Vec<Arc<Value>>> {
         let mut documents = Vec::new();
         let mut names = HashSet::new();
-        for source in Source::open_all(paths)? {
+        for source in Source::open_all(&self.paths)? {
             let before = documents.len();
             source.each_document(|document| {
                 document.refuse_duplicates()?;
@@ -59,7 +63,7 @@ impl PolicyFiles {
                     let mut object = located.to_object();
                     let outline = policy::outline(&object, &mut Vec::new())
                         .map_err(|error| error.into_problem().at(&source.name))?;
-                    if !names.insert((outline.policy_kind.name(), outline.name.clone())) {
+                    if !names.insert((outline.kind.name(), outline.name.clone())) {
                         return Err(
                             policy::name_taken(&outline.name).at(document.place(&located.path))
                         );

@@ -4,33 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::fetch::Availability;
-use super::{Plugins, is_retiring};
+use super::fetch::{Availability, Plugins};
 use crate::model::grant;
-use crate::operator::state::Shared;
-use crate::plugin::catalog::Catalog;
-use crate::plugin::sandbox::PolicyKind;
+use crate::operator::metrics::Metrics;
+use crate::operator::policies::PolicyLoad;
+use crate::plugin::{Catalog, PolicyKind};
 use crate::policy::spec::{Existing, MutatorSpec, Spec};
-use crate::policy::status::{PluginStatus, PolicyStatus};
+use crate::policy::status::{PluginStatus, PolicyStatus, Reason};
 use crate::policy::{self, Policy, PolicyError};
 use crate::support::error::Problem;
-
-/// The reason that is given while a plugin is on its way.
-const LOADING: &str = "Loading";
-
-#[derive(Clone, Default)]
-pub struct Load {
-    pub uid: String,
-    pub generation: i64,
-    /// What serves: the latest version, or else the last good one, or else one whose broken mutators fail.
-    pub policy: Option<Arc<Policy>>,
-    /// The reason and the message, unless the latest version serves.
-    pub trouble: Option<(&'static str, String)>,
-    pub plugins: Vec<PluginStatus>,
-    pub(super) last_good: Option<Arc<Policy>>,
-    /// Changes whenever loading again could end otherwise.
-    pub(super) inputs: String,
-}
+use crate::workload::ObjectView;
 
 /// What came of building a document with the plugins that are at hand.
 struct Attempt {
@@ -41,19 +24,19 @@ struct Attempt {
     held: bool,
 }
 
-impl Load {
+impl PolicyLoad {
     /// What follows this load, now that the document or one of its plugins has changed.
     pub(super) fn next(
         self,
-        shared: &Shared,
+        (catalog, metrics): (&Catalog, &Metrics),
         policy_kind: PolicyKind,
         document: &Value,
         plugins: &Plugins,
     ) -> Self {
         let name = document["metadata"]["name"].as_str().unwrap_or("");
         let generation = document["metadata"]["generation"].as_i64().unwrap_or(0);
-        let mut load = Self { generation, trouble: None, ..self };
-        if is_retiring(document) {
+        let mut load = Self { generation, not_ready: None, ..self };
+        if ObjectView::of(document).is_being_deleted() {
             let spec = policy::outline(document, &mut Vec::new()).ok().map(|outline| outline.spec);
             load.policy = Some(Arc::new(retired(policy_kind, name, spec)));
             return load;
@@ -63,18 +46,18 @@ impl Load {
         } else {
             PolicyStatus::of(document).plugins
         };
-        let attempt = Attempt::new(&shared.catalog, document, plugins, &accepted);
+        let attempt = Attempt::new(catalog, document, plugins, &accepted);
         if attempt.error.is_some() {
-            shared.metrics.load_failure(name);
+            metrics.load_failure(name);
         }
-        let trouble = attempt.trouble();
+        let not_ready = attempt.not_ready();
         let built = attempt.policy;
         load.plugins = if built.is_some() {
-            statuses(plugins, &accepted, trouble.is_some())
+            statuses(plugins, &accepted, not_ready.is_some())
         } else {
             accepted
         };
-        match trouble {
+        match not_ready {
             Some((reason, message)) => load.fall_back(name, built, reason, &message),
             None => {
                 let revision = built.as_ref().map(|policy| &policy.revision);
@@ -88,7 +71,7 @@ impl Load {
         self,
         name: &str,
         built: Option<Arc<Policy>>,
-        reason: &'static str,
+        reason: Reason,
         message: &str,
     ) -> Self {
         let consequence = match (&self.last_good, &built) {
@@ -97,10 +80,12 @@ impl Load {
             (None, None) => "the policy matches nothing",
         };
         match reason {
-            LOADING => tracing::debug!(policy = name, cause = message, "waiting for a plugin"),
+            Reason::Loading => {
+                tracing::debug!(policy = name, cause = message, "waiting for a plugin")
+            }
             _ => tracing::warn!(
                 policy = name,
-                reason,
+                %reason,
                 cause = message,
                 consequence,
                 "cannot load a policy"
@@ -108,7 +93,7 @@ impl Load {
         }
         Self {
             policy: self.last_good.clone().or(built),
-            trouble: Some((reason, format!("{message} ({consequence})"))),
+            not_ready: Some((reason, format!("{message} ({consequence})"))),
             ..self
         }
     }
@@ -131,35 +116,28 @@ impl Attempt {
             Availability::Failed(problem) => Some(Err(problem.clone())),
             Availability::Fetching | Availability::Unpinned => None,
         };
-        let mut errors = Vec::new();
-        let policy = match policy::outline(document, &mut errors) {
-            Ok(outline) => Some(Arc::new(policy::build(outline, &mut resolve, &mut errors))),
-            Err(error) => {
-                errors.push(error);
-                None
-            }
-        };
-        Self { policy, error: errors.into_iter().next(), held }
+        let (policy, errors) = policy::load(document, &mut resolve);
+        Self { policy: policy.map(Arc::new), error: errors.into_iter().next(), held }
     }
 
     /// The reason and the message, unless the policy is whole.
-    fn trouble(&self) -> Option<(&'static str, String)> {
+    fn not_ready(&self) -> Option<(Reason, String)> {
         if let Some(error) = &self.error {
             let reason = match error.path.key_at(3) {
-                _ if self.held => "GrantsWidened",
-                Some("plugin") => "PluginFailed",
-                _ => "Invalid",
+                _ if self.held => Reason::GrantsWidened,
+                Some("plugin") => Reason::PluginFailed,
+                _ => Reason::Invalid,
             };
             return Some((reason, error.clone().into_problem().to_string()));
         }
         let missing =
             self.policy.as_ref()?.mutators.iter().find(|mutator| mutator.plugin.is_err())?;
-        Some((LOADING, format!("plugin `{}` is being pulled or compiled", missing.name)))
+        Some((Reason::Loading, format!("plugin `{}` is being pulled or compiled", missing.name)))
     }
 }
 
 /// The plugins as the status lists them. While there is trouble, each stays as it was accepted.
-fn statuses(plugins: &Plugins, accepted: &[PluginStatus], in_trouble: bool) -> Vec<PluginStatus> {
+fn statuses(plugins: &Plugins, accepted: &[PluginStatus], is_unready: bool) -> Vec<PluginStatus> {
     let describe = |(reference, availability): (&String, &Availability)| {
         let earlier = accepted.iter().find(|status| status.plugin == *reference).cloned();
         let Availability::Ready { plugin, digest } = availability else { return earlier };
@@ -169,7 +147,7 @@ fn statuses(plugins: &Plugins, accepted: &[PluginStatus], in_trouble: bool) -> V
             digest: digest.clone(),
             grants: plugin.description.grants.clone(),
         };
-        earlier.filter(|_| in_trouble).or(Some(current))
+        earlier.filter(|_| is_unready).or(Some(current))
     };
     plugins.iter().filter_map(describe).collect()
 }

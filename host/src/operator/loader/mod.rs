@@ -7,79 +7,92 @@ mod fetch;
 mod files;
 mod load;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-pub use load::Load;
+pub use fetch::Fetcher;
 
-use super::state::Shared;
-use crate::plugin::oci;
-use crate::plugin::sandbox::PolicyKind;
-use crate::policy::status::PolicyStatus;
+use super::metrics::Metrics;
+use super::policies::{LoadedPolicies, Loads, PolicyDocuments, PolicyLoad};
+use crate::cluster::watch_cache::ChangeSignal;
+use crate::plugin::{PolicyKind, oci};
+use crate::policy::status::{PolicyStatus, pinned_digest};
 use crate::policy::{self, PolicySet};
 use crate::support::error::Result;
-use fetch::{Availability, Fetcher};
+use crate::support::latest::Latest;
+use crate::workload::ObjectView;
+use fetch::{Availability, Plugins};
+use files::PolicyFiles;
 
 /// Files are polled, which also sees a ConfigMap's swap of symbolic links and works on any volume.
 const POLL: Duration = Duration::from_millis(250);
 
-/// The state of each plugin that a document names.
-type Plugins = BTreeMap<String, Availability>;
-
-struct Loader {
-    shared: Arc<Shared>,
+pub struct Loader {
     fetcher: Fetcher,
-    files: files::PolicyFiles,
-}
-
-/// With policy files, their first reading must succeed.
-pub fn start(shared: &Arc<Shared>) -> Result<()> {
-    let mut loader =
-        Loader { shared: shared.clone(), fetcher: Fetcher::new(shared), files: Default::default() };
-    if shared.live.is_none() {
-        policy::load_files(&shared.args.policies, &shared.catalog, &mut |mutator| {
-            Some(shared.catalog.load(&mutator.plugin))
-        })?;
-        loader.pass();
-    }
-    tokio::spawn(async move {
-        let shared = loader.shared.clone();
-        let mut changes = shared.signal.subscribe();
-        loop {
-            tokio::task::block_in_place(|| loader.pass());
-            tokio::time::sleep(Duration::from_millis(20)).await;
-            let _ = tokio::time::timeout(POLL, changes.changed()).await;
-        }
-    });
-    Ok(())
+    documents: PolicyDocuments,
+    metrics: Arc<Metrics>,
+    changes: ChangeSignal,
+    /// Absent when the policies come from a cluster.
+    files: Option<PolicyFiles>,
+    loads: Loads,
+    published: Latest<LoadedPolicies>,
 }
 
 impl Loader {
+    pub fn new(
+        fetcher: Fetcher,
+        documents: PolicyDocuments,
+        metrics: Arc<Metrics>,
+        changes: ChangeSignal,
+    ) -> Self {
+        let (files, loads, published) = Default::default();
+        Self { fetcher, documents, metrics, changes, files, loads, published }
+    }
+
+    /// The result is first set once the policies that exist at the start have loaded. With policy `files`,
+    /// their first reading must succeed.
+    pub fn start(mut self, files: &[PathBuf]) -> Result<Latest<LoadedPolicies>> {
+        if !files.is_empty() {
+            policy::load_files(files, &self.fetcher.catalog)?;
+            self.files = Some(PolicyFiles::new(files));
+            self.pass();
+        }
+        let published = self.published.clone();
+        tokio::spawn(async move {
+            let mut changes = self.changes.subscribe();
+            loop {
+                tokio::task::block_in_place(|| self.pass());
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                let _ = tokio::time::timeout(POLL, changes.changed()).await;
+            }
+        });
+        Ok(published)
+    }
+
     fn pass(&mut self) {
-        let shared = self.shared.clone();
-        if shared.live.is_none() {
-            self.files.refresh(&shared);
+        let catalog = &*self.fetcher.catalog;
+        if let Some(files) = &mut self.files {
+            files.refresh(&self.documents, &self.changes, &self.metrics);
         } else {
             // Compiled ahead, so that a policy which names one is checked in full when it is applied.
-            let dropped_in =
-                shared.catalog.names().into_iter().filter(|name| !shared.catalog.is_bundled(name));
-            for name in dropped_in {
+            for name in catalog.names().into_iter().filter(|name| !catalog.is_bundled(name)) {
                 self.fetcher.local(&name);
             }
         }
-        let mut loads = BTreeMap::new();
+        let mut loads = Loads::new();
         let mut changed = false;
         let mut waiting = false;
         let mut in_use = BTreeSet::new();
-        for policy_kind in [PolicyKind::Pod, PolicyKind::Node] {
-            waiting |= !shared.documents(policy_kind).is_synced();
+        for kind in PolicyKind::ALL {
+            waiting |= !self.documents.of(kind).is_synced();
             // A copy, so that the watch is not locked out while plugins load.
-            let documents = shared.documents(policy_kind).read().clone();
+            let documents = self.documents.of(kind).read().clone();
             for (name, document) in documents {
-                let key = (policy_kind.name(), name);
+                let key = (kind, name);
                 let previous = self.previous(&key, &document);
                 let plugins = self.look_up(&document, &previous);
                 waiting |= plugins.values().any(|plugin| matches!(plugin, Availability::Fetching));
@@ -89,50 +102,55 @@ impl Loader {
                 let load = if inputs == previous.inputs {
                     previous
                 } else {
-                    Load { inputs, ..previous.next(&shared, policy_kind, &document, &plugins) }
+                    PolicyLoad {
+                        inputs,
+                        ..previous.next((catalog, &self.metrics), kind, &document, &plugins)
+                    }
                 };
                 loads.insert(key, load);
             }
         }
-        let starting = shared.policies.read().is_none();
-        if changed || loads.len() != shared.loads.read().len() || (starting && !waiting) {
-            if !(starting && waiting) {
-                let serving = PolicySet::new(loads.values().filter_map(|load| load.policy.clone()));
-                *shared.policies.write() = Some(Arc::new(serving));
-            }
-            *shared.loads.write() = loads;
-            shared.signal.send_replace(());
+        changed |= loads.len() != self.loads.len();
+        self.loads = loads;
+        let is_due = match self.published.get() {
+            None => !waiting,
+            Some(_) => changed,
+        };
+        if is_due {
+            let serving =
+                PolicySet::new(self.loads.values().filter_map(|load| load.policy.clone()));
+            self.published
+                .set(LoadedPolicies { serving: Arc::new(serving), loads: self.loads.clone() });
+            self.changes.send_replace(());
             self.fetcher.forget_unused(in_use);
         }
     }
 
     /// How this very object last loaded, as opposed to a deleted one of the same name.
-    fn previous(&self, key: &(&'static str, String), document: &Value) -> Load {
+    fn previous(&self, key: &(PolicyKind, String), document: &Value) -> PolicyLoad {
         let uid = document["metadata"]["uid"].as_str().unwrap_or("");
-        let known = self.shared.loads.read().get(key).filter(|load| load.uid == uid).cloned();
-        known.unwrap_or_else(|| Load { uid: uid.to_owned(), ..Default::default() })
+        let known = self.loads.get(key).filter(|load| load.uid == uid).cloned();
+        known.unwrap_or_else(|| PolicyLoad { uid: uid.to_owned(), ..Default::default() })
     }
 
-    fn look_up(&self, document: &Value, previous: &Load) -> Plugins {
+    fn look_up(&self, document: &Value, previous: &PolicyLoad) -> Plugins {
         let availability = |reference: &str| {
             if !reference.starts_with(oci::SCHEME) {
                 return self.fetcher.local(reference);
             }
             // The status comes first: it is what every replica sees.
-            let mut known =
-                PolicyStatus::of(document).plugins.into_iter().chain(previous.plugins.clone());
-            let pin = known.find(|status| status.plugin == reference).map(|status| status.digest);
-            self.fetcher.remote(&previous.uid, reference, pin)
+            let stored = PolicyStatus::of(document).plugins;
+            let pin =
+                pinned_digest(&stored, reference).or(pinned_digest(&previous.plugins, reference));
+            self.fetcher.remote(&previous.uid, reference, pin.map(str::to_owned))
         };
-        let mutators = document["spec"]["mutators"].as_array().filter(|_| !is_retiring(document));
+        let mutators = document["spec"]["mutators"]
+            .as_array()
+            .filter(|_| !ObjectView::of(document).is_being_deleted());
         let references =
             mutators.into_iter().flatten().filter_map(|mutator| mutator["plugin"].as_str());
         references.map(|reference| (reference.to_owned(), availability(reference))).collect()
     }
-}
-
-fn is_retiring(document: &Value) -> bool {
-    !document["metadata"]["deletionTimestamp"].is_null()
 }
 
 /// The pinned references of those that came from a registry.

@@ -1,4 +1,4 @@
-//! From a review of a workload, a Pod or a Node to a verdict.
+//! From a review of a workload, a Pod or a Node to a response.
 
 use std::sync::Arc;
 
@@ -6,33 +6,32 @@ use json_patch::Patch;
 
 use super::response::AdmissionResponse;
 use super::review::Review;
-use super::route::{self, AdmissionRoute, is_controller_manager};
-use super::{Unanswered, slow_pool};
+use super::reviewer::Reviewer;
+use super::route::{self, AdmissionRoute};
+use super::slow_pool;
+use super::unanswered::Unanswered;
 use crate::cluster::ApiError;
 use crate::engine::chain::nodes::{self, NodeContext};
 use crate::engine::chain::{self, Outcome, Stop};
-use crate::engine::impact::transition::Transition;
+use crate::engine::impact::{Outlook, Transition};
+use crate::engine::undo::step::{NUDGE_PREFIX, nudge_manager};
 use crate::engine::undo::{Decision, Edited, Intent, Write};
 use crate::model::journal::EditError;
 use crate::model::pod::view;
-use crate::operator::state::{Scenery, Shared};
-use crate::plugin::sandbox::{CallBudget, PolicyKind, wipe_spent};
-use crate::policy::spec::Target;
+use crate::operator::probes::{POLICIES_PENDING, SNAPSHOT_PENDING};
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::{CallBudget, wipe_spent};
 use crate::policy::{Policy, PolicySet};
-use crate::workload::template::{EvalContext, ObjectView, Template};
-
-const NUDGE_PREFIX: &str = "podloom-rollout-";
-
-/// The field manager by which the controller asks for just this revision of this policy.
-pub fn nudge_manager(policy: &Policy) -> String {
-    format!("{NUDGE_PREFIX}{}", policy.revision)
-}
+use crate::snapshot::ClusterSnapshot;
+use crate::support::error::ErrorKind;
+use crate::workload::ownership::is_controller_manager;
+use crate::workload::{EvalContext, ObjectView, Template};
 
 struct Admission {
-    shared: Arc<Shared>,
+    reviewer: Arc<Reviewer>,
     review: Review,
     policies: Arc<PolicySet>,
-    scenery: Scenery,
+    snapshot: Arc<ClusterSnapshot>,
     context: EvalContext,
     route: AdmissionRoute,
 }
@@ -40,7 +39,7 @@ struct Admission {
 /// Why an attempt ends before it has a patch.
 enum EarlyExit {
     Refused(AdmissionResponse),
-    /// A brief attempt was not enough. Requests that take the same policies share the lane that this names.
+    /// A brief attempt was not enough. Requests that take the same policies share the queue that this names.
     Slow(String),
 }
 
@@ -61,22 +60,30 @@ impl From<EditError> for EarlyExit {
 }
 
 pub async fn object(
-    shared: &Arc<Shared>,
+    reviewer: &Arc<Reviewer>,
     review: Review,
     is_large: bool,
 ) -> Result<AdmissionResponse, Unanswered> {
-    let (policies, scenery) = shared.loaded().map_err(Unanswered::unavailable)?;
+    let policies = reviewer
+        .policies
+        .get()
+        .ok_or_else(|| Unanswered::unavailable(POLICIES_PENDING))?
+        .serving
+        .clone();
+    let snapshot =
+        reviewer.snapshot.get().ok_or_else(|| Unanswered::unavailable(SNAPSHOT_PENDING))?;
     let unreachable = |error: ApiError| {
         Unanswered::unavailable(format!("cannot look up the namespace or an owner: {error}"))
     };
-    let chosen = route::choose(shared, &review, &policies).await.map_err(unreachable)?;
+    let chosen = route::choose(reviewer, &review, &policies).await.map_err(unreachable)?;
     let Some((route, owners)) = chosen else { return Ok(AdmissionResponse::default()) };
     let namespace = match route {
         AdmissionRoute::Node => Arc::default(),
-        _ => shared.namespace(&review.namespace).await.map_err(unreachable)?,
+        _ => reviewer.namespace(&snapshot, &review.namespace).await.map_err(unreachable)?,
     };
-    let context = EvalContext { namespace, cluster: scenery.facts.clone(), owners };
-    let admission = Admission { shared: shared.clone(), review, policies, scenery, context, route };
+    let context = EvalContext { namespace, cluster: snapshot.facts.clone(), owners };
+    let admission =
+        Admission { reviewer: reviewer.clone(), review, policies, snapshot, context, route };
 
     // A busy thread does not get to that between requests.
     wipe_spent();
@@ -86,7 +93,7 @@ pub async fn object(
     };
     let last = match brief {
         Err(EarlyExit::Slow(queue)) => {
-            shared.slow_pool.run(&queue, move || admission.attempt(CallBudget::Full)).await?
+            reviewer.slow_pool.run(&queue, move || admission.attempt(CallBudget::Full)).await?
         }
         finished => finished,
     };
@@ -102,7 +109,8 @@ impl Admission {
     fn attempt(&self, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
         match self.route {
             AdmissionRoute::Node => self.node(budget),
-            AdmissionRoute::Plain(targets) => self.plain(targets, budget),
+            AdmissionRoute::Pod { inherits } => self.plain(self.policies.on_pods(inherits), budget),
+            AdmissionRoute::Claimed => self.plain(self.policies.on_templates(), budget),
             AdmissionRoute::Recorded { afresh } => self.recorded(afresh, budget),
         }
     }
@@ -113,7 +121,7 @@ impl Admission {
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
     ) -> Result<(), EarlyExit> {
         outcomes.clone().try_for_each(EarlyExit::if_interrupted)?;
-        outcomes.for_each(|outcome| self.shared.metrics.calls(outcome));
+        outcomes.for_each(|outcome| self.reviewer.metrics.calls(outcome));
         Ok(())
     }
 
@@ -141,63 +149,48 @@ impl Admission {
             cause = problem.message,
             "refused"
         );
-        let code = match (stop.is_denial(), problem.refused) {
-            (true, _) => 403,
-            (false, true) => 500,
-            (false, false) => 400,
+        let code = match problem.kind {
+            _ if stop.is_denial() => 403,
+            ErrorKind::Refused => 500,
+            _ => 400,
         };
         AdmissionResponse::refuse(code, problem.message)
-    }
-
-    /// The warning for pods that could run as `before`, and would have no node after the `outcomes`.
-    fn stranding(&self, before: &Template, outcomes: &[&Outcome]) -> Option<String> {
-        let node_index = &self.scenery.node_index;
-        if node_index.is_empty() || *before.view == outcomes.last()?.after {
-            return None;
-        }
-        node_index.stranding(&Transition { before, outcomes })
     }
 
     /// The warning about a workload's Pods, which nobody sees when they are themselves admitted.
     fn outlook(
         &self,
         decision: &Decision,
-        Edited { base, outcome }: &Edited,
+        edited: &Edited,
         budget: CallBudget,
     ) -> Result<Option<String>, EarlyExit> {
-        let as_pod = |template: &Template| {
-            let outcome = chain::evaluate(self.policies.on_pods(), template, budget);
-            EarlyExit::if_interrupted(&outcome).map(|()| outcome)
-        };
-        let pods = as_pod(&base.with_view(outcome.after.clone()))?;
-        if let Some(stop) = &pods.stop {
-            return Ok(Some(format!("its Pods would be refused: {}", stop.problem().message)));
+        let running = decision.with_former_edits(&edited.base);
+        let befores = (running.as_ref(), Some(&edited.base));
+        let outlook =
+            Outlook::of(&self.policies, self.snapshot.node_index(), edited, befores, budget);
+        if let Outlook::Stopped(pods) = &outlook {
+            EarlyExit::if_interrupted(pods)?;
         }
-        let former = decision.with_former_edits(base).as_ref().map(as_pod).transpose()?;
-        let former = former.map(|outcome| base.with_view(outcome.after));
-        let mut befores = former.iter().chain([base]);
-        Ok(befores.find_map(|before| self.stranding(before, &[outcome, &pods])))
+        Ok(outlook.warning())
     }
 
-    fn plain(
+    fn plain<'p>(
         &self,
-        targets: &[Target],
+        policies: impl Iterator<Item = &'p Policy> + Clone,
         budget: CallBudget,
     ) -> Result<AdmissionResponse, EarlyExit> {
-        let policies = self
-            .policies
-            .of(PolicyKind::Pod)
-            .filter(|policy| targets.contains(&policy.spec.target));
         if policies.clone().next().is_none() {
             return Ok(AdmissionResponse::default());
         }
         let workload = ObjectView::of(&self.review.object);
-        let templates = workload.templates(&self.policies, &self.context)?.unwrap_or_default();
+        let templates =
+            workload.templates(self.policies.kinds(), &self.context)?.unwrap_or_default();
         let evaluate = |template| chain::evaluate(policies.clone(), template, budget);
         let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
         let mut warnings = self.judge(outcomes.iter())?;
         for (template, outcome) in templates.iter().zip(&outcomes) {
-            warnings.splice(..0, self.stranding(template, &[outcome]));
+            let transition = Transition { before: template, outcomes: &[outcome] };
+            warnings.splice(..0, transition.stranding(self.snapshot.node_index()));
         }
         Ok(AdmissionResponse::allow(self.patch(&templates, &outcomes), warnings))
     }
@@ -222,7 +215,11 @@ impl Admission {
 
     fn intent(&self, afresh: bool, budget: CallBudget) -> Result<Intent<'_>, EarlyExit> {
         let Review { old, username, manager, .. } = &self.review;
-        let from_us = self.shared.live.as_ref().is_some_and(|live| live.username == *username);
+        let from_us = self
+            .reviewer
+            .cluster
+            .as_ref()
+            .is_some_and(|access| access.installation.username == *username);
         if !(from_us && manager.starts_with(NUDGE_PREFIX) && old.is_some()) {
             return Ok(if afresh { Intent::Reevaluate } else { Intent::Admit });
         }

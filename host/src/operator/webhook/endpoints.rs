@@ -11,8 +11,10 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::{Answer, ReviewKind, SMALL_REVIEW_BYTES, Unanswered, answer};
-use crate::operator::state::Shared;
+use super::answer::{Answer, ReviewKind, SMALL_REVIEW_BYTES, answer};
+use super::reviewer::Reviewer;
+use super::unanswered::Unanswered;
+use crate::operator::probes::Probes;
 
 const MAX_REVIEW_BYTES: usize = 16 << 20;
 /// The most that large reviews may hold together.
@@ -33,31 +35,45 @@ fn plain(status: StatusCode, text: &str) -> Reply {
     reply(status, "text/plain; charset=utf-8", format!("{text}\n"))
 }
 
-pub async fn respond(shared: &Arc<Shared>, request: Request<Incoming>, admits: bool) -> Reply {
-    match request.uri().path() {
-        "/mutate" | "/validate" if admits && request.method() != Method::POST => {
+#[derive(Clone)]
+pub struct Endpoints {
+    pub probes: Arc<Probes>,
+    /// Absent on a listener that serves only the probes.
+    pub reviewer: Option<Arc<Reviewer>>,
+}
+
+pub async fn respond(
+    Endpoints { probes, reviewer }: &Endpoints,
+    request: Request<Incoming>,
+) -> Reply {
+    match (request.uri().path(), reviewer) {
+        ("/mutate" | "/validate", Some(_)) if request.method() != Method::POST => {
             plain(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview")
         }
-        "/mutate" if admits => review(shared, ReviewKind::Mutate, request.into_body()).await,
-        "/validate" if admits => review(shared, ReviewKind::Validate, request.into_body()).await,
-        "/healthz" => plain(StatusCode::OK, "ok"),
-        "/readyz" => match shared.readiness() {
+        ("/mutate", Some(reviewer)) => {
+            review(reviewer, ReviewKind::Mutate, request.into_body()).await
+        }
+        ("/validate", Some(reviewer)) => {
+            review(reviewer, ReviewKind::Validate, request.into_body()).await
+        }
+        ("/healthz", _) => plain(StatusCode::OK, "ok"),
+        ("/readyz", _) => match probes.readiness() {
             Ok(()) => plain(StatusCode::OK, "ok"),
             Err(why) => plain(StatusCode::SERVICE_UNAVAILABLE, why),
         },
-        "/metrics" => reply(
+        ("/metrics", _) => reply(
             StatusCode::OK,
             "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            shared.metrics.render(shared),
+            probes.render_metrics(),
         ),
         _ => plain(StatusCode::NOT_FOUND, "not found"),
     }
 }
 
-async fn review(shared: &Arc<Shared>, review_kind: ReviewKind, body: Incoming) -> Reply {
+async fn review(reviewer: &Arc<Reviewer>, review_kind: ReviewKind, body: Incoming) -> Reply {
     let started = Instant::now();
     let answered = match timeout(PATIENCE, read_body(body)).await {
-        Ok(Ok((bytes, _share))) => answer(shared, review_kind, bytes).await,
+        Ok(Ok((bytes, _share))) => answer(reviewer, review_kind, bytes).await,
         Ok(Err(unanswered)) => Err(unanswered),
         Err(_) => Err(Unanswered(
             StatusCode::REQUEST_TIMEOUT,
@@ -72,7 +88,7 @@ async fn review(shared: &Arc<Shared>, review_kind: ReviewKind, body: Incoming) -
             (outcome, plain(status, &format!("podloom: {message}")))
         }
     };
-    shared.metrics.review(outcome, started.elapsed());
+    reviewer.metrics.review(outcome, started.elapsed());
     reply
 }
 

@@ -15,35 +15,27 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::SMALL_REVIEW_BYTES;
-use super::endpoints::{PATIENCE, respond};
+use super::answer::SMALL_REVIEW_BYTES;
+use super::endpoints::{Endpoints, PATIENCE, respond};
 use super::threads::Threads;
-use crate::operator::state::Shared;
 
 const MAX_CONNECTIONS: usize = 1024;
 /// Longer than the API server keeps an idle connection, so that it is the one to close.
 const IDLE: Duration = Duration::from_secs(120);
 const DRAIN: Duration = Duration::from_secs(15);
 
-pub enum Role {
-    /// Only the health and metrics routes.
-    Probes,
-    /// Reviews too.
-    Webhook(Threads),
-}
-
 struct Connection {
-    shared: Arc<Shared>,
-    admits: bool,
+    endpoints: Endpoints,
     watcher: Watcher,
 }
 
-/// Serves until `stop`, then lets the requests under way finish.
+/// Serves until `stop`, then lets the requests under way finish. Without `threads`, connections stay on
+/// the calling runtime.
 pub async fn serve(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
-    role: Role,
-    shared: Arc<Shared>,
+    endpoints: Endpoints,
+    threads: Option<Threads>,
     stop: CancellationToken,
 ) {
     let graceful = GracefulShutdown::new();
@@ -56,19 +48,19 @@ pub async fn serve(
             continue;
         };
         let Ok(slot) = slots.clone().try_acquire_owned() else {
-            shared.metrics.review("shed", Duration::ZERO);
+            endpoints.probes.metrics.review("shed", Duration::ZERO);
             continue;
         };
-        let admits = matches!(role, Role::Webhook(_));
-        let connection = Connection { shared: shared.clone(), admits, watcher: graceful.watcher() };
+
+        let connection = Connection { endpoints: endpoints.clone(), watcher: graceful.watcher() };
         let tls = tls.clone();
         let task = async move {
             connection.open(stream, tls).await;
             drop(slot);
         };
-        match &role {
-            Role::Probes => _ = tokio::spawn(task),
-            Role::Webhook(threads) => threads.spawn(task),
+        match &threads {
+            None => _ = tokio::spawn(task),
+            Some(threads) => threads.spawn(task),
         }
     }
     drop(listener);
@@ -90,13 +82,13 @@ impl Connection {
     }
 
     async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { shared, admits, watcher } = self;
+        let Self { endpoints, watcher } = self;
         let spoke = Arc::new(AtomicBool::new(false));
         let heard = spoke.clone();
         let service = hyper::service::service_fn(move |request| {
             heard.store(true, Relaxed);
-            let shared = shared.clone();
-            async move { Ok::<_, Infallible>(respond(&shared, request, admits).await) }
+            let endpoints = endpoints.clone();
+            async move { Ok::<_, Infallible>(respond(&endpoints, request).await) }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
-use super::Unanswered;
+use super::unanswered::Unanswered;
 use crate::support::cores;
 use crate::support::error::{Context, Result};
 
@@ -27,7 +27,7 @@ pub struct SlowPool {
 
 impl SlowPool {
     pub fn new() -> Result<Self> {
-        let width = cores::count().min(8);
+        let width = cores::available().min(8);
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(2 * width + 2)
             .thread_name(|index| format!("podloom-slow-{index}"))

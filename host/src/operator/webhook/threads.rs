@@ -32,7 +32,7 @@ impl Threads {
                 .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
             Ok(thread)
         };
-        let count = cores::count().min(MAX_BRIEF_THREADS);
+        let count = cores::available().min(MAX_BRIEF_THREADS);
         let threads = (0..count).map(start_one).collect::<Result<_, _>>();
         threads.map(Self).cannot("start the server's threads")
     }

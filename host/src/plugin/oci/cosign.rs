@@ -6,14 +6,14 @@ use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use spki::{ObjectIdentifier, SubjectPublicKeyInfoRef};
 
-use super::remote::{Miss, Remote};
+use super::remote::Remote;
 use super::store::Store;
-use crate::support::error::{Problem, Result};
+use crate::support::error::{ErrorKind, Problem, Result};
 
-/// What precedes the point in the DER form of a P-256 public key.
-const P256_HEADER: &[u8] = b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\
-\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+const EC_PUBLIC_KEY: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle";
 const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
@@ -28,7 +28,12 @@ pub struct PublicKey(Vec<u8>);
 impl PublicKey {
     pub fn from_pem(pem: &[u8]) -> Result<Self> {
         let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).ok();
-        der.and_then(|der| Some(Self(der.strip_prefix(P256_HEADER)?.to_vec()))).ok_or_else(|| {
+        let point = der.and_then(|der| {
+            let key = SubjectPublicKeyInfoRef::try_from(der.as_ref()).ok()?;
+            key.algorithm.assert_oids(EC_PUBLIC_KEY, P256).ok()?;
+            Some(key.subject_public_key.as_bytes()?.to_vec())
+        });
+        point.map(Self).ok_or_else(|| {
             Problem::input("not an ECDSA P-256 public key in PEM")
                 .hint("use the cosign.pub of `cosign generate-key-pair`")
         })
@@ -70,7 +75,7 @@ impl Signature {
     }
 }
 
-pub fn verify(key: &PublicKey, digest: &str, remote: &Remote, store: &Store) -> Result<(), Miss> {
+pub fn verify(key: &PublicKey, digest: &str, remote: &Remote, store: &Store) -> Result<()> {
     let name = format!("signature of {digest}");
     let kept =
         store.named(&name).and_then(|bytes| serde_json::from_slice::<Signature>(&bytes).ok());
@@ -87,17 +92,17 @@ pub fn verify(key: &PublicKey, digest: &str, remote: &Remote, store: &Store) -> 
         let hint = format!(
             "sign {digest} with `cosign sign --key`, using the key that --cosign-key belongs to"
         );
-        return Err(Problem::input(cause).hint(hint).into());
+        return Err(Problem::input(cause).hint(hint));
     };
     store.put_named(&name, &serde_json::to_vec(good).unwrap_or_default());
     Ok(())
 }
 
-fn fetch(digest: &str, remote: &Remote, store: &Store) -> Result<Vec<Signature>, Miss> {
-    let json = |fetched: Result<Vec<u8>, Miss>| match fetched {
+fn fetch(digest: &str, remote: &Remote, store: &Store) -> Result<Vec<Signature>> {
+    let json = |fetched: Result<Vec<u8>>| match fetched {
         Ok(bytes) => Ok(serde_json::from_slice(&bytes).unwrap_or_default()),
-        Err(miss) if miss.not_found => Ok(Value::Null),
-        Err(miss) => Err(miss),
+        Err(Problem { kind: ErrorKind::NotFound, .. }) => Ok(Value::Null),
+        Err(problem) => Err(problem),
     };
     let list = |value: &Value| {
         value.as_array().into_iter().flatten().take(MAX_SIGNATURES).cloned().collect::<Vec<_>>()

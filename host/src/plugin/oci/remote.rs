@@ -12,77 +12,53 @@ use oci_client::{Client, Reference, RegistryOperation};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::reference::{MANIFEST_TYPE, digest};
 use super::store::mismatch;
-use super::{MANIFEST_TYPE, Registry, digest};
-use crate::support::error::{Context, Problem, Result, causes};
+use crate::support::error::{Context, ErrorKind, Problem, Result, causes};
 use crate::support::text::clip;
 
 const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 const DOCKER_MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
-pub struct Miss {
-    pub problem: Problem,
-    /// The registry gave no answer, as opposed to a refusal.
-    pub unreachable: bool,
-    pub not_found: bool,
-}
-
-impl From<Problem> for Miss {
-    fn from(problem: Problem) -> Self {
-        Self { problem, unreachable: false, not_found: false }
-    }
-}
-
-impl From<OciError> for Miss {
+impl From<OciError> for Problem {
     fn from(error: OciError) -> Self {
+        const UNKNOWN: [OciErrorCode; 3] =
+            [OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown, OciErrorCode::NotFound];
+        const CHECK_NAME: &str = "check the repository, tag and credentials";
         let text = clip(&causes(&error), 600).into_owned();
-        let problem = Problem::input(&text);
-        let has_code = |codes: &[OciErrorCode]| match &error {
-            OciError::RegistryError { envelope, .. } => {
-                envelope.errors.iter().any(|entry| codes.contains(&entry.code))
-            }
-            _ => false,
-        };
-        match &error {
-            OciError::DigestError(_) => mismatch(&text).into(),
-            OciError::IoError(_) if text.contains("digest") => mismatch(&text).into(),
-            OciError::RequestError(_) if text.contains("CaUsedAsEndEntity") => problem
-                .hint(
-                    "the registry presents a CA as its own certificate; issue it one that is no CA",
-                )
-                .into(),
+        let (kind, hint) = match &error {
+            OciError::DigestError(_) => return mismatch(&text),
+            OciError::IoError(_) if text.contains("digest") => return mismatch(&text),
+            OciError::RequestError(_) if text.contains("CaUsedAsEndEntity") => (
+                ErrorKind::Input,
+                "the registry presents a CA as its own certificate; issue it one that is no CA",
+            ),
             OciError::RequestError(_) if text.contains("certificate") => {
-                problem.hint("give the registry's CA with --registry-ca").into()
+                (ErrorKind::Input, "give the registry's CA with --registry-ca")
             }
             OciError::RequestError(_)
             | OciError::IoError(_)
-            | OciError::ServerError { code: 500.., .. } => {
-                let hint = "check that the registry is up; one without TLS needs --plain-http HOST";
-                Self { unreachable: true, ..problem.hint(hint).into() }
-            }
+            | OciError::ServerError { code: 500.., .. } => (
+                ErrorKind::Unavailable,
+                "check that the registry is up; one without TLS needs --plain-http HOST",
+            ),
             OciError::UnauthorizedError { .. }
             | OciError::AuthenticationFailure(_)
-            | OciError::ServerError { code: 401 | 403, .. } => problem
-                .hint("log in with `docker login`, or point DOCKER_CONFIG at the credentials")
-                .into(),
-            _ => {
-                let codes = [
-                    OciErrorCode::ManifestUnknown,
-                    OciErrorCode::NameUnknown,
-                    OciErrorCode::NotFound,
-                ];
-                let not_found = has_code(&codes)
-                    || matches!(
-                        error,
-                        OciError::ImageManifestNotFoundError(_)
-                            | OciError::ServerError { code: 404, .. }
-                    );
-                Self {
-                    not_found,
-                    ..problem.hint("check the repository, tag and credentials").into()
-                }
+            | OciError::ServerError { code: 401 | 403, .. } => (
+                ErrorKind::Forbidden,
+                "log in with `docker login`, or point DOCKER_CONFIG at the credentials",
+            ),
+            OciError::ImageManifestNotFoundError(_) | OciError::ServerError { code: 404, .. } => {
+                (ErrorKind::NotFound, CHECK_NAME)
             }
-        }
+            OciError::RegistryError { envelope, .. }
+                if envelope.errors.iter().any(|entry| UNKNOWN.contains(&entry.code)) =>
+            {
+                (ErrorKind::NotFound, CHECK_NAME)
+            }
+            _ => (ErrorKind::Input, CHECK_NAME),
+        };
+        Self::new(kind, text).hint(hint)
     }
 }
 
@@ -95,20 +71,25 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new(registry: &Registry, image: Reference) -> Result<Self> {
-        let authorities = CertificateDer::pem_slice_iter(&registry.authorities).flatten();
+    pub fn new(
+        image: Reference,
+        plain_http: &[String],
+        authorities: &[u8],
+        timeout: Duration,
+    ) -> Result<Self> {
+        let authorities = CertificateDer::pem_slice_iter(authorities).flatten();
         let der = |certificate: CertificateDer| Certificate {
             encoding: CertificateEncoding::Der,
             data: certificate.to_vec(),
         };
         let config = ClientConfig {
-            protocol: ClientProtocol::HttpsExcept(registry.plain_http.clone()),
+            protocol: ClientProtocol::HttpsExcept(plain_http.to_vec()),
             extra_root_certificates: authorities.map(der).collect(),
             use_monolithic_push: true,
             ..Default::default()
         };
         let client = Client::try_from(config).cannot("set up the registry client")?;
-        Ok(Self { image, client, timeout: registry.timeout, credentials: OnceCell::new() })
+        Ok(Self { image, client, timeout, credentials: OnceCell::new() })
     }
 
     fn credentials(&self) -> &RegistryAuth {
@@ -131,10 +112,7 @@ impl Remote {
     }
 
     /// Runs on a thread of its own, since the caller may or may not be inside a runtime.
-    fn block<T: Send>(
-        &self,
-        work: impl Future<Output = Result<T, Miss>> + Send,
-    ) -> Result<T, Miss> {
+    fn block<T: Send>(&self, work: impl Future<Output = Result<T>> + Send) -> Result<T> {
         let timeout = self.timeout;
         let run = move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -142,20 +120,19 @@ impl Remote {
             let outcome = runtime.block_on(async { tokio::time::timeout(timeout, work).await });
             runtime.shutdown_background();
             outcome.unwrap_or_else(|_| {
-                let problem =
-                    Problem::input(format!("the registry did not answer within {timeout:?}"));
-                let problem = problem.hint("check that it is up, or raise --registry-timeout");
-                Err(Miss { unreachable: true, ..problem.into() })
+                let problem = Problem::new(
+                    ErrorKind::Unavailable,
+                    format!("the registry did not answer within {timeout:?}"),
+                );
+                Err(problem.hint("check that it is up, or raise --registry-timeout"))
             })
         };
         let joined = std::thread::scope(|scope| scope.spawn(run).join());
-        joined.unwrap_or_else(|_| {
-            Err(Problem::input("the registry client failed on the answer").into())
-        })
+        joined.unwrap_or_else(|_| Err(Problem::input("the registry client failed on the answer")))
     }
 
     /// The manifest under a tag or a digest.
-    pub fn manifest(&self, name: &str) -> Result<Vec<u8>, Miss> {
+    pub fn manifest(&self, name: &str) -> Result<Vec<u8>> {
         let make = if name.contains(':') { Reference::with_digest } else { Reference::with_tag };
         let image = make(self.image.registry().into(), self.image.repository().into(), name.into());
         let client = &self.client;
@@ -167,7 +144,7 @@ impl Remote {
     }
 
     /// The digests of the manifests that refer to this one.
-    pub fn referrers(&self, digest: &str) -> Result<Vec<String>, Miss> {
+    pub fn referrers(&self, digest: &str) -> Result<Vec<String>> {
         let client = &self.client;
         let credentials = self.credentials();
         let image = self.image.clone_with_digest(digest.into());
@@ -178,7 +155,7 @@ impl Remote {
         })
     }
 
-    pub fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>, Miss> {
+    pub fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>> {
         let Self { client, image, .. } = self;
         let credentials = self.credentials();
         self.block(async {
@@ -188,14 +165,14 @@ impl Remote {
             while let Some(chunk) = stream.try_next().await.map_err(OciError::from)? {
                 bytes.extend(chunk);
                 if bytes.len() as u64 > size {
-                    return Err(mismatch(&format!("{digest} runs past its {size} bytes")).into());
+                    return Err(mismatch(&format!("{digest} runs past its {size} bytes")));
                 }
             }
             Ok(bytes)
         })
     }
 
-    pub fn push(&self, blobs: &[&[u8]], manifest: &[u8]) -> Result<(), Miss> {
+    pub fn push(&self, blobs: &[&[u8]], manifest: &[u8]) -> Result<()> {
         let Self { client, image, .. } = self;
         let credentials = self.credentials();
         self.block(async {

@@ -3,12 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::digest;
-use super::remote::Miss;
+use super::reference::digest;
 use crate::plugin::sandbox;
+use crate::support::crypto::sha256;
 use crate::support::disk;
-use crate::support::error::Problem;
-use crate::support::text::sha256;
+use crate::support::error::{Problem, Result};
 
 pub struct Store(Option<PathBuf>);
 
@@ -44,19 +43,13 @@ impl Store {
         fs::read(self.blob_path(wanted)?).ok().filter(|bytes| digest(bytes) == wanted)
     }
 
-    pub fn get_or(
-        &self,
-        wanted: &str,
-        fetch: impl FnOnce() -> Result<Vec<u8>, Miss>,
-    ) -> Result<Vec<u8>, Miss> {
+    pub fn get_or(&self, wanted: &str, fetch: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
         if let Some(bytes) = self.get(wanted) {
             return Ok(bytes);
         }
         let bytes = fetch()?;
         if digest(&bytes) != wanted {
-            return Err(
-                mismatch(&format!("asked for {wanted}, received {}", digest(&bytes))).into()
-            );
+            return Err(mismatch(&format!("asked for {wanted}, received {}", digest(&bytes))));
         }
         Self::write(self.blob_path(wanted), &bytes);
         Ok(bytes)

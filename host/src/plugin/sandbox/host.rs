@@ -3,7 +3,6 @@
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime::{Engine, ResourceLimiter, Result};
 
-use super::MAX_TABLE_ELEMENTS;
 use super::failure::Failure;
 use crate::model::node::NodeDraft;
 use crate::model::pod::PodDraft;
@@ -29,6 +28,7 @@ pub use podloom::plugin::{nodes, pods, types};
 
 mirror!();
 
+pub const MAX_TABLE_ELEMENTS: usize = 100_000;
 const MAX_OUTPUT_BYTES: usize = 8 << 10;
 
 #[derive(Default)]

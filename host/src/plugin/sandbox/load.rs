@@ -7,11 +7,14 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use super::host::Call;
-use super::plugin::{CompiledPlugin, Exports, PolicyKind};
-use super::{Sandbox, wasi};
+use super::plugin::{CompiledPlugin, Exports};
+use super::runtime::Sandbox;
+use super::wasi;
+use crate::plugin::kind::PolicyKind;
+use crate::support::crypto::sha256;
 use crate::support::error::{Problem, Result};
 use crate::support::memory::AllocationBurst;
-use crate::support::text::{clip, sha256};
+use crate::support::text::clip;
 
 const WIT_PACKAGE: &str = "podloom:plugin/";
 const WIT_MAJOR: u32 = 1;

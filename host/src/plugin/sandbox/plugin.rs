@@ -14,11 +14,13 @@ use wasmtime::{Store, UpdateDeadline};
 use super::clock::TICK;
 use super::failure::Failure;
 use super::host::{Call, Subject, nodes, pods, types};
-use super::{Sandbox, spent};
+use super::runtime::Sandbox;
+use super::spent;
 use crate::model::grant;
 use crate::model::journal::EditError;
 use crate::model::node::NodeDraft;
 use crate::model::pod::PodDraft;
+use crate::plugin::kind::PolicyKind;
 use crate::support::error::{Problem, Result};
 use crate::support::text::{clip, suggestion};
 
@@ -30,13 +32,6 @@ const LOADING_DEADLINE: Duration = Duration::from_secs(2);
 const BRIEF_TICKS: u64 = 2;
 /// How many quick calls a plugin must make after a slow one before brief calls try it again.
 const PROBATION: u32 = 200;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum PolicyKind {
-    Pod,
-    Node,
-}
 
 /// How long a call may take.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,14 +3,12 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cli::batch::{Batch, Part};
 use crate::engine::chain::{self, Outcome, PluginCall};
+use crate::engine::impact::FootprintChange;
 use crate::model::edit::{Change, Path};
-use crate::model::footprint::{self, Footprint};
-use crate::model::read;
-use crate::model::types::{Amounts, Resources};
-use crate::plugin::sandbox::PolicyKind;
-use crate::workload::template::{ObjectView, Template};
+use crate::plugin::PolicyKind;
+use crate::policy::PolicySet;
+use crate::workload::{ObjectView, Template};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,53 +77,6 @@ pub struct Remark {
     pub author: Author,
 }
 
-#[derive(Serialize)]
-pub struct FootprintChange {
-    /// Absent where the object does not say, as for a DaemonSet.
-    pub replicas: Option<u64>,
-    pub before: Size,
-    pub after: Size,
-}
-
-#[derive(PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Size {
-    /// Effective requests and limits, with the runtime class's overhead where that is known.
-    pub per_pod: Resources,
-    pub total: Option<Resources>,
-    pub qos_class: &'static str,
-}
-
-impl Size {
-    pub fn of(template: &Template, replicas: Option<u64>) -> Option<Self> {
-        let footprint = Footprint::of(&template.view).ok()?;
-        let cluster = &template.context.cluster;
-        let footprint =
-            if cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint };
-        let class = template.view["spec"]["runtimeClassName"]
-            .as_str()
-            .and_then(|name| cluster.runtime_classes.get(name));
-        let stated = || read::at(&template.view, &["spec", "overhead"]).unwrap_or_default();
-        let mut overhead: Amounts = class.map_or_else(stated, |class| class.overhead.clone());
-        let mut per_pod = footprint.effective();
-        footprint::add(&mut per_pod.requests, &overhead);
-        overhead.retain(|name, _| per_pod.limits.contains_key(name));
-        footprint::add(&mut per_pod.limits, &overhead);
-        let total = replicas.map(|replicas| {
-            let times = |side: &Amounts| {
-                side.iter().map(|(name, amount)| (name.clone(), *amount * replicas)).collect()
-            };
-            Resources { requests: times(&per_pod.requests), limits: times(&per_pod.limits) }
-        });
-        Some(Self { per_pod, total, qos_class: footprint.qos_class() })
-    }
-}
-
-pub fn amounts(side: &Amounts) -> String {
-    let parts: Vec<_> = side.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
-    if parts.is_empty() { "none".to_owned() } else { parts.join(",") }
-}
-
 fn author(step: &PluginCall) -> Author {
     Author {
         policy: step.policy.name.clone(),
@@ -170,9 +121,14 @@ fn conflicts(outcome: &Outcome, at: &Path) -> Vec<Conflict> {
     found
 }
 
-pub fn report(batch: &Batch, workload: ObjectView, part: &Part) -> TemplateReport {
-    let at = part.path();
-    let outcome = &part.outcome;
+/// `template` is absent for a Node.
+pub fn report(
+    policies: &PolicySet,
+    workload: ObjectView,
+    template: Option<&Template>,
+    outcome: &Outcome,
+) -> TemplateReport {
+    let at = template.map(|template| template.path.clone()).unwrap_or_default();
     let mut edits = Vec::new();
     let mut kept = Vec::new();
     let mut notes = Vec::new();
@@ -209,10 +165,12 @@ pub fn report(batch: &Batch, workload: ObjectView, part: &Part) -> TemplateRepor
         );
     }
     let unmatched = outcome.passed_over.iter();
-    let footprint = part.template.as_ref().and_then(|template| {
-        let replicas = workload.replicas(&at);
-        let after = Size::of(&template.with_view(outcome.after.clone()), replicas)?;
-        Some(FootprintChange { replicas, before: Size::of(template, replicas)?, after })
+    let footprint = template.and_then(|template| {
+        FootprintChange::of(
+            template,
+            &template.with_view(outcome.after.clone()),
+            workload.replicas(&at),
+        )
     });
     TemplateReport {
         path: at.to_string(),
@@ -224,9 +182,9 @@ pub fn report(batch: &Batch, workload: ObjectView, part: &Part) -> TemplateRepor
             .collect(),
         notes,
         warnings,
-        settles: part.template.iter().all(|template| {
-            chain::settles(batch.policies.of(PolicyKind::Pod), template, &outcome.after)
-        }),
+        settles: template
+            .iter()
+            .all(|template| chain::settles(policies.of(PolicyKind::Pod), template, &outcome.after)),
         footprint,
     }
 }

@@ -4,11 +4,10 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::data::{
-    Author, Conflict, Explanation, FieldReport, FootprintChange, Remark, TemplateReport, Unmatched,
-    amounts,
-};
+use super::data::{Author, Conflict, Explanation, FieldReport, Remark, TemplateReport, Unmatched};
+use crate::engine::impact::FootprintChange;
 use crate::model::types::{Amounts, Resources};
+use crate::report::format::{amounts, moved};
 use crate::support::text::{count, printable};
 
 impl fmt::Display for Author {
@@ -43,7 +42,6 @@ fn edit(report: &FieldReport) -> [String; 2] {
 }
 
 fn footprint(FootprintChange { replicas, before, after }: &FootprintChange) -> Vec<String> {
-    let moved = |old: String, new: String| if old == new { old } else { format!("{old} -> {new}") };
     let sides = |old: &Resources, new: &Resources| {
         let side = |old: &Amounts, new: &Amounts| moved(amounts(old), amounts(new));
         format!(

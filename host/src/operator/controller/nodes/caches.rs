@@ -8,13 +8,14 @@ use tokio::task::JoinSet;
 
 use super::findings::Finding;
 use super::reconcile::{Reconciler, Seen};
-use crate::cluster::resources;
-use crate::cluster::watch_cache::{self, WatchCache};
+use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
+use crate::cluster::{Cluster, resources};
 use crate::engine::chain::nodes;
 use crate::model::types::{Resident, Toleration};
 use crate::operator::controller::report::Reporter;
-use crate::operator::state::{Live, Shared};
+use crate::operator::policies::PolicyDocuments;
 use crate::policy::PolicySet;
+use crate::snapshot::residents;
 use crate::workload::kinds;
 
 type DaemonSet = ((String, String), Vec<Toleration>);
@@ -67,7 +68,7 @@ impl CachedNode {
 
 impl CachedPod {
     fn of(pod: Value) -> Option<Self> {
-        let (node, resident) = nodes::resident(&pod)?;
+        let (node, resident) = residents::resident(&pod)?;
         let conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
         let ready = conditions
             .filter(|condition| condition["type"] == "Ready")
@@ -85,9 +86,7 @@ impl CachedPod {
 }
 
 impl Caches {
-    pub fn start(shared: &Shared, live: &Live) -> Self {
-        let cluster = &live.cluster;
-        let signal = &shared.signal;
+    pub fn start(cluster: &Cluster, signal: &ChangeSignal) -> Self {
         let mut caches = Self::default();
         let Self { nodes, pods, daemon_sets, watches, .. } = &mut caches;
         watches.spawn(nodes.watch(
@@ -102,7 +101,7 @@ impl Caches {
             .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         watches.spawn(pods.watch(cluster, resources::pods(), running, signal, CachedPod::of));
         if let Some(resource) = kinds::built_in("apps/v1", "DaemonSet").map(resources::workload) {
-            let keep = |object: Value| Some(nodes::daemon_set(&object));
+            let keep = |object: Value| Some(residents::daemon_set(&object));
             watches.spawn(daemon_sets.watch(
                 cluster,
                 resource,
@@ -118,8 +117,8 @@ impl Caches {
     /// filled.
     pub async fn pass(
         &mut self,
-        shared: &Shared,
-        live: &Live,
+        cluster: &Cluster,
+        documents: &PolicyDocuments,
         reporter: &Reporter<'_>,
         policies: Arc<PolicySet>,
     ) -> bool {
@@ -143,7 +142,7 @@ impl Caches {
         self.seen.retain(|name, _| !all_stale && nodes.contains_key(name));
         let stale = tokio::task::block_in_place(|| self.stale(nodes));
         let reconciler =
-            Reconciler { shared, live, reporter, policies: &self.policies, daemon_sets };
+            Reconciler { cluster, documents, reporter, policies: &self.policies, daemon_sets };
         for (name, text, pods) in stale {
             let seen = reconciler.reconcile(text, pods).await;
             self.seen.insert(name, seen);

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::engine::chain::nodes::NodeOutcome;
 use crate::model::node::Wait;
-use crate::operator::controller::report::{MAX_LISTED, one_line};
-use crate::operator::now;
 use crate::policy::Policy;
-use crate::policy::status::{FailureEntry, GatedNode, PolicyStatus};
+use crate::policy::status::{FailureEntry, GatedNode, MAX_LISTED, PolicyStatus, Reason};
+use crate::support::text::one_line;
+use crate::support::time::written;
+use jiff::Timestamp;
 
 #[derive(Default)]
 pub struct Finding {
@@ -68,7 +69,7 @@ pub fn summarise<'a>(
                 status.failed += 1;
                 status.failures.push(FailureEntry {
                     object: name.clone(),
-                    reason: "PluginFailed".into(),
+                    reason: Reason::PluginFailed,
                     message: one_line(message),
                 });
             }
@@ -78,7 +79,10 @@ pub fn summarise<'a>(
         if !finding.waits.is_empty() {
             let listed =
                 || Some(old.gated_nodes.iter().find(|node| node.name == *name)?.since.clone());
-            let since = gated_since.remove(name).or_else(listed).unwrap_or_else(now);
+            let since = gated_since
+                .remove(name)
+                .or_else(listed)
+                .unwrap_or_else(|| written(Timestamp::now()));
             still_gated.insert(name.clone(), since.clone());
             let waiting_for = finding.waits.iter().take(10).map(|text| one_line(text)).collect();
             status.gated_nodes.push(GatedNode { name: name.clone(), waiting_for, since });

@@ -7,26 +7,26 @@ mod reconcile;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::context::{ControllerContext, next_pass};
 use super::report::{Reporter, base_status};
-use crate::operator::state::Shared;
-use crate::plugin::sandbox::PolicyKind;
+use crate::plugin::PolicyKind;
 use crate::policy::status::PolicyStatus;
-use crate::workload::template::ObjectView;
+use crate::workload::ObjectView;
 use caches::Caches;
 
-pub async fn run(shared: Arc<Shared>) {
-    let Some(live) = &shared.live else { return };
+pub async fn run(context: Arc<ControllerContext>) {
+    let (cluster, documents) = (&context.installation.cluster, &context.documents);
     let mut caches: Option<Caches> = None;
-    let mut reporter = Reporter::new(live, PolicyKind::Node);
-    let mut changes = shared.signal.subscribe();
+    let mut reporter = Reporter::new(cluster, PolicyKind::Node);
+    let mut changes = context.changes.subscribe();
     let mut gated_since = HashMap::new();
     loop {
-        if shared.documents(PolicyKind::Node).read().is_empty() {
+        if documents.of(PolicyKind::Node).read().is_empty() {
             caches = None;
-        } else if let Ok((policies, _)) = shared.loaded() {
-            let caches = caches.get_or_insert_with(|| Caches::start(&shared, live));
-            let due = reporter.due(&shared);
-            if caches.pass(&shared, live, &reporter, policies).await {
+        } else if let Some(loaded) = context.policies.get() {
+            let caches = caches.get_or_insert_with(|| Caches::start(cluster, &context.changes));
+            let due = reporter.due(documents, &loaded.loads);
+            if caches.pass(cluster, documents, &reporter, loaded.serving.clone()).await {
                 for (document, load) in due {
                     let old = PolicyStatus::of(&document);
                     let mut status = base_status(&document, &old, &load);
@@ -37,7 +37,7 @@ pub async fn run(shared: Arc<Shared>) {
                 }
             }
         }
-        gated_since.retain(|name, _| shared.documents(PolicyKind::Node).read().contains_key(name));
-        super::next_pass(&mut changes).await;
+        gated_since.retain(|name, _| documents.of(PolicyKind::Node).read().contains_key(name));
+        next_pass(&mut changes).await;
     }
 }

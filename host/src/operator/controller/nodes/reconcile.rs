@@ -4,20 +4,23 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use kube::runtime::events::EventType;
 use serde_json::{Map, Value, json};
 
 use super::findings::{self, Finding};
-use crate::cluster::resources;
+use crate::cluster::{Cluster, resources};
 use crate::engine::chain::Outcome;
 use crate::engine::chain::nodes::{self, NodeContext};
 use crate::model::node::DaemonSets;
 use crate::model::types::Resident;
-use crate::operator::age;
 use crate::operator::controller::report::Reporter;
-use crate::operator::state::{Live, Shared};
-use crate::plugin::sandbox::{CallBudget, PolicyKind};
+use crate::operator::policies::PolicyDocuments;
+use crate::plugin::PolicyKind;
+use crate::plugin::sandbox::CallBudget;
+use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicySet};
+use crate::support::time::age;
 
 /// A node that admission missed counts as new while it is this young, or runs only DaemonSets.
 const JOINING: Duration = Duration::from_secs(600);
@@ -34,8 +37,8 @@ pub struct Seen {
 }
 
 pub struct Reconciler<'a> {
-    pub shared: &'a Shared,
-    pub live: &'a Live,
+    pub cluster: &'a Cluster,
+    pub documents: &'a PolicyDocuments,
     pub reporter: &'a Reporter<'a>,
     pub policies: &'a PolicySet,
     pub daemon_sets: Arc<DaemonSets>,
@@ -51,7 +54,7 @@ impl Reconciler<'_> {
     pub async fn reconcile(&self, text: Arc<str>, pods: Vec<Resident>) -> Seen {
         let before: Arc<Value> = Arc::new(serde_json::from_str(&text).unwrap_or_default());
         let (mut findings, patch, events) = tokio::task::block_in_place(|| {
-            let is_new = |policy: &Policy| is_new(self.shared, policy, &before, &pods);
+            let is_new = |policy: &Policy| is_new(self.documents, policy, &before, &pods);
             let context = NodeContext {
                 pods: pods.clone(),
                 daemon_sets: self.daemon_sets.clone(),
@@ -62,7 +65,7 @@ impl Reconciler<'_> {
             (findings::by_policy(&result), patch, taint_events(&result.outcome))
         });
         if patch != json!({}) {
-            match self.live.cluster.amend(&resources::nodes(), &before, patch).await {
+            match self.cluster.amend(&resources::nodes(), &before, patch).await {
                 Ok(node) => {
                     for (reason, note) in events {
                         self.reporter.event(&node, EventType::Normal, reason, &note).await;
@@ -87,9 +90,8 @@ impl Reconciler<'_> {
 }
 
 /// Whether a node joined under the policy's present generation, and has not settled into serving.
-fn is_new(shared: &Shared, policy: &Policy, node: &Value, pods: &[Resident]) -> bool {
-    let Some(document) = shared.documents(PolicyKind::Node).read().get(&policy.name).cloned()
-    else {
+fn is_new(documents: &PolicyDocuments, policy: &Policy, node: &Value, pods: &[Resident]) -> bool {
+    let Some(document) = documents.of(PolicyKind::Node).read().get(&policy.name).cloned() else {
         return false;
     };
     let status = &document["status"];
@@ -101,15 +103,17 @@ fn is_new(shared: &Shared, policy: &Policy, node: &Value, pods: &[Resident]) -> 
             .filter(|_| status["observedGeneration"].as_i64() == generation),
     };
     since.is_some_and(|since| created > since)
-        && (age(created) < JOINING || pods.iter().all(|pod| pod.daemon_set.is_some()))
+        && (age(created, Timestamp::now()) < JOINING
+            || pods.iter().all(|pod| pod.daemon_set.is_some()))
 }
 
 /// The reason and the note of an Event for each change to the taints.
-fn taint_events(outcome: &Outcome) -> BTreeSet<(&'static str, String)> {
+fn taint_events(outcome: &Outcome) -> BTreeSet<(Reason, String)> {
     let mut events = BTreeSet::new();
     for step in outcome.enforced() {
         for edit in step.entries.edits.iter().filter(|edit| edit.path.key_at(1) == Some("taints")) {
-            let reason = if edit.change.written().is_some() { "Tainted" } else { "Untainted" };
+            let reason =
+                if edit.change.written().is_some() { Reason::Tainted } else { Reason::Untainted };
             events.insert((reason, format!("{}: {}", step.author(), edit.reason)));
         }
     }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::engine::fit::NodeIndex;
 use crate::operator::controller::workload_index::IndexedWorkload;
 use crate::policy::Policy;
-use crate::policy::status::PolicyStatus;
+use crate::policy::status::{PolicyStatus, Reason};
+use crate::snapshot::NodeSet;
 
 /// After this many edits that did not last, a workload is left alone until the policy changes.
 const MAX_ATTEMPTS: u32 = 3;
@@ -17,8 +17,6 @@ const MAX_ATTEMPTS: u32 = 3;
 const LASTING: Duration = Duration::from_secs(3600);
 /// Time for the cache to show a write, and the pause after a failed one.
 const COOL_OFF: Duration = Duration::from_secs(2);
-pub const REVERTED: &str = "Reverted";
-pub const WOULD_STRAND: &str = "WouldStrand";
 
 pub struct Attempts {
     pub count: u32,
@@ -33,7 +31,7 @@ pub struct Attempts {
 pub struct Stranding {
     pub why: String,
     pub at: Instant,
-    pub node_index: Arc<NodeIndex>,
+    pub node_index: Arc<NodeSet>,
 }
 
 /// What is remembered about one revision of a policy.
@@ -52,7 +50,7 @@ impl Attempts {
 }
 
 impl Stranding {
-    pub fn is_fresh(&self, node_index: &Arc<NodeIndex>) -> bool {
+    pub fn is_fresh(&self, node_index: &Arc<NodeSet>) -> bool {
         let lifetime =
             if Arc::ptr_eq(&self.node_index, node_index) { COOL_OFF * 5 } else { COOL_OFF / 2 };
         self.at.elapsed() < lifetime
@@ -64,7 +62,7 @@ impl Memory {
     pub fn recalled(policy: &Policy, old: &PolicyStatus, restarted: bool) -> Self {
         let mut memory = Self { revision: policy.revision.clone(), ..Self::default() };
         for trouble in old.failures.iter().filter(|_| restarted) {
-            if trouble.reason == REVERTED {
+            if trouble.reason == Reason::Reverted {
                 let attempts = Attempts::exhausted(trouble.message.clone());
                 memory.attempts.insert(trouble.object.clone(), attempts);
             }
@@ -83,14 +81,14 @@ impl Memory {
     }
 
     /// Why a pending workload is being left alone, going by what was found before.
-    pub fn hold(&self, key: &str, workload: &IndexedWorkload) -> Option<(&'static str, String)> {
+    pub fn hold(&self, key: &str, workload: &IndexedWorkload) -> Option<(Reason, String)> {
         if let Some(attempts) = self.attempts.get(key)
             && attempts.count >= MAX_ATTEMPTS
             && attempts.epoch == workload.epoch
             && !self.is_cooling(key)
         {
-            return Some((REVERTED, attempts.cause.clone()));
+            return Some((Reason::Reverted, attempts.cause.clone()));
         }
-        self.stranded.get(key).map(|stranding| (WOULD_STRAND, stranding.why.clone()))
+        self.stranded.get(key).map(|stranding| (Reason::WouldStrand, stranding.why.clone()))
     }
 }

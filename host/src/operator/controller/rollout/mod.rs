@@ -13,14 +13,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::context::{ControllerContext, next_pass};
 use super::report::{Reporter, base_status};
 use super::workload_index::{IndexedWorkload, WorkloadIndex};
 use crate::engine::impact::sync_state::SyncState;
-use crate::operator::loader::Load;
-use crate::operator::state::{Live, Shared};
-use crate::plugin::sandbox::PolicyKind;
+use crate::operator::policies::PolicyLoad;
+use crate::plugin::PolicyKind;
 use crate::policy::Policy;
-use crate::policy::spec::Existing;
 use crate::policy::status::PolicyStatus;
 use memory::Memory;
 
@@ -35,21 +34,24 @@ struct Pass<'a> {
     memory: &'a mut Memory,
 }
 
-pub async fn run(shared: Arc<Shared>) {
-    let Some(live) = &shared.live else { return };
-    let mut workload_index = WorkloadIndex::start(&shared, live);
-    let mut reporter = Reporter::new(live, PolicyKind::Pod);
+pub async fn run(context: Arc<ControllerContext>) {
+    let cluster = &context.installation.cluster;
+    let mut workload_index = WorkloadIndex::start(cluster, &context.changes);
+    let mut reporter = Reporter::new(cluster, PolicyKind::Pod);
     let mut memories = HashMap::<String, Memory>::new();
-    let mut changes = shared.signal.subscribe();
+    let mut changes = context.changes.subscribe();
     loop {
-        if tokio::task::block_in_place(|| workload_index.refresh(&shared, live)) {
+        if let Some((loaded, snapshot)) = context.policies.get().zip(context.snapshot.get())
+            && tokio::task::block_in_place(|| {
+                workload_index.refresh(loaded.serving.clone(), snapshot, &context.installation)
+            })
+        {
             memories.retain(|name, _| {
                 workload_index.policies.of(PolicyKind::Pod).any(|policy| policy.name == *name)
             });
-            for (document, load) in reporter.due(&shared) {
+            for (document, load) in reporter.due(&context.documents, &loaded.loads) {
                 reconcile(
-                    &shared,
-                    live,
+                    &context,
                     &workload_index,
                     &mut reporter,
                     &mut memories,
@@ -59,18 +61,17 @@ pub async fn run(shared: Arc<Shared>) {
                 .await;
             }
         }
-        super::next_pass(&mut changes).await;
+        next_pass(&mut changes).await;
     }
 }
 
 async fn reconcile(
-    shared: &Shared,
-    live: &Live,
+    context: &ControllerContext,
     workload_index: &WorkloadIndex,
     reporter: &mut Reporter<'_>,
     memories: &mut HashMap<String, Memory>,
     document: &Value,
-    load: &Load,
+    load: &PolicyLoad,
 ) {
     let old = PolicyStatus::of(document);
     let mut status = base_status(document, &old, load);
@@ -90,11 +91,11 @@ async fn reconcile(
         let restarted = memory.revision.is_empty() && old.observed_generation == load.generation;
         *memory = Memory::recalled(policy, &old, restarted);
     }
-    let paced = policy.spec.rollout.existing == Existing::Paced && !policy.audits();
+    let paced = policy.is_paced();
     let mut pass = Pass { workload_index, policy, index, memory };
     // While the latest version does not load, replicas may be serving different ones.
     let due = tokio::task::block_in_place(|| {
-        pass.decide(&old, &mut status, paced, load.trouble.is_none())
+        pass.decide(&old, &mut status, paced, load.not_ready.is_none())
     });
 
     if let Some(finalizers) = changed_finalizers(document, policy, &status, paced) {
@@ -102,7 +103,7 @@ async fn reconcile(
     } else if reporter.publish(document, &old, &status).await {
         pass.announce(reporter, &status).await;
         for key in due {
-            pass.step(shared, live, reporter, &key).await;
+            pass.step(context, reporter, &key).await;
         }
     }
 }

@@ -6,11 +6,12 @@ use super::Pass;
 use super::memory::Stranding;
 use crate::engine::impact::sync_state::SyncState;
 use crate::engine::undo::Record;
-use crate::operator::controller::report::one_line;
 use crate::operator::controller::workload_index::IndexedWorkload;
-use crate::operator::{age, now};
 use crate::policy::status::{InFlight, PolicyStatus};
+use crate::support::text::one_line;
+use crate::support::time::{age, written};
 use crate::workload::health::Health;
+use jiff::Timestamp;
 
 /// Edits that restart nothing need no slot, and go this many to a pass.
 const FREE_STEPS: usize = 10;
@@ -67,7 +68,7 @@ impl Pass<'_> {
                 slots.push(InFlight {
                     workload: key.clone(),
                     revision: self.policy.revision.clone(),
-                    since: now(),
+                    since: written(Timestamp::now()),
                     ..Default::default()
                 });
             } else {
@@ -80,7 +81,7 @@ impl Pass<'_> {
 
     /// Makes the fit check, unless its last answer was a refusal on the same nodes a moment ago.
     fn is_held(&mut self, key: &str, workload: &IndexedWorkload) -> bool {
-        let node_index = &self.workload_index.scenery.node_index;
+        let node_index = &self.workload_index.snapshot.nodes;
         let stranded = &mut self.memory.stranded;
         let is_known = stranded.get(key).is_some_and(|stranding| stranding.is_fresh(node_index));
         if self.policy.spec.rollout.check_fit && !is_known {
@@ -107,7 +108,7 @@ impl Pass<'_> {
         let workload = self.workload_index.workloads.get(key)?;
         // A changed policy starts the clock again, and the workload keeps its slot, so it goes first.
         let is_changed = slot.revision != self.policy.revision;
-        let since = if is_changed { now() } else { slot.since.clone() };
+        let since = if is_changed { written(Timestamp::now()) } else { slot.since.clone() };
         let recovering = slot.recovering || (is_changed && !slot.failure.is_empty());
         let is_pending = self.is_pending(workload);
         // Nothing more can be done for one that is back as its owner had it, or is denied now. One that still
@@ -128,7 +129,7 @@ impl Pass<'_> {
             (_, Health::Failed(detail)) => (detail.as_str(), true),
         };
         let patience = Duration::from_secs(self.policy.spec.rollout.timeout_seconds.into());
-        let failure = match (gave_up, age(&since) > patience) {
+        let failure = match (gave_up, age(&since, Timestamp::now()) > patience) {
             (true, _) => one_line(detail),
             (false, true) => {
                 one_line(&format!("it is not healthy after {} s: {detail}", patience.as_secs()))

@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::Pass;
 use super::memory::Attempts;
 use crate::engine::impact::sync_state::{SyncState, sync_state};
+use crate::operator::controller::context::ControllerContext;
 use crate::operator::controller::nudge;
 use crate::operator::controller::report::Reporter;
-use crate::operator::state::{Live, Shared};
 use crate::policy::Policy;
+use crate::policy::status::Reason;
 
 // Why a workload is still pending after an edit that was stored, and after one that was not.
 const KEEPS_REVERTING: &str =
@@ -20,17 +21,30 @@ const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
     the webhook's selectors leave it out, or another webhook undoes it";
 
 impl Pass<'_> {
-    pub async fn step(&mut self, shared: &Shared, live: &Live, reporter: &Reporter<'_>, key: &str) {
+    pub async fn step(
+        &mut self,
+        controller: &ControllerContext,
+        reporter: &Reporter<'_>,
+        key: &str,
+    ) {
         let Self { workload_index, policy, .. } = *self;
         let Some(workload) = workload_index.workloads.get(key) else { return };
         let object = workload.object();
-        let context = workload.context(&workload_index.scenery.facts);
+        let context = workload.context(&workload_index.snapshot.facts);
         let Some(resource) = workload_index.resource(&object) else { return };
-        let written = if shared.args.no_webhook {
-            nudge::directly(live, resource, &object, &workload_index.policies, policy, &context)
-                .await
+        let written = if controller.patches_directly {
+            nudge::directly(
+                &controller.installation.cluster,
+                resource,
+                &object,
+                &workload_index.policies,
+                policy,
+                &context,
+            )
+            .await
         } else {
-            nudge::through_webhook(live, resource, &object, policy).await
+            nudge::through_webhook(&controller.installation.cluster, resource, &object, policy)
+                .await
         };
         let (mut count, mut generation) = match self.memory.attempts.remove(key) {
             Some(earlier) if earlier.epoch == workload.epoch => (earlier.count, earlier.generation),
@@ -57,7 +71,7 @@ impl Pass<'_> {
                 generation = stored["metadata"]["generation"].clone();
                 count += u32::from(is_new || !took);
                 if took && is_new {
-                    shared.metrics.rollout_step(&policy.name);
+                    controller.metrics.rollout_step(&policy.name);
                     announce_edit(reporter, policy, &object, &after).await;
                 }
                 String::from(if took { KEEPS_REVERTING } else { DOES_NOT_REACH })
@@ -76,8 +90,8 @@ async fn announce_edit(
     after: &SyncState,
 ) {
     let (reason, did) = match after {
-        SyncState::Unrelated => ("Undone", "took its edits back"),
-        _ => ("Edited", "edited the template"),
+        SyncState::Unrelated => (Reason::Undone, "took its edits back"),
+        _ => (Reason::Edited, "edited the template"),
     };
     let note = format!("policy `{}` {did}", policy.name);
     reporter.event(object, EventType::Normal, reason, &note).await;

@@ -3,11 +3,10 @@
 use kube::runtime::events::EventType;
 
 use super::Pass;
-use super::memory::{REVERTED, WOULD_STRAND};
 use crate::engine::impact::sync_state::SyncState;
-use crate::operator::controller::report::{MAX_LISTED, Reporter, one_line, set_condition};
-use crate::policy::status::{FailureEntry, PolicyStatus};
-use crate::support::text::count;
+use crate::operator::controller::report::Reporter;
+use crate::policy::status::{ConditionType, FailureEntry, MAX_LISTED, PolicyStatus, Reason};
+use crate::support::text::{count, one_line};
 
 impl Pass<'_> {
     pub fn tally(&self, old: &PolicyStatus, status: &mut PolicyStatus, paced: bool) {
@@ -23,13 +22,10 @@ impl Pass<'_> {
             status.up_to_date += usize::from(*sync_state == SyncState::UpToDate);
             status.pending += usize::from(sync_state.is_pending() && trouble.is_none());
             let Some((reason, message)) = trouble else { continue };
-            let trouble = FailureEntry {
-                object: key.clone(),
-                reason: reason.to_owned(),
-                message: one_line(&message),
-            };
+            let trouble =
+                FailureEntry { object: key.clone(), reason: reason, message: one_line(&message) };
             status.failed += 1;
-            if matches!(reason, REVERTED | WOULD_STRAND) {
+            if matches!(reason, Reason::Reverted | Reason::WouldStrand) {
                 held.push(trouble);
             } else if status.failures.len() < MAX_LISTED {
                 status.failures.push(trouble);
@@ -44,14 +40,14 @@ impl Pass<'_> {
     /// One Event for each of the first workloads that fail, or that an audit would change.
     pub async fn announce(&mut self, reporter: &Reporter<'_>, status: &PolicyStatus) {
         let failing = status.failures.iter().map(|FailureEntry { object, reason, message }| {
-            (object, EventType::Warning, reason.as_str(), message.as_str())
+            (object, EventType::Warning, *reason, message.as_str())
         });
         let workloads = &self.workload_index.workloads;
         let audited = workloads
             .iter()
             .filter(|(_, workload)| self.policy.audits() && self.is_pending(workload));
         let audited = audited.take(MAX_LISTED).map(|(key, _)| {
-            (key, EventType::Normal, "WouldChange", "enforced, it would change this template")
+            (key, EventType::Normal, Reason::WouldChange, "enforced, it would change this template")
         });
         for (key, kind, reason, message) in failing.chain(audited).collect::<Vec<_>>() {
             if let Some(workload) = workloads.get(key)
@@ -66,20 +62,35 @@ impl Pass<'_> {
 
 fn set_halted(status: &mut PolicyStatus, old: &PolicyStatus) {
     let Some(slot) = status.in_flight.iter().find(|slot| !slot.failure.is_empty()) else {
-        return set_condition(status, old, "Halted", false, ("NotHalted", ""));
+        return status.set_condition(
+            old,
+            (ConditionType::Halted, false),
+            (Reason::NotHalted, ""),
+            jiff::Timestamp::now(),
+        );
     };
     let advice = match slot.workload.starts_with("StatefulSet/") {
         true => "correct or delete the policy, then delete the pod that is stuck",
         false => "correct or delete the policy to go on",
     };
     let why = format!("{}: {}; {advice}", slot.workload, slot.failure);
-    set_condition(status, old, "Halted", true, ("RolloutHalted", &why));
+    status.set_condition(
+        old,
+        (ConditionType::Halted, true),
+        (Reason::RolloutHalted, &why),
+        jiff::Timestamp::now(),
+    );
 }
 
 fn set_held(status: &mut PolicyStatus, old: &PolicyStatus, held: &[FailureEntry]) {
     let Some(FailureEntry { object, reason, message }) = held.first() else {
-        return set_condition(status, old, "Held", false, ("NoneHeld", ""));
+        return status.set_condition(
+            old,
+            (ConditionType::Held, false),
+            (Reason::NoneHeld, ""),
+            jiff::Timestamp::now(),
+        );
     };
     let why = format!("{} held, such as {object}: {message}", count(held.len(), "workload"));
-    set_condition(status, old, "Held", true, (reason, &why));
+    status.set_condition(old, (ConditionType::Held, true), (*reason, &why), jiff::Timestamp::now());
 }

@@ -1,0 +1,119 @@
+//! Keeps a snapshot current, from watches.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::client::Cluster;
+use super::listing::SnapshotPart;
+use super::watch_cache::{self, ChangeSignal, WatchCache};
+use crate::snapshot::{ClusterSnapshot, SnapshotEntry};
+use crate::support::latest::Latest;
+use crate::workload::ObjectView;
+
+/// A cluster upgrade can change what the API server keeps.
+const FEATURES_LAST: Duration = Duration::from_secs(600);
+/// Indexing thousands of nodes is slow, and they change all the time.
+const NODES_LAST: Duration = Duration::from_millis(100);
+/// Between rebuilds, so that a burst of changes costs one.
+const PAUSE: Duration = Duration::from_millis(10);
+
+struct WatchedPart {
+    part: SnapshotPart,
+    cache: Arc<WatchCache<SnapshotEntry>>,
+    /// The cache's version that the snapshot shows.
+    shown: u64,
+}
+
+/// The snapshot is first set when everything has been listed. `namespace` is podloom's own.
+pub fn follow_snapshot(
+    cluster: &Cluster,
+    namespace: &str,
+    signal: &ChangeSignal,
+) -> Latest<ClusterSnapshot> {
+    let latest = Latest::default();
+    tokio::spawn(keep(cluster.clone(), namespace.to_owned(), latest.clone(), signal.clone()));
+    latest
+}
+
+async fn keep(
+    cluster: Cluster,
+    namespace: String,
+    latest: Latest<ClusterSnapshot>,
+    signal: ChangeSignal,
+) {
+    let own_signal = ChangeSignal::new(());
+    let mut changes = own_signal.subscribe();
+    let mut parts = SnapshotPart::ALL.map(|part| {
+        let cache = Arc::new(WatchCache::default());
+        let entry = |object: Value| SnapshotEntry::read(ObjectView::of(&object)).ok()?;
+        tokio::spawn(cache.watch(
+            &cluster,
+            part.resource(),
+            watch_cache::config(),
+            &own_signal,
+            entry,
+        ));
+        WatchedPart { part, cache, shown: 0 }
+    });
+    let mut snapshot = ClusterSnapshot::default();
+    let (mut probed, mut indexed) = (None::<Instant>, None::<Instant>);
+    loop {
+        let mut is_changed = probed.is_none_or(|at| at.elapsed() >= FEATURES_LAST);
+        if is_changed {
+            if let Err(error) = cluster.read_features(&[&namespace], &mut snapshot).await {
+                tracing::warn!(%error, "cannot tell whether pod-level resources are kept");
+            }
+            probed = Some(Instant::now());
+        }
+        let mut patience = FEATURES_LAST;
+        if parts.iter().all(|watched| watched.cache.is_synced()) {
+            for watched in
+                parts.iter_mut().filter(|watched| watched.cache.version() != watched.shown)
+            {
+                if watched.part == SnapshotPart::Nodes {
+                    if indexed.is_some_and(|at| at.elapsed() < NODES_LAST) {
+                        patience = NODES_LAST;
+                        continue;
+                    }
+                    indexed = Some(Instant::now());
+                }
+                tokio::task::block_in_place(|| watched.refill(&mut snapshot));
+                is_changed = true;
+            }
+            if is_changed {
+                latest.set(snapshot.clone());
+                signal.send_replace(());
+            }
+        }
+        tokio::time::sleep(PAUSE).await;
+        let _ = tokio::time::timeout(patience, changes.changed()).await;
+    }
+}
+
+impl WatchedPart {
+    fn refill(&mut self, snapshot: &mut ClusterSnapshot) {
+        self.shown = self.cache.version();
+        let facts = snapshot.facts.clone();
+        match self.part {
+            SnapshotPart::Nodes => snapshot.nodes = Arc::default(),
+            SnapshotPart::Namespaces => snapshot.namespaces = Arc::default(),
+            SnapshotPart::RuntimeClasses => {
+                Arc::make_mut(&mut snapshot.facts).runtime_classes.clear()
+            }
+            SnapshotPart::PriorityClasses => {
+                Arc::make_mut(&mut snapshot.facts).priority_classes.clear()
+            }
+        }
+        for (name, entry) in self.cache.read().iter() {
+            snapshot.insert(name.clone(), entry.clone());
+        }
+        // The controller evaluates everything again when the facts are a new value.
+        if snapshot.facts == facts {
+            snapshot.facts = facts;
+        }
+        // Here, so that no review has to wait for it.
+        snapshot.node_index();
+    }
+}

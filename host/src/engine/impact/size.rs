@@ -1,0 +1,60 @@
+//! What a workload asks of the cluster, before an edit and after it.
+
+use serde::Serialize;
+
+use crate::model::footprint::{self, Footprint};
+use crate::model::read;
+use crate::model::types::{Amounts, Resources};
+use crate::workload::Template;
+
+#[derive(Serialize)]
+pub struct FootprintChange {
+    /// Absent where the object does not say, as for a DaemonSet.
+    pub replicas: Option<u64>,
+    pub before: Size,
+    pub after: Size,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Size {
+    /// Effective requests and limits, with the runtime class's overhead where that is known.
+    pub per_pod: Resources,
+    pub total: Option<Resources>,
+    pub qos_class: &'static str,
+}
+
+impl Size {
+    fn of(template: &Template, replicas: Option<u64>) -> Option<Self> {
+        let footprint = Footprint::of(&template.view).ok()?;
+        let cluster = &template.context.cluster;
+        let footprint =
+            if cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint };
+        let class = template.view["spec"]["runtimeClassName"]
+            .as_str()
+            .and_then(|name| cluster.runtime_classes.get(name));
+        let stated = || read::at(&template.view, &["spec", "overhead"]).unwrap_or_default();
+        let mut overhead: Amounts = class.map_or_else(stated, |class| class.overhead.clone());
+        let mut per_pod = footprint.effective();
+        footprint::add(&mut per_pod.requests, &overhead);
+        overhead.retain(|name, _| per_pod.limits.contains_key(name));
+        footprint::add(&mut per_pod.limits, &overhead);
+        let total = replicas.map(|replicas| {
+            let times = |side: &Amounts| {
+                side.iter().map(|(name, amount)| (name.clone(), *amount * replicas)).collect()
+            };
+            Resources { requests: times(&per_pod.requests), limits: times(&per_pod.limits) }
+        });
+        Some(Self { per_pod, total, qos_class: footprint.qos_class() })
+    }
+}
+
+impl FootprintChange {
+    pub fn of(before: &Template, after: &Template, replicas: Option<u64>) -> Option<Self> {
+        Some(Self {
+            replicas,
+            before: Size::of(before, replicas)?,
+            after: Size::of(after, replicas)?,
+        })
+    }
+}

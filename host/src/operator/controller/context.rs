@@ -1,0 +1,33 @@
+//! What the controller works with, and the rhythm of its passes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cluster::watch_cache::ChangeSignal;
+use crate::operator::installation::Installation;
+use crate::operator::metrics::Metrics;
+use crate::operator::policies::{LoadedPolicies, PolicyDocuments};
+use crate::snapshot::ClusterSnapshot;
+use crate::support::latest::Latest;
+
+/// Between passes, so that a burst of changes costs one.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Timeouts and retries are noticed at least this often.
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct ControllerContext {
+    pub installation: Arc<Installation>,
+    pub documents: PolicyDocuments,
+    pub policies: Latest<LoadedPolicies>,
+    pub snapshot: Latest<ClusterSnapshot>,
+    pub metrics: Arc<Metrics>,
+    pub changes: ChangeSignal,
+    /// There is no webhook to make the edits.
+    pub patches_directly: bool,
+}
+
+pub async fn next_pass(changes: &mut tokio::sync::watch::Receiver<()>) {
+    tokio::time::sleep(PAUSE).await;
+    let _ = tokio::time::timeout(TICK, changes.changed()).await;
+}

@@ -1,0 +1,183 @@
+//! Starts the operator's parts, hands each what it needs, and stops them.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::args::ServeArgs;
+use super::certificates::CertificateKeeper;
+use super::controller::{self, ControllerContext};
+use super::installation::Installation;
+use super::loader::{Fetcher, Loader};
+use super::metrics::Metrics;
+use super::policies::PolicyDocuments;
+use super::probes::Probes;
+use super::tls::ServerCertificate;
+use super::webhook::{self, ClusterAccess, Endpoints, Reviewer, SlowPool, Threads};
+use crate::cluster::watch_cache::ChangeSignal;
+use crate::cluster::{OwnerCache, follow_snapshot, lease};
+use crate::manifest::Source;
+use crate::plugin::Catalog;
+use crate::snapshot::ClusterSnapshot;
+use crate::support::cores;
+use crate::support::error::{Context, Result};
+use crate::support::latest::Latest;
+
+pub fn serve(args: ServeArgs, catalog: Catalog) -> Result<()> {
+    // The usual soft limit of 1,024 files would run out before the limit on connections is reached.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let workers = cores::available().min(4);
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder
+        .worker_threads(workers)
+        .max_blocking_threads(24)
+        .enable_all()
+        .build()
+        .cannot("start the server")?;
+    let served = runtime.block_on(run(Arc::new(args), Arc::new(catalog)));
+    // A plugin may still be compiling, and nothing is lost by not waiting for it.
+    runtime.shutdown_background();
+    served
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).await.cannot(format_args!("listen on {address}"))?;
+    tracing::info!(address = %listener.local_addr().unwrap_or(address), "listening");
+    Ok(listener)
+}
+
+fn snapshot_from_files(args: &ServeArgs) -> Result<ClusterSnapshot> {
+    let mut snapshot = ClusterSnapshot::default();
+    for source in Source::open_all(&args.context)? {
+        source.each_document(|document| snapshot.add_document(document, false))?;
+    }
+    Ok(snapshot)
+}
+
+async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate()).cannot("watch for signals")?;
+    let mut interrupt = signal(SignalKind::interrupt()).cannot("watch for signals")?;
+    let installation = match args.policies.is_empty() {
+        true => Some(Arc::new(Installation::connect(&args).await?)),
+        false => None,
+    };
+    let changes = ChangeSignal::new(());
+    let documents = PolicyDocuments::default();
+    let metrics = Arc::new(Metrics::new());
+    let leads = Arc::new(AtomicBool::new(installation.is_none()));
+    let snapshot = match &installation {
+        Some(installation) => {
+            documents.follow(&installation.cluster, &changes);
+            follow_snapshot(&installation.cluster, &installation.namespace, &changes)
+        }
+        None => Latest::of(snapshot_from_files(&args)?),
+    };
+    let registered = installation.clone().filter(|_| !args.no_webhook);
+    let uses_tls = args.tls_cert.is_some() || registered.is_some();
+    let certificate = uses_tls.then(|| ServerCertificate::new(&args)).transpose()?;
+    let fetcher = Fetcher::new(catalog.clone(), leads.clone(), changes.clone());
+    let policies = Loader::new(fetcher, documents.clone(), metrics.clone(), changes.clone())
+        .start(&args.policies)?;
+
+    let probes = Arc::new(Probes {
+        policies: policies.clone(),
+        snapshot: snapshot.clone(),
+        documents: installation.as_ref().map(|_| documents.clone()),
+        metrics: metrics.clone(),
+        has_certificate: Arc::new(AtomicBool::new(registered.is_none())),
+        leads: leads.clone(),
+        draining: AtomicBool::new(false),
+    });
+    let reviewer = Reviewer {
+        policies: policies.clone(),
+        snapshot: snapshot.clone(),
+        cluster: registered.clone().map(|installation| ClusterAccess {
+            owners: OwnerCache::start(&installation.cluster),
+            installation,
+        }),
+        catalog,
+        metrics: metrics.clone(),
+        slow_pool: SlowPool::new()?,
+    };
+    let stop_serving = CancellationToken::new();
+    let servers =
+        start_servers(&args, certificate.as_ref(), &probes, reviewer, &stop_serving).await?;
+    if let Some(certificate) = certificate {
+        let (metrics, is_trusted) = (metrics.clone(), probes.has_certificate.clone());
+        let keeper = CertificateKeeper { args: args.clone(), certificate, metrics, is_trusted };
+        tokio::spawn(keeper.maintain(registered));
+    }
+    let stop_leading = CancellationToken::new();
+    let election = installation.map(|installation| {
+        let patches_directly = args.no_webhook;
+        let context = ControllerContext {
+            installation,
+            documents,
+            policies,
+            snapshot,
+            metrics,
+            changes,
+            patches_directly,
+        };
+        tokio::spawn(lead(Arc::new(context), leads, stop_leading.clone()))
+    });
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("draining");
+    probes.draining.store(true, Ordering::SeqCst);
+    stop_leading.cancel();
+    let handover =
+        tokio::time::timeout(Duration::from_secs(3), futures::future::join_all(election));
+    let _ = tokio::join!(handover, tokio::time::sleep(args.drain_delay));
+    stop_serving.cancel();
+    servers.join_all().await;
+    Ok(())
+}
+
+async fn start_servers(
+    args: &ServeArgs,
+    certificate: Option<&Arc<ServerCertificate>>,
+    probes: &Arc<Probes>,
+    reviewer: Reviewer,
+    stop: &CancellationToken,
+) -> Result<JoinSet<()>> {
+    let mut servers = JoinSet::new();
+    let endpoints = |reviewer| Endpoints { probes: probes.clone(), reviewer };
+    if let Some(address) = args.metrics_listen {
+        servers.spawn(webhook::serve(
+            listen(address).await?,
+            None,
+            endpoints(None),
+            None,
+            stop.clone(),
+        ));
+    }
+    let reviewer = (!args.no_webhook).then(|| Arc::new(reviewer));
+    let threads = reviewer.as_ref().map(|_| Threads::start()).transpose()?;
+    let tls = certificate.map(ServerCertificate::acceptor).transpose()?;
+    servers.spawn(webhook::serve(
+        listen(args.listen).await?,
+        tls,
+        endpoints(reviewer),
+        threads,
+        stop.clone(),
+    ));
+    Ok(servers)
+}
+
+async fn lead(context: Arc<ControllerContext>, leads: Arc<AtomicBool>, stop: CancellationToken) {
+    let Installation { cluster, namespace, name, .. } = &*context.installation;
+    lease::campaign(cluster, (namespace, name), &leads, stop, || controller::run(context.clone()))
+        .await;
+}

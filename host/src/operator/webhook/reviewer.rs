@@ -1,0 +1,46 @@
+//! What answering a review takes.
+
+use std::sync::Arc;
+
+use super::slow_pool::SlowPool;
+use crate::cluster::{ApiError, OwnerCache};
+use crate::model::types::Namespace;
+use crate::operator::installation::Installation;
+use crate::operator::metrics::Metrics;
+use crate::operator::policies::LoadedPolicies;
+use crate::plugin::Catalog;
+use crate::snapshot::ClusterSnapshot;
+use crate::support::latest::Latest;
+
+pub struct Reviewer {
+    pub policies: Latest<LoadedPolicies>,
+    pub snapshot: Latest<ClusterSnapshot>,
+    /// Absent when serving policy files.
+    pub cluster: Option<ClusterAccess>,
+    pub catalog: Arc<Catalog>,
+    pub metrics: Arc<Metrics>,
+    pub slow_pool: SlowPool,
+}
+
+pub struct ClusterAccess {
+    pub installation: Arc<Installation>,
+    pub owners: OwnerCache,
+}
+
+impl Reviewer {
+    /// From the snapshot, or from the API server for one that was created a moment ago.
+    pub async fn namespace(
+        &self,
+        snapshot: &ClusterSnapshot,
+        name: &str,
+    ) -> Result<Arc<Namespace>, ApiError> {
+        let Some(access) =
+            self.cluster.as_ref().filter(|_| !snapshot.namespaces.contains_key(name))
+        else {
+            return Ok(snapshot.namespace(name));
+        };
+        let mut fresh = ClusterSnapshot::default();
+        access.installation.cluster.read_namespace(name, &mut fresh).await?;
+        Ok(fresh.namespace(name))
+    }
+}

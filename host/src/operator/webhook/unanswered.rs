@@ -1,0 +1,13 @@
+//! A review that gets no answer.
+
+use hyper::StatusCode;
+
+/// Why a review gets no answer. The API server then applies the webhook's failurePolicy.
+#[derive(Debug)]
+pub struct Unanswered(pub StatusCode, pub String);
+
+impl Unanswered {
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, message.into())
+    }
+}

@@ -1,0 +1,63 @@
+//! Policies in the order in which they run, and which of them edit what.
+
+use std::sync::Arc;
+
+use super::loaded::Policy;
+use super::spec::Target;
+use crate::plugin::PolicyKind;
+use crate::workload::kinds::{DeclaredKind, KindRegistry};
+
+#[derive(Clone, Default)]
+pub struct PolicySet {
+    policies: Vec<Arc<Policy>>,
+    kinds: KindRegistry,
+}
+
+impl PolicySet {
+    pub fn new(policies: impl IntoIterator<Item = Arc<Policy>>) -> Self {
+        let mut policies: Vec<_> = policies.into_iter().collect();
+        policies.sort_by(|a, b| (a.spec.order, &a.name).cmp(&(b.spec.order, &b.name)));
+        let declared = policies.iter().flat_map(|policy| {
+            policy.spec.workloads.iter().map(|custom| DeclaredKind {
+                policy: policy.name.clone(),
+                group: custom.group.clone(),
+                kind: custom.kind.clone(),
+                patterns: custom.template_paths.clone(),
+            })
+        });
+        Self { kinds: KindRegistry(declared.collect()), policies }
+    }
+
+    pub fn all(&self) -> &[Arc<Policy>] {
+        &self.policies
+    }
+
+    pub fn kinds(&self) -> &KindRegistry {
+        &self.kinds
+    }
+
+    pub fn of(&self, kind: PolicyKind) -> impl Iterator<Item = &Policy> + Clone {
+        self.policies.iter().map(Arc::as_ref).filter(move |policy| policy.kind == kind)
+    }
+
+    /// The SchedulingPolicy of this name.
+    pub fn named(&self, name: &str) -> Option<&Policy> {
+        self.of(PolicyKind::Pod).find(|policy| policy.name == name)
+    }
+
+    /// Those that edit a stored template.
+    pub fn on_templates(&self) -> impl Iterator<Item = &Policy> + Clone {
+        self.of(PolicyKind::Pod).filter(|policy| policy.spec.target == Target::Templates)
+    }
+
+    /// Those that edit a Pod. One that `inherits` has had the others' edits from its template.
+    pub fn on_pods(&self, inherits: bool) -> impl Iterator<Item = &Policy> + Clone {
+        self.of(PolicyKind::Pod)
+            .filter(move |policy| !inherits || policy.spec.target == Target::Pods)
+    }
+
+    /// Whether any mutator holds this grant.
+    pub fn grants(&self, wanted: &str) -> bool {
+        self.policies.iter().any(|policy| policy.grants(wanted))
+    }
+}

@@ -1,0 +1,137 @@
+//! Whose template is this? That decides who may edit it: files, the webhook, the controller and `plan`
+//! all ask here.
+
+use serde_json::Value;
+
+use super::kinds::{self, KindRegistry};
+use super::object::ObjectView;
+use crate::model::read::Read;
+use crate::model::types::Owner;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ownership {
+    /// Nothing controls it, so its template is a user's.
+    TopLevel,
+    /// A built-in workload controls it, and hands it the template.
+    BuiltIn(Owner),
+    /// Another operator controls it, and would fight an edit. Its Pods are edited instead.
+    Foreign(Owner),
+    /// It mirrors a static pod, which a kubelet runs from a file.
+    Kubelet,
+}
+
+impl Ownership {
+    pub fn of(view: ObjectView) -> Self {
+        let is_mirror = view.is_pod()
+            && !view.object["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null();
+        match is_mirror {
+            true => Self::Kubelet,
+            false => Self::under(controller_of(view.object).map(|(owner, _)| owner)),
+        }
+    }
+
+    /// That of an object with this controller.
+    pub fn under(controller: Option<Owner>) -> Self {
+        match controller {
+            None => Self::TopLevel,
+            Some(owner) if is_built_in(&owner) => Self::BuiltIn(owner),
+            Some(owner) => Self::Foreign(owner),
+        }
+    }
+
+    pub fn is_top_level(&self) -> bool {
+        *self == Self::TopLevel
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        matches!(self, Self::Foreign(_))
+    }
+
+    /// Whether its pods are not its own to speak for: a kubelet does, or a workload above it.
+    pub fn defers(&self, kinds: &KindRegistry) -> bool {
+        match self {
+            Self::TopLevel => false,
+            Self::BuiltIn(_) | Self::Kubelet => true,
+            Self::Foreign(owner) => kinds.is_workload(&owner.api_version, &owner.kind),
+        }
+    }
+}
+
+/// Why no policy touches an object in a file. Other owned objects are edited there, since a file has no
+/// Pods to edit in their place.
+pub fn exemption(view: ObjectView) -> Option<String> {
+    match Ownership::of(view) {
+        Ownership::Kubelet => Some("it mirrors a static pod".to_owned()),
+        Ownership::BuiltIn(owner) | Ownership::Foreign(owner)
+            if view.is_built_in(&["ReplicaSet", "Job"]) =>
+        {
+            Some(format!("{} `{}` controls it, and would fight an edit", owner.kind, owner.name))
+        }
+        _ => None,
+    }
+}
+
+pub fn is_built_in(owner: &Owner) -> bool {
+    kinds::built_in(&owner.api_version, &owner.kind).is_some()
+}
+
+/// A Pod's controllers, nearest first.
+#[derive(Clone, Debug, Default)]
+pub struct OwnerChain {
+    pub owners: Vec<Owner>,
+    /// Whether the last is a top-level built-in workload, whose template has had its edits already.
+    pub inherits: bool,
+}
+
+impl OwnerChain {
+    /// Going by the Pod's own word, where there is no cluster to ask.
+    pub fn stated(pod: &Value) -> Self {
+        let owners = stated_owners(pod);
+        Self { inherits: !owners.is_empty() && owners.iter().all(is_built_in), owners }
+    }
+}
+
+/// The owner reference that is marked as the controller.
+pub fn controller_of(object: &Value) -> Option<(Owner, &str)> {
+    let references = object["metadata"]["ownerReferences"].as_array()?;
+    let controller = references.iter().find(|reference| reference["controller"] == true)?;
+    Some((Owner::read(controller).ok()?, controller["uid"].as_str().unwrap_or("")))
+}
+
+/// An object's controllers, nearest first, as far as it shows them. A ReplicaSet's name gives away its Deployment.
+pub fn stated_owners(object: &Value) -> Vec<Owner> {
+    let Some((nearest, _)) = controller_of(object) else { return Vec::new() };
+    let parents = [
+        ("pod-template-hash", "apps/v1", "Deployment"),
+        ("rollouts-pod-template-hash", "argoproj.io/v1alpha1", "Rollout"),
+    ];
+    let parent = parents.into_iter().filter(|_| nearest.kind == "ReplicaSet").find_map(
+        |(label, version, kind)| {
+            let hash = object["metadata"]["labels"][label].as_str()?;
+            let name = nearest
+                .name
+                .strip_suffix(hash)
+                .map_or(&*nearest.name, |name| name.trim_end_matches('-'));
+            Some(Owner { api_version: version.into(), kind: kind.into(), name: name.into() })
+        },
+    );
+    [nearest].into_iter().chain(parent).collect()
+}
+
+/// kube-controller-manager's accounts that write workloads and Pods.
+pub const CONTROLLER_MANAGER: [&str; 9] = [
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:cronjob-controller",
+    "system:serviceaccount:kube-system:daemon-set-controller",
+    "system:serviceaccount:kube-system:deployment-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:serviceaccount:kube-system:job-controller",
+    "system:serviceaccount:kube-system:replicaset-controller",
+    "system:serviceaccount:kube-system:replication-controller",
+    "system:serviceaccount:kube-system:statefulset-controller",
+];
+
+/// Anyone can write an owner reference, so one that names a built-in workload counts only from these.
+pub fn is_controller_manager(username: &str) -> bool {
+    CONTROLLER_MANAGER.contains(&username)
+}
