@@ -2,6 +2,8 @@
 
 mod bundle;
 mod image;
+#[cfg(test)]
+mod layers;
 mod record_release;
 #[path = "../../host/src/plugin/authoring/toolchain.rs"]
 mod toolchain;

@@ -194,3 +194,10 @@ impl Source {
         self.pieces()?.iter().try_for_each(|piece| visit(&Document::parse(self, piece)?))
     }
 }
+
+impl ParseError {
+    fn explain(self, source: &Source, piece: &Piece) -> Problem {
+        let line = source.line_in(piece, self.offset);
+        Problem::input(self.cause).at(format_args!("{}:{line}", source.name)).hint(self.hint)
+    }
+}

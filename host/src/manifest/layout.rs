@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::source::Source;
-use super::split::Piece;
 use crate::model::edit::Step;
-use crate::support::error::Problem;
 
 pub const MAX_DEPTH: usize = 100;
 pub const MAX_NODES: usize = 4_000_000;
@@ -66,8 +63,8 @@ pub enum KeyRole {
 #[derive(Clone, Debug)]
 pub struct ParseError {
     pub offset: usize,
-    cause: String,
-    hint: &'static str,
+    pub cause: String,
+    pub hint: &'static str,
 }
 
 impl ParseError {
@@ -102,11 +99,6 @@ impl ParseError {
             format!("more than the limit of {MAX_NODES} values in one document"),
             "split it",
         )
-    }
-
-    pub fn explain(self, source: &Source, piece: &Piece) -> Problem {
-        let line = source.line_in(piece, self.offset);
-        Problem::input(self.cause).at(format_args!("{}:{line}", source.name)).hint(self.hint)
     }
 }
 

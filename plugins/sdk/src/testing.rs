@@ -9,7 +9,7 @@ pub use serde_json::{Value, json};
 use crate::handle::Native;
 use crate::model::journal::{Caps, EditError, Journal};
 use crate::model::node::NodeDraft;
-use crate::model::pod::{ClusterFacts, PodDraft, PodContext, view};
+use crate::model::pod::{ClusterFacts, PodContext, PodDraft, view};
 use crate::model::read::{self, Read};
 use crate::plugin::settings;
 use crate::*;
