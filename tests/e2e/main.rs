@@ -1,6 +1,7 @@
 //! Tests of the real binary, with real components, tools and control planes. One test program keeps
 //! linking cheap.
 
+mod api_client;
 mod apply;
 mod authoring;
 mod bad_input;

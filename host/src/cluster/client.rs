@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kube::api::{ApiResource, ListParams, Patch, PatchParams, PostParams};
+use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde_json::Value;
 
 use super::error::{ApiError, call};
 use super::object::Object;
-use super::self_signed;
+use super::{retry, self_signed};
 use crate::support::error::{Context, Result};
 use crate::workload::ObjectView;
 
@@ -71,12 +72,13 @@ impl Cluster {
             .await
             .map_err(|problem| problem.hint("give a kubeconfig with --kubeconfig or KUBECONFIG"))?;
         config.connect_timeout = Some(Duration::from_secs(10));
-        // Callers decide what to repeat; a paced write must not be retried behind their backs.
+        // kube would repeat a paced write that may have been made, behind its caller's back.
         config.default_retry = false;
-        let mut client = Client::try_from(config.clone()).cannot("set up the cluster client")?;
+        let usual = ClientBuilder::try_from(config.clone()).cannot("set up the cluster client")?;
+        let mut client = retry::client(usual);
         let mut greeting = call(client.apiserver_version()).await;
         if greeting.as_ref().is_err_and(|error| error.message.contains(self_signed::REFUSAL)) {
-            client = self_signed::client(&config)?;
+            client = retry::client(self_signed::builder(&config)?);
             greeting = call(client.apiserver_version()).await;
         }
         greeting.map_err(|error| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::support::error::{ErrorKind, Problem, causes};
 
 /// Longer than the longest that an admission webhook may take.
-const TIMEOUT: Duration = Duration::from_secs(35);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(35);
 
 /// A failed request. `code` is zero when there was no answer.
 #[derive(Debug, thiserror::Error)]

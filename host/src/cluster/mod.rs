@@ -9,6 +9,7 @@ mod live_snapshot;
 mod object;
 mod owners;
 pub mod resources;
+mod retry;
 mod self_signed;
 pub mod watch_cache;
 

@@ -3,19 +3,34 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::body::Incoming;
+use hyper::header::HeaderValue;
+use hyper::rt::{Read, Write};
+use hyper::{Request, Response, Uri};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use kube::client::ConfigExt;
-use kube::{Client, Config};
+use kube::Config;
+use kube::client::{Body, ClientBuilder, ConfigExt};
+use percent_encoding::percent_decode_str;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tower::util::BoxService;
+use tower::{BoxError, Service, ServiceBuilder};
 
 use crate::support::error::{Context, Result};
 
 /// How rustls names that refusal. It comes only after the validity period has been checked.
 pub const REFUSAL: &str = "CaUsedAsEndEntity";
+const WHAT: &str = "set up the cluster client";
+
+type ApiService = BoxService<Request<Body>, Response<Incoming>, BoxError>;
 
 #[derive(Debug)]
 struct Verifier {
@@ -67,8 +82,21 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-pub fn client(config: &Config) -> Result<Client> {
-    const WHAT: &str = "set up the cluster client";
+/// The stack that kube builds, but for the verifier, which kube has no way to set.
+pub fn builder(config: &Config) -> Result<ClientBuilder<ApiService>> {
+    let tls = tls_config(config)?;
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    let Some(proxy) = &config.proxy_url else { return over(tcp, tls, config) };
+    // kube's client came first, and has refused any scheme but http and https.
+    let mut tunnel = Tunnel::new(proxy.clone(), with_tls(tcp, tls.clone(), config)?);
+    if let Some(credentials) = proxy_credentials(proxy) {
+        tunnel = tunnel.with_auth(credentials);
+    }
+    over(tunnel, tls, config)
+}
+
+fn tls_config(config: &Config) -> Result<ClientConfig> {
     let authorities: Vec<CertificateDer> =
         config.root_cert.iter().flatten().cloned().map(Into::into).collect();
     let mut roots = RootCertStore::empty();
@@ -79,21 +107,43 @@ pub fn client(config: &Config) -> Result<Client> {
             .build()
             .cannot(WHAT)?;
     tls.dangerous().set_certificate_verifier(Arc::new(Verifier { usual, authorities }));
+    Ok(tls)
+}
 
-    let mut connector =
-        hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+/// Speaks TLS to an https address, and plain text to an http one.
+fn with_tls<C>(connector: C, tls: ClientConfig, config: &Config) -> Result<HttpsConnector<C>> {
+    let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
     if let Some(name) = &config.tls_server_name {
         let name = ServerName::try_from(name.clone()).cannot(WHAT)?;
-        connector =
-            connector.with_server_name_resolver(hyper_rustls::FixedServerNameResolver::new(name));
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
-    let service = tower::ServiceBuilder::new()
+    Ok(builder.enable_http1().wrap_connector(connector))
+}
+
+/// The `Proxy-Authorization` for a URL such as `http://user:password@host`.
+fn proxy_credentials(proxy: &Uri) -> Option<HeaderValue> {
+    let (escaped, _) = proxy.authority()?.as_str().rsplit_once('@')?;
+    let credentials: Vec<u8> = percent_decode_str(escaped).collect();
+    format!("Basic {}", BASE64_STANDARD.encode(credentials)).try_into().ok()
+}
+
+/// `transport` opens a stream to the API server.
+fn over<C>(transport: C, tls: ClientConfig, config: &Config) -> Result<ClientBuilder<ApiService>>
+where
+    C: Service<Uri> + Clone + Send + Sync + 'static,
+    C::Response: Connection + Read + Write + Send + Unpin,
+    C::Future: Send,
+    C::Error: Into<BoxError>,
+{
+    let mut connector = TimeoutConnector::new(with_tls(transport, tls, config)?);
+    connector.set_connect_timeout(config.connect_timeout);
+    connector.set_read_timeout(config.read_timeout);
+    connector.set_write_timeout(config.write_timeout);
+    let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().cannot(WHAT)?)
         .layer(config.extra_headers_layer().cannot(WHAT)?)
-        .map_err(tower::BoxError::from)
-        .service(
-            legacy::Client::builder(TokioExecutor::new()).build(connector.enable_http1().build()),
-        );
-    Ok(Client::new(service, &config.default_namespace))
+        .map_err(BoxError::from)
+        .service(legacy::Client::builder(TokioExecutor::new()).build(connector));
+    Ok(ClientBuilder::new(BoxService::new(service), &config.default_namespace))
 }

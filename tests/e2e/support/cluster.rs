@@ -23,6 +23,7 @@ fn collection(plural: &str) -> String {
         "pods" | "podtemplates" | "replicationcontrollers" | "events" => {
             "/api/v1/namespaces/default"
         }
+        "priorityclasses" => "/apis/scheduling.k8s.io/v1",
         "jobs" | "cronjobs" => "/apis/batch/v1/namespaces/default",
         "schedulingpolicies" | "nodepolicies" => "/apis/podloom.dev/v1alpha1",
         "mutatingwebhookconfigurations" | "validatingwebhookconfigurations" => {

@@ -6,11 +6,13 @@ use reqwest::Client;
 use tokio::runtime::Runtime;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+static CLIENT: LazyLock<Client> = LazyLock::new(client);
+
+pub fn client() -> Client {
     #[allow(deprecated, reason = "it is the provider that podloom is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap()
-});
+}
 
 /// The status and the body; status 0 when there was no answer.
 pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: String) -> (u16, String) {

@@ -4,6 +4,7 @@ pub mod http;
 #[cfg(target_os = "linux")]
 pub mod image;
 pub mod operator;
+pub mod proxy;
 #[cfg(target_os = "linux")]
 pub mod real_node;
 pub mod server;
