@@ -7,6 +7,11 @@ mod admission;
 mod documents;
 mod editor;
 pub(crate) mod engine;
+#[cfg(test)]
+pub(crate) mod fixtures;
+#[cfg(test)]
+mod generators;
+mod granted;
 mod oracle;
 mod policy;
 #[cfg(test)]

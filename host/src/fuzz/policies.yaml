@@ -1,3 +1,4 @@
+# No enforced policy reaches schedulerName or a label, and only a Pod may get a spread constraint.
 apiVersion: podloom.dev/v1alpha1
 kind: SchedulingPolicy
 metadata: {name: place}
@@ -10,6 +11,8 @@ spec:
     - {plugin: node-affinity, config: {required: [{key: spot, operator: DoesNotExist}]}}
     - {plugin: container-resources, config: {requests: {cpu: 100m}, limits: {memory: 1Gi}}}
     - {plugin: pod-resources, config: {fromContainers: {headroomPercent: 15}}, onError: Skip}
+    # It tries an edit that it has no grant for.
+    - {plugin: scheduler, config: {name: other}, grants: [], onError: Skip}
 ---
 apiVersion: podloom.dev/v1alpha1
 kind: SchedulingPolicy
@@ -19,9 +22,23 @@ spec:
   mutators:
     - {plugin: machine-class, config: {default: m, classes: {m: {arch: arm64, labels: {isolation: vm}}}}}
     - {plugin: namespace-placement, config: {nodeSelector: {tier: t}}}
-    - {plugin: spread, config: {topologyKey: zone, antiAffinity: Preferred, override: true}}
+    - {plugin: spread, config: {topologyKey: zone, antiAffinity: Preferred, override: true}, grants: [pod-affinity]}
     - {plugin: priority-class, config: {name: batch, override: true}}
-    - {plugin: scheduler, config: {name: other, gates: [example.com/quota]}}
+    - {plugin: scheduler, config: {gates: [example.com/quota]}, grants: [scheduling-gates]}
+---
+apiVersion: podloom.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: spread-pods}
+spec:
+  target: Pods
+  mutators: [{plugin: spread, config: {topologyKey: rack}, onError: Skip}]
+---
+apiVersion: podloom.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: trial}
+spec:
+  mode: Audit
+  mutators: [{plugin: scheduler, config: {name: other}}]
 ---
 apiVersion: podloom.dev/v1alpha1
 kind: NodePolicy
