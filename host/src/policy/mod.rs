@@ -11,6 +11,8 @@ mod schema;
 mod set;
 pub mod spec;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 pub use build::{build, load, load_whole};
 pub use error::PolicyError;

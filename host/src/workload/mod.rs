@@ -6,6 +6,8 @@ mod object;
 pub mod ownership;
 pub mod patterns;
 mod template;
+#[cfg(test)]
+mod tests;
 
 pub use object::{ObjectView, malformed};
 pub use template::{EvalContext, Template};

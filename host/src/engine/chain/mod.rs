@@ -3,6 +3,8 @@
 pub mod nodes;
 mod outcome;
 mod pods;
+#[cfg(test)]
+mod tests;
 
 pub use outcome::{Outcome, PluginCall, Stop};
 pub use pods::{Chain, evaluate, settles};

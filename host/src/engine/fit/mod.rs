@@ -8,6 +8,8 @@ mod comparison;
 mod filter;
 mod obstacle;
 mod requirements;
+#[cfg(test)]
+mod tests;
 
 pub use comparison::Comparison;
 pub use filter::eligible_nodes;

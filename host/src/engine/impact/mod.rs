@@ -4,6 +4,8 @@ mod outlook;
 mod planner;
 mod size;
 pub mod sync_state;
+#[cfg(test)]
+mod tests;
 mod transition;
 
 pub use outlook::Outlook;

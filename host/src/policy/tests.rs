@@ -1,0 +1,170 @@
+use serde_json::{Value, json};
+
+use super::status::{PolicyStatus, pinned_reference};
+use super::{Mismatch, Policy, load};
+use crate::fuzz::engine::REVIEWER;
+use crate::fuzz::fixtures::{load_policy, policy_document, policy_set, yaml};
+use crate::model::types::Namespace;
+
+fn document(spec: &str) -> Value {
+    policy_document("SchedulingPolicy", "a", spec)
+}
+
+/// Why a policy passes over a Deployment with the label `app: web`, in `team-a` with `tier: gold`.
+fn mismatch(policy: &Policy, known: bool) -> &'static str {
+    let labels = known.then(|| ("tier".into(), "gold".into())).into_iter().collect();
+    let namespace = Namespace { name: "team-a".into(), known, labels, ..Default::default() };
+    match policy.matches("Deployment", &namespace, &json!({"app": "web"})) {
+        Ok(()) => "",
+        Err(Mismatch::Kind(_)) => "kind",
+        Err(Mismatch::Namespace(_)) => "namespace",
+        Err(Mismatch::NamespaceLabels(_)) => "namespace labels",
+        Err(Mismatch::Labels(_)) => "labels",
+        Err(Mismatch::Excluded) => "excluded",
+        Err(Mismatch::Retiring) => "retiring",
+        Err(Mismatch::NotDeclared) => "not declared",
+        Err(Mismatch::Undecidable) => "undecidable",
+    }
+}
+
+#[test]
+fn a_policy_applies_if_all_of_match_holds_and_not_all_of_exclude() {
+    for (spec, expected) in [
+        ("", ""),
+        ("match: {kinds: [Job, Deployment], namespaces: [other, 'team-?']}", ""),
+        ("match: {kinds: [Job]}", "kind"),
+        ("match: {kinds: [Deployment], namespaces: [team]}", "namespace"),
+        ("match: {selector: {matchLabels: {app: web}}}", ""),
+        ("match: {selector: {matchLabels: {app: db}}}", "labels"),
+        ("match: {selector: {matchExpressions: [{key: app, operator: DoesNotExist}]}}", "labels"),
+        ("match: {selector: {matchExpressions: [{key: b, operator: NotIn, values: [c]}]}}", ""),
+        ("match: {namespaceSelector: {matchLabels: {tier: gold}}}", ""),
+        ("match: {namespaceSelector: {matchLabels: {tier: free}}}", "namespace labels"),
+        ("exclude: {selector: {}}", ""),
+        ("exclude: {namespaces: ['team-*']}", "excluded"),
+        ("exclude: {namespaces: ['team-*'], kinds: [Job]}", ""),
+    ] {
+        assert_eq!(mismatch(&load_policy(&document(spec)).unwrap(), true), expected, "{spec}");
+    }
+}
+
+#[test]
+fn an_unknown_namespace_is_undecidable_only_if_the_answer_hangs_on_it() {
+    let gold = "namespaceSelector: {matchLabels: {tier: gold}}";
+    for (spec, expected) in [
+        (format!("match: {{{gold}}}"), "undecidable"),
+        (format!("exclude: {{{gold}}}"), "undecidable"),
+        (format!("match: {{{gold}}}, exclude: {{kinds: [Job]}}"), "undecidable"),
+        (format!("match: {{{gold}, kinds: [Job]}}"), "kind"),
+        (format!("match: {{kinds: [Job]}}, exclude: {{{gold}}}"), "kind"),
+        (format!("match: {{{gold}}}, exclude: {{kinds: [Deployment]}}"), "excluded"),
+        (format!("exclude: {{{gold}, kinds: [Job]}}"), ""),
+        (
+            "match: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: team-a}}}"
+                .into(),
+            "",
+        ),
+    ] {
+        assert_eq!(mismatch(&load_policy(&document(&spec)).unwrap(), false), expected, "{spec}");
+    }
+}
+
+#[test]
+fn a_retired_policy_matches_nothing_under_a_revision_of_its_own() {
+    let policy = load_policy(&document("")).unwrap();
+    let retired = policy.clone().retired();
+    assert_eq!(mismatch(&retired, true), "retiring");
+    assert_ne!(retired.revision, policy.revision);
+}
+
+#[test]
+fn an_error_names_its_place_and_leaves_no_policy_if_its_reach_is_in_doubt() {
+    let custom = |entry: &str| format!("spec: {{workloads: [{{{entry}}}]}}");
+    let mutator = |entry: &str| format!("spec: {{mutators: [{{plugin: {entry}}}]}}");
+    let cases: &[(&str, &str, bool)] = &[
+        ("kind: SchedulingPolicies", "kind", false),
+        ("apiVersion: podloom.dev/v2", "apiVersion", false),
+        ("metadata: {name: Upper}", "metadata.name", false),
+        ("spec: null", "spec", false),
+        ("spec: {mode: audit}", "spec.mode", false),
+        ("spec: {matches: {}}", "spec.matches", false),
+        ("spec: {match: {kind: [Job]}}", "spec.match.kind", false),
+        ("spec: {match: {kinds: [Job, Widget]}}", "spec.match.kinds[1]", false),
+        ("spec: {exclude: {namespaces: [Team]}}", "spec.exclude.namespaces[0]", false),
+        (
+            "spec: {match: {selector: {matchExpressions: [{key: a, operator: In}]}}}",
+            "spec.match.selector",
+            false,
+        ),
+        ("{kind: NodePolicy, spec: {target: Pods}}", "spec.target", false),
+        ("spec: {rollout: {maxInFlight: 0}}", "spec.rollout.maxInFlight", true),
+        (&custom("group: a.io, kind: A, templatePaths: []"), "spec.workloads[0]", true),
+        (&custom("group: a.io, kind: A, templatePaths: ['a[0]']"), "spec.workloads[0]", true),
+        (&custom("group: batch, kind: Job, templatePaths: [a]"), "spec.workloads[0]", true),
+        (&mutator("missing"), "spec.mutators[0].plugin", true),
+        (&mutator("node-gate"), "spec.mutators[0].plugin", true),
+        (&mutator("tolerations, grants: [everything]"), "spec.mutators[0].grants", true),
+        (&mutator("tolerations, config: {taint: []}"), "spec.mutators[0].config.taint", true),
+        (&mutator("runtime-class, config: {name: A}"), "spec.mutators[0].config.name", true),
+    ];
+    for (parts, place, loads) in cases {
+        let mut document = document("");
+        document.as_object_mut().unwrap().append(yaml(parts).as_object_mut().unwrap());
+        let (policy, errors) =
+            load(&document, &mut |mutator| Some(REVIEWER.catalog.load(&mutator.plugin)));
+        let places: Vec<_> = errors.iter().map(|error| error.path.to_string()).collect();
+        assert_eq!((places, policy.is_some()), (vec![place.to_string()], *loads), "{parts}");
+        // A broken mutator stays in the chain, so that its `onError` decides.
+        let is_broken =
+            policy.is_some_and(|policy| policy.mutators.iter().any(|m| m.plugin.is_err()));
+        assert_eq!(is_broken, place.starts_with("spec.mutators"), "{parts}");
+    }
+}
+
+#[test]
+fn policies_run_by_order_then_name_on_what_they_target() {
+    fn names<'p>(policies: impl Iterator<Item = &'p Policy>) -> String {
+        policies.map(|policy| policy.name.as_str()).collect()
+    }
+    let set = policy_set("SchedulingPolicy", &["order: 101", "", "target: Pods", "order: -1"]);
+    assert_eq!(names(set.on_pods(false)), "dbca");
+    assert_eq!(names(set.on_pods(true)), "c");
+    assert_eq!(names(set.on_templates()), "dba");
+    let reversed = super::PolicySet::new(set.all().iter().rev().cloned());
+    assert_eq!(names(reversed.on_pods(false)), "dbca");
+}
+
+#[test]
+fn the_revision_follows_the_spec_and_the_code_but_not_the_spelling() {
+    let revision = |name: &str, spec: &str, class: &str, code: &str| {
+        let spec = format!("{spec} mutators: [{{plugin: mine, config: {{name: {class}}}}}]");
+        let document = policy_document("SchedulingPolicy", name, &spec);
+        super::load_whole(&document, &mut |_| Some(REVIEWER.catalog.load(code))).unwrap().revision
+    };
+    let first = revision("a", "", "one", "runtime-class");
+    for (name, spec, class, code, is_same) in [
+        ("a", "order: 100, mode: Enforce, match: {},", "one", "runtime-class", true),
+        ("b", "", "one", "runtime-class", false),
+        ("a", "order: 1,", "one", "runtime-class", false),
+        ("a", "", "two", "runtime-class", false),
+        ("a", "", "one", "priority-class", false),
+    ] {
+        let other = revision(name, spec, class, code);
+        assert_eq!(other == first, is_same, "{name} {spec} {class} {code}");
+    }
+}
+
+#[test]
+fn only_a_registry_reference_in_the_status_is_pinned_to_its_digest() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let plugins = ["oci://example.com/a:1", "tolerations"]
+        .map(|plugin| json!({"plugin": plugin, "digest": digest}));
+    let status = PolicyStatus::of(&json!({"status": {"plugins": plugins}}));
+    for (reference, expected) in [
+        ("oci://example.com/a:1", &*format!("oci://example.com/a@{digest}")),
+        ("oci://example.com/a:2", "oci://example.com/a:2"),
+        ("tolerations", "tolerations"),
+    ] {
+        assert_eq!(pinned_reference(&status.plugins, reference), expected);
+    }
+}

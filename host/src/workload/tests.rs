@@ -1,0 +1,188 @@
+use serde_json::{Value, json};
+
+use super::kinds::{self, DeclaredKind, KindRegistry, OnChange};
+use super::ownership::{OwnerChain, Ownership, exemption, stated_owners};
+use super::{EvalContext, ObjectView, Template, patterns};
+use crate::fuzz::fixtures::yaml;
+use crate::model::edit::Path;
+use crate::model::journal::EditError;
+
+/// `kind` is such as `apps/v1 Deployment`.
+fn object(kind: &str, fields: &str) -> Value {
+    let (api_version, kind) = kind.split_once(' ').unwrap();
+    yaml(&format!("{{apiVersion: {api_version}, kind: {kind}, {fields}}}"))
+}
+
+fn owned(kind: &str, owner: &str, labels: &str) -> Value {
+    let reference = object(owner, "name: web-abc, controller: true");
+    object(
+        kind,
+        &format!("metadata: {{labels: {{{labels}}}, ownerReferences: [{reference}]}}, spec: {{}}"),
+    )
+}
+
+/// Two policies declare `a.io/v1 Widget`, and share one of its templates.
+fn registry() -> KindRegistry {
+    let declare = |policy: &str, patterns: &[&str]| DeclaredKind {
+        policy: policy.into(),
+        group: "a.io".into(),
+        kind: "Widget".into(),
+        patterns: patterns.iter().map(ToString::to_string).collect(),
+    };
+    KindRegistry(vec![
+        declare("a", &["spec.head"]),
+        declare("b", &["spec.head", "spec.workers[*]"]),
+    ])
+}
+
+fn templates(object: &Value) -> Result<Option<Vec<Template>>, EditError> {
+    let context = EvalContext { owners: stated_owners(object), ..Default::default() };
+    ObjectView::of(object).templates(&registry(), &context)
+}
+
+fn listed(paths: &[Path]) -> String {
+    paths.iter().map(Path::to_string).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_kind_is_known_by_its_group_and_name() {
+    for (kind, expected) in [
+        ("v1 Pod", Some(("", OnChange::Refuse))),
+        ("v1 PodTemplate", Some(("template", OnChange::KeepPods))),
+        ("apps/v1 DaemonSet", Some(("spec.template", OnChange::ReplaceDaemons))),
+        ("apps/v1 ReplicaSet", Some(("spec.template", OnChange::KeepPods))),
+        ("extensions/v1beta1 Deployment", Some(("spec.template", OnChange::ReplaceReplicas))),
+        ("batch/v1 Job", Some(("spec.template", OnChange::Refuse))),
+        ("batch/v1 CronJob", Some(("spec.jobTemplate.spec.template", OnChange::KeepPods))),
+        ("serving.knative.dev/v1 Service", Some(("spec.template", OnChange::ReplaceReplicas))),
+        ("a.io/v2 Widget", Some(("spec.head", OnChange::ReplaceReplicas))),
+        ("v1 Service", None),
+        ("batch.volcano.sh/v1alpha1 Job", None),
+        ("b.io/v1 Widget", None),
+    ] {
+        let object = object(kind, "spec: {head: {}}");
+        let view = ObjectView::of(&object);
+        let paths = listed(&view.template_paths(&registry()));
+        let found = (paths.as_str(), kinds::on_change(view.api_version, view.kind));
+        let is_workload = registry().is_workload(view.api_version, view.kind);
+        assert_eq!(is_workload.then_some(found), expected, "{kind}");
+    }
+}
+
+#[test]
+fn a_pattern_is_refused_or_stands_for_the_paths_that_exist() {
+    let object = yaml("{list: [{t: 1}, {}, {t: 1}], map: {a: {t: 1}, b: {t: 1}}}");
+    for (pattern, expected) in [
+        ("map.a.t", Some("map.a.t")),
+        ("list[*].t", Some("list[0].t list[2].t")),
+        ("map.*.t", Some("map.a.t map.b.t")),
+        ("map[*].t", Some("")),
+        ("list.*.t", Some("")),
+        ("missing", Some("")),
+        ("list[0].t", None),
+        ("map..t", None),
+        ("", None),
+    ] {
+        let found = patterns::check_pattern(pattern).map(|()| patterns::expand(pattern, &object));
+        assert_eq!(found.ok().map(|paths| listed(&paths)).as_deref(), expected, "{pattern}");
+    }
+}
+
+#[test]
+fn what_looks_like_a_template_outside_the_status_gets_one_pattern() {
+    let pod = json!({"spec": {"containers": [{}]}});
+    let object = json!({"spec": {"head": pod, "groups": [{"t": pod}, {"t": pod}]}, "status": pod});
+    assert_eq!(patterns::lookalikes(&object), ["spec.groups[*].t", "spec.head"]);
+}
+
+#[test]
+fn the_controller_decides_whose_template_it_is() {
+    let mirror = "metadata: {annotations: {kubernetes.io/config.mirror: a}}";
+    let merely_owned = "metadata: {ownerReferences: [{apiVersion: b.io/v1, kind: B, name: b}]}";
+    for (object, expected, defers, is_exempt) in [
+        (object("apps/v1 Deployment", merely_owned), "top level", false, false),
+        (object("apps/v1 Deployment", mirror), "top level", false, false),
+        (object("v1 Pod", mirror), "kubelet", true, true),
+        (owned("apps/v1 ReplicaSet", "apps/v1 Deployment", ""), "built in", true, true),
+        (owned("v1 Pod", "batch/v1 Job", ""), "built in", true, false),
+        (owned("v1 Pod", "b.io/v1 Job", ""), "foreign", false, false),
+        (owned("batch/v1 Job", "b.io/v1 B", ""), "foreign", false, true),
+        (owned("apps/v1 StatefulSet", "a.io/v1 Widget", ""), "foreign", true, false),
+    ] {
+        let view = ObjectView::of(&object);
+        let ownership = Ownership::of(view);
+        let found = match ownership {
+            Ownership::TopLevel => "top level",
+            Ownership::BuiltIn(_) => "built in",
+            Ownership::Foreign(_) => "foreign",
+            Ownership::Kubelet => "kubelet",
+        };
+        assert_eq!(
+            (found, ownership.defers(&registry()), exemption(view).is_some()),
+            (expected, defers, is_exempt),
+            "{object}"
+        );
+    }
+}
+
+#[test]
+fn a_pod_counts_as_its_highest_workload_and_inherits_only_from_built_in_ones() {
+    for (owner, labels, top, counts_as, inherits) in [
+        ("apps/v1 ReplicaSet", "", "web-abc", "ReplicaSet", true),
+        ("apps/v1 ReplicaSet", "pod-template-hash: abc", "web", "Deployment", true),
+        ("apps/v1 ReplicaSet", "rollouts-pod-template-hash: abc", "web", "Rollout", false),
+        ("apps/v1 StatefulSet", "pod-template-hash: abc", "web-abc", "StatefulSet", true),
+        ("a.io/v1 Widget", "", "web-abc", "Widget", false),
+        ("b.io/v1 DaemonSet", "", "web-abc", "DaemonSet", false),
+        ("b.io/v1 B", "", "web-abc", "Pod", false),
+    ] {
+        let pod = owned("v1 Pod", owner, labels);
+        let context = &templates(&pod).unwrap().unwrap()[0].context;
+        assert_eq!(
+            (&*context.owner.as_ref().unwrap().name, &*context.workload.kind),
+            (top, counts_as),
+            "{owner} {labels}"
+        );
+        assert_eq!(OwnerChain::stated(&pod).inherits, inherits, "{owner} {labels}");
+    }
+}
+
+#[test]
+fn a_missing_template_is_passed_over_and_a_malformed_one_refused() {
+    for (kind, spec, expected) in [
+        ("apps/v1 Deployment", "template: {spec: {}}", Ok(Some(1))),
+        ("apps/v1 Deployment", "replicas: 2", Ok(Some(0))),
+        ("apps/v1 Deployment", "template: {metadata: {}}", Ok(Some(0))),
+        ("apps/v1 Deployment", "template: {spec: []}", Err(())),
+        // The policy's path is wrong, which its author should hear.
+        ("a.io/v1 Widget", "head: {containers: []}", Err(())),
+        ("b.io/v1 B", "template: {spec: {}}", Ok(None)),
+    ] {
+        let found = templates(&object(kind, &format!("spec: {{{spec}}}")));
+        assert_eq!(found.map(|all| all.map(|all| all.len())).map_err(drop), expected, "{spec}");
+    }
+}
+
+#[test]
+fn a_custom_template_is_known_only_to_the_policies_that_name_it() {
+    let widget = object("a.io/v1 Widget", "spec: {head: {spec: {}}, workers: [{spec: {}}]}");
+    let found = templates(&widget).unwrap().unwrap();
+    let known = found.iter().map(|found| ["a", "b", "c"].map(|policy| found.is_known_to(policy)));
+    assert_eq!(Vec::from_iter(known), [[true, true, false], [false, true, false]]);
+}
+
+#[test]
+fn a_view_hides_the_environment_and_writing_it_back_keeps_it() {
+    let with = |more: &str| {
+        let container = format!("{{name: app, env: [{{name: KEY, value: secret}}], {more}}}");
+        object(
+            "batch/v1 Job",
+            &format!("spec: {{template: {{spec: {{containers: [{container}]}}}}}}"),
+        )
+    };
+    let mut job = with("");
+    let template = templates(&job).unwrap().unwrap().remove(0);
+    assert_eq!(*template.view, yaml("spec: {containers: [{name: app}]}"));
+    template.write_back(&mut job, &yaml("spec: {containers: [{name: app, resources: {a: b}}]}"));
+    assert_eq!(job, with("resources: {a: b}"));
+}
