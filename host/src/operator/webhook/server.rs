@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use hyper::Version;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -88,7 +90,16 @@ impl Connection {
         let service = hyper::service::service_fn(move |request| {
             heard.store(true, Relaxed);
             let endpoints = endpoints.clone();
-            async move { Ok::<_, Infallible>(respond(&endpoints, request).await) }
+            async move {
+                let is_http1 = request.version() < Version::HTTP_2;
+                let mut response = respond(&endpoints, request).await;
+                // The API server keeps using a connection after the pod has left the Service, and does not
+                // send a review again if that connection is closed under it.
+                if is_http1 && endpoints.probes.draining.load(Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
+            }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder
