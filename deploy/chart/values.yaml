@@ -14,10 +14,13 @@ resources:
 # Left alone, beside podloom's own namespace, kube-system and kube-node-lease.
 excludedNamespaces: []
 
+# How many workloads may be rolling out at once in the whole cluster, whatever the policies allow. Unset means 10.
+maxInFlight: null
+
 webhook:
   # False runs the controller alone, which then patches workloads itself.
   enabled: true
-  # Fail refuses workloads while podloom is down. Ignore admits them unedited.
+  # While podloom is down, Fail refuses what a policy could edit. Ignore admits it unedited.
   failurePolicy: Fail
   timeoutSeconds: 10
   # Custom kinds whose templates are edited, as {group, resource}. Without an entry, their Pods are.

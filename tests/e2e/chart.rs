@@ -38,7 +38,10 @@ fn placement_is_absent_until_set_and_unknown_values_are_errors() {
             yaml(expected)
         );
         let webhook = &of_kind(&set, "MutatingWebhookConfiguration")["webhooks"][0];
-        assert_eq!(webhook["failurePolicy"], "Ignore");
+        let failure_policy = |rendered| {
+            of_kind(rendered, "MutatingWebhookConfiguration")["metadata"]["annotations"]["podloom.dev/failure-policy"].take()
+        };
+        assert_eq!([failure_policy(&plain), failure_policy(&set)], ["Fail", "Ignore"]);
         assert_eq!(
             webhook["namespaceSelector"]["matchExpressions"][0]["values"],
             json!(["dns", "kube-node-lease", "kube-system", "ops"])
@@ -124,12 +127,16 @@ fn webhook_annotations_join_cert_managers() {
                   tls: {existingSecret: s, certManagerCertificate: c}}";
     for helm in HELMS {
         let rendered = render(helm, values).ok();
-        for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
-            assert_eq!(
-                of_kind(&rendered, kind)["metadata"]["annotations"],
-                json!({"admissions.enforcer/disabled": "true", "cert-manager.io/inject-ca-from": "ops/c"})
-            );
-        }
+        let mut configurations = documents(&rendered);
+        configurations
+            .retain(|object| object["kind"].as_str().unwrap().ends_with("WebhookConfiguration"));
+        let annotated = configurations.iter().map(|object| {
+            json!(
+                ["admissions.enforcer/disabled", "cert-manager.io/inject-ca-from"]
+                    .map(|key| &object["metadata"]["annotations"][key])
+            )
+        });
+        assert_eq!(annotated.collect::<Vec<_>>(), vec![json!(["true", "ops/c"]); 3]);
     }
 }
 
@@ -199,13 +206,13 @@ fn an_upgrade_that_reuses_the_values_of_0_1_0_renders_as_a_new_install_does() {
 }
 
 #[test]
-fn with_cert_manager_podloom_may_touch_no_secret_or_registration() {
+fn with_cert_manager_podloom_may_touch_no_secret_or_validating_webhook() {
     let rendered = render("helm4", "tls: {existingSecret: s, certManagerCertificate: c}").ok();
     mentions(&rendered, &["--tls-cert=", "cert-manager.io/inject-ca-from: \"ops/c\""]);
     let rules = [of_kind(&rendered, "Role"), of_kind(&rendered, "ClusterRole")]
         .map(|object| object["rules"].to_string())
         .concat();
-    assert!(!rules.contains("secrets") && !rules.contains("webhookconfigurations"), "{rules}");
+    assert!(!rules.contains("secrets") && !rules.contains("validatingwebhook"), "{rules}");
 }
 
 #[test]
@@ -225,7 +232,7 @@ fn without_the_chart_podloom_registers_what_the_chart_would() {
     let address = format!("127.0.0.1:{}", free_port());
     let mut serve = cluster
         .podloom(&format!("serve -n ops --listen {address} --webhook-url https://{address}"));
-    let _process = Process::start(&mut serve, &cluster.scratch.root().join("log"));
+    let process = Process::start(&mut serve, &cluster.scratch.root().join("log"));
     eventually(200, || http::get(&format!("https://{address}/readyz")).0);
 
     let rendered = render("helm4", "{}").ok();
@@ -237,11 +244,9 @@ fn without_the_chart_podloom_registers_what_the_chart_would() {
             cluster.get(&format!("{plural}/podloom")),
         ];
         let [charted, self_made] = both.map(|mut configuration| {
-            configuration["webhooks"]
-                .as_array_mut()
-                .unwrap()
-                .iter_mut()
-                .for_each(|webhook| webhook["clientConfig"] = Value::Null);
+            configuration["webhooks"].as_array_mut().unwrap().iter_mut().for_each(|webhook| {
+                (webhook["clientConfig"], webhook["objectSelector"]) = Default::default()
+            });
             configuration["webhooks"].take()
         });
         assert_eq!(self_made, charted);
@@ -250,4 +255,13 @@ fn without_the_chart_podloom_registers_what_the_chart_would() {
         .kubectl("create -f -")
         .feed(chain("{plugin: nothing}"))
         .fails(1, &["there is no plugin `nothing`"]);
+
+    cluster.apply([yaml(&chain(THREE_EDITS))]);
+    let narrow = || cluster.get("mutatingwebhookconfigurations/podloom-policies");
+    eventually(json!(["pods.podloom.dev", "Fail"]), || {
+        json!(["name", "failurePolicy"].map(|key| narrow()["webhooks"][2][key].take()))
+    });
+    drop(process);
+    cluster.kubectl("delete mutatingwebhookconfiguration podloom").run().ok();
+    eventually(Value::Null, narrow);
 }

@@ -202,6 +202,7 @@ fn policies_are_checked_and_cannot_be_slipped_past() {
         yaml(labeller),
         cluster.get("mutatingwebhookconfigurations/podloom")["webhooks"][0].clone(),
     );
+    webhook["objectSelector"] = json!({});
     webhook["clientConfig"] = json!({"url": server.url("/mutate"), "caBundle": server.authority()});
     webhook["rules"] =
         yaml("[{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]");

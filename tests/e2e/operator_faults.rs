@@ -87,11 +87,14 @@ fn certificates_rotate_under_load_and_a_providers_selector_stays() {
     };
     load(5);
     assert_eq!(webhook()["namespaceSelector"], selector);
+    let narrow = cluster.get("mutatingwebhookconfigurations/podloom-policies");
+    assert_eq!(narrow["webhooks"][0]["namespaceSelector"], selector);
 
     // A replica that is told to stop says so first, hands over the Lease, and keeps answering meanwhile.
     let leader = operator.replicas.iter().position(|replica| replica.leads()).unwrap();
     operator.replicas[leader].process.terminate();
     eventually((503, "draining\n".to_owned()), || operator.replicas[leader].get("/readyz"));
+    assert!(operator.replicas[leader].closes_connections());
     load(0);
     assert!(operator.replicas[leader].process.0.wait().unwrap().success());
     eventually(true, || operator.replicas[1 - leader].leads());

@@ -135,11 +135,6 @@ fn a_rollout_holds_halts_and_recovers() {
     eventually(true, || cluster.has_event("RolloutHalted", "paced"));
     steadily(Value::Null, || template(&cluster, "b")["spec"]["nodeSelector"].clone());
 
-    mentions(
-        &cluster.kubectl("rollout undo deployment/a").run().stderr,
-        &["only podloom's own edits"],
-    );
-
     // More patience clears the halt, but does not pass the same edit on to the next workload.
     operator.enforce(paced(&pool("generl"), "checkFit: false, timeoutSeconds: 900"));
     assert!(!halted());

@@ -84,13 +84,10 @@ fn pace_halt_and_undo(node: &RealNode) {
         "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: absent}, handler: absent}",
     )]);
     let broken = format!("{SELECT_POOL}, {{plugin: runtime-class, config: {{name: absent}}}}");
-    node.enforce(paced(&broken, "maxInFlight: 1, timeoutSeconds: 5"));
+    node.enforce(paced(&broken, "maxInFlight: 1"));
     eventually("True", || condition(&node.policy("paced"), "Halted")["status"].clone());
     let halt = condition(&node.policy("paced"), "Halted");
-    mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a"]);
-    eventually(false, || {
-        node.items("events --field-selector reason=FailedCreatePodSandBox").is_empty()
-    });
+    mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a", "no runtime for"]);
     let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
     steadily([name(&b)], || node.names("pods -l app=b"));
     assert_eq!(condition(&node.get(&format!("pod {}", name(&a))), "Ready")["status"], "True");
@@ -210,10 +207,43 @@ fn upgrade_under_load(node: &RealNode) {
 }
 
 fn come_back_from_an_outage(node: &RealNode) {
-    node.enforce(yaml(&chain(SELECT_POOL)));
-    node.without_podloom(|| admit(node).fails(1, &["failed calling webhook"]));
+    let running = |count: usize| {
+        node.await_rollout("web");
+        eventually(count, || {
+            node.items("pods -l app=web --field-selector status.phase=Running").len()
+        });
+    };
+    let heal = |count: usize| {
+        node.kubectl("delete pods -l app=web").run().ok();
+        running(count);
+    };
+    node.apply([app("web")]);
+    running(1);
+    node.without_podloom(|| {
+        heal(1);
+        admit(node).ok();
+    });
+
+    let mut policy = yaml(&chain(SELECT_POOL));
+    policy["spec"]["match"] = json!({"namespaces": ["default"]});
+    node.enforce(policy);
+    node.kubectl("create namespace other").run().ok();
+    node.kubectl("rollout restart deployment/web").run().ok();
+    node.without_podloom(|| {
+        node.kubectl("scale deployment/web --replicas=2").run().ok();
+        running(2);
+        heal(2);
+        for pod in node.items("pods -l app=web") {
+            assert_eq!(pod["spec"]["nodeSelector"]["pool"], "general");
+        }
+        node.kubectl("create -n other --dry-run=server -f -").feed(app("probe").to_string()).ok();
+        admit(node).fails(1, &["failed calling webhook"]);
+        let bare = workload("Pod", "bare", "{}").to_string();
+        node.kubectl("create -f -").feed(bare).fails(1, &["failed calling webhook"]);
+    });
     eventually(0, || admit(node).code);
     assert_eq!(pod_spec(&admit(node).json())["nodeSelector"]["pool"], "general");
+    node.kubectl("delete deployment web").run().ok();
     node.delete_policy("test");
 }
 

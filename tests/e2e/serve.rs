@@ -131,7 +131,9 @@ fn connections_and_large_reviews_past_their_limits_are_shed() {
     }
     large["request"]["object"]["metadata"]["annotations"]["big"] = "x".repeat(400 << 10).into();
     eventually(true, || server.post(large.to_string()).1.contains("too many large reviews"));
-    assert_eq!(server.answer(&review(&workload("Pod", "web", "{}")))["allowed"], true);
+    // The client may first try the connection that was closed on that refusal.
+    let small = review(&workload("Pod", "web", "{}")).to_string();
+    assert!((0..2).any(|_| server.post(small.clone()).1.contains(r#""allowed":true"#)));
 }
 
 /// Replaces one value somewhere in the tree with one of another type.

@@ -20,11 +20,14 @@ labels: {{- include "podloom.labels" . | nindent 2 }}
 namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
+{{/* Takes the root, a name, and annotations to add to the user's. */}}
 {{- define "podloom.webhookMetadata" -}}
-{{ include "podloom.clusterMetadata" . }}
-{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
-{{- with .Values.tls.certManagerCertificate }}
-{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $.Release.Namespace .) }}
+{{- $root := first . -}}
+name: {{ index . 1 }}
+labels: {{- include "podloom.labels" $root | nindent 2 }}
+{{- $annotations := merge (last .) ($root.Values.webhook.annotations | default dict) }}
+{{- with $root.Values.tls.certManagerCertificate }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" $root.Release.Namespace .) }}
 {{- end }}
 {{- with $annotations }}
 annotations:

@@ -74,6 +74,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --cache-dir=/var/run/podloom/cache
             - --drain-delay=5s
+            {{- with .Values.maxInFlight }}
+            - --max-in-flight={{ int . }}
+            {{- end }}
             {{- range .Values.excludedNamespaces }}
             - --exclude-namespace={{ . }}
             {{- end }}

@@ -23,12 +23,17 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  {{- if and .Values.webhook.enabled (not .Values.tls.certManagerCertificate) }}
+  # Why a workload in flight is not healthy, and how far an Argo Rollout that refers to it has come.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list, watch]}
+  {{- if .Values.webhook.enabled }}
+  # The registration. create brings the second configuration back if it is deleted.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [podloom], verbs: [get, patch]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [podloom-policies], verbs: [get, patch, create]}
+  {{- if not .Values.tls.certManagerCertificate }}
   # The caBundle.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [podloom]
-    verbs: [get, patch]
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [podloom], verbs: [get, patch]}
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,11 +1,13 @@
 {{- if .Values.webhook.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {{- include "podloom.webhookMetadata" . | nindent 2 }}
+metadata: {{- include "podloom.webhookMetadata" (list . "podloom" (dict "podloom.dev/failure-policy" .Values.webhook.failurePolicy)) | nindent 2 }}
 webhooks:
+  # The pattern for the webhooks in podloom-policies, which take their failurePolicy from the annotation above.
+  # podloom switches it off once those are there. Until then it must not block a podloom that cannot start.
   - name: workloads.podloom.dev
     {{- include "podloom.webhook" (list . "mutate") | nindent 4 }}
-    failurePolicy: {{ .Values.webhook.failurePolicy }}
+    failurePolicy: Ignore
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     reinvocationPolicy: IfNeeded
     # A cold cluster must be able to start podloom, and what podloom needs, without podloom.
@@ -31,8 +33,13 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [CREATE], scope: "*"}
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+# podloom fills in the webhooks, for just what the policies can change.
+metadata: {{- include "podloom.webhookMetadata" (list . "podloom-policies" dict) | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata: {{- include "podloom.webhookMetadata" . | nindent 2 }}
+metadata: {{- include "podloom.webhookMetadata" (list . "podloom" dict) | nindent 2 }}
 webhooks:
   # A policy must be correctable while podloom is down. One that slips by shows as not Ready.
   - name: policies.podloom.dev

@@ -1,22 +1,28 @@
-//! Finds a Pod's owners, from a cache of every workload's controller.
+//! A cache of every workload's controller: it finds a Pod's owners, and the workloads whose Pods the
+//! webhook must see.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::client::Cluster;
 use super::error::ApiError;
 use super::object::Object;
 use super::resources;
 use super::watch_cache::{self, ChangeSignal, WatchCache};
+use crate::engine::undo::Record;
+use crate::model::edit::Path;
+use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::names;
 use crate::model::types::Owner;
+use crate::workload::ObjectView;
 use crate::workload::kinds::{self, WorkloadKind};
-use crate::workload::ownership::{OwnerChain, controller_of};
+use crate::workload::ownership::{ForeignWorkload, OwnerChain, controller_of};
 
 /// No real chain of owners is longer; a forged one may be a ring.
 const MAX_OWNERS: usize = 4;
@@ -25,10 +31,35 @@ type Metadata = PartialObjectMeta<Object>;
 /// The controller of an object, if it has one, with its uid.
 type Parent = Option<Box<(Owner, String)>>;
 
+/// What is kept of one workload. Most have neither of the last two.
+#[derive(Clone, PartialEq)]
+struct CachedOwner {
+    parent: Parent,
+    foreign: Option<Box<ForeignWorkload>>,
+    /// Its namespace, and the pod-level amounts that podloom wrote in its template.
+    sized: Option<Box<(String, Vec<Path>)>>,
+}
+
 pub struct OwnerCache {
     cluster: Cluster,
-    /// For each built-in kind that can own Pods, the parents of its objects, by uid.
-    parents: Vec<(&'static WorkloadKind, Arc<WatchCache<Parent>>)>,
+    /// For each built-in kind that can own Pods, its objects by uid.
+    caches: Vec<(&'static WorkloadKind, Arc<WatchCache<CachedOwner>>)>,
+}
+
+impl CachedOwner {
+    fn of(kind: &'static WorkloadKind, object: &Value) -> Self {
+        let namespace = ObjectView::of(object).namespace().unwrap_or("");
+        let parent = parent_of(object);
+        let record = object["metadata"]["annotations"][RECORD_ANNOTATION]
+            .as_str()
+            .filter(|_| parent.is_none());
+        let sized = record.map(Record::pod_level_paths).filter(|paths| !paths.is_empty());
+        Self {
+            parent,
+            foreign: ForeignWorkload::of(kind, namespace, object).map(Box::new),
+            sized: sized.map(|paths| Box::new((namespace.to_owned(), paths))),
+        }
+    }
 }
 
 fn parent_of(object: &Value) -> Parent {
@@ -41,9 +72,9 @@ impl OwnerCache {
             let cache = Arc::new(WatchCache::default());
             let api = Api::<Metadata>::all_with(cluster.client.clone(), &resources::workload(kind));
             let events = watcher(api, watch_cache::config()).boxed();
-            let parent = |object: Metadata| {
-                let references = object.metadata.owner_references;
-                Some(parent_of(&serde_json::json!({"metadata": {"ownerReferences": references}})))
+            let keep = move |mut object: Metadata| {
+                object.metadata.managed_fields = None;
+                Some(CachedOwner::of(kind, &json!({"metadata": object.metadata})))
             };
             let uid = |object: &Metadata| object.uid().unwrap_or_default();
             // Nothing waits for this cache, so it has a signal of its own.
@@ -52,12 +83,33 @@ impl OwnerCache {
                 events,
                 ChangeSignal::new(()),
                 uid,
-                parent,
+                keep,
             ));
             (kind, cache)
         };
         let owning = kinds::BUILT_IN.iter().filter(|kind| kind.pod_controller.is_some());
-        Self { cluster: cluster.clone(), parents: owning.map(follow).collect() }
+        Self { cluster: cluster.clone(), caches: owning.map(follow).collect() }
+    }
+
+    /// Moves on whenever a workload's entry changes. Absent until all are listed.
+    pub fn version(&self) -> Option<u64> {
+        self.caches.iter().map(|(_, cache)| cache.is_synced().then(|| cache.version())).sum()
+    }
+
+    fn collect<T, All: FromIterator<T>>(&self, pick: impl Fn(&CachedOwner) -> Option<T>) -> All {
+        let of_kind = |(_, cache): &(_, Arc<WatchCache<_>>)| {
+            cache.read().values().filter_map(&pick).collect::<Vec<_>>()
+        };
+        self.caches.iter().flat_map(of_kind).collect()
+    }
+
+    pub fn foreign_workloads(&self) -> Vec<ForeignWorkload> {
+        self.collect(|cached| cached.foreign.as_deref().cloned())
+    }
+
+    /// Those with a template in which podloom wrote pod-level resources.
+    pub fn sized_namespaces(&self) -> BTreeSet<String> {
+        self.collect(|cached| Some(cached.sized.as_ref()?.0.clone()))
     }
 
     pub async fn chain_of(&self, pod: &Value, namespace: &str) -> Result<OwnerChain, ApiError> {
@@ -70,22 +122,25 @@ impl OwnerCache {
             let above = self.look_up(&owner, &uid, namespace).await?;
             owners.push(owner);
             match above {
-                Some(None) => return Ok(OwnerChain { owners, inherits: true }),
-                above => next = above.flatten(),
+                Some(CachedOwner { parent: None, sized, .. }) => {
+                    let sized = sized.map(|sized| sized.1).unwrap_or_default();
+                    return Ok(OwnerChain { owners, inherits: true, sized });
+                }
+                above => next = above.and_then(|above| above.parent),
             }
         }
-        Ok(OwnerChain { owners, inherits: false })
+        Ok(OwnerChain { owners, ..OwnerChain::default() })
     }
 
-    /// An owner's parent in turn. `None` when the owner is not a built-in workload that exists.
+    /// `None` when the owner is not a built-in workload that exists.
     async fn look_up(
         &self,
         owner: &Owner,
         uid: &str,
         namespace: &str,
-    ) -> Result<Option<Parent>, ApiError> {
+    ) -> Result<Option<CachedOwner>, ApiError> {
         let Some(kind) = kinds::built_in(&owner.api_version, &owner.kind) else { return Ok(None) };
-        let Some((_, cache)) = self.parents.iter().find(|(cached, _)| cached.kind == kind.kind)
+        let Some((_, cache)) = self.caches.iter().find(|(cached, _)| cached.kind == kind.kind)
         else {
             return Ok(None);
         };
@@ -95,6 +150,8 @@ impl OwnerCache {
         }
         let resource = resources::workload(kind);
         let found = self.cluster.get(&resource, Some(namespace), &owner.name).await?;
-        Ok(found.filter(|object| object["metadata"]["uid"] == uid).as_ref().map(parent_of))
+        Ok(found
+            .filter(|object| object["metadata"]["uid"] == uid)
+            .map(|object| CachedOwner::of(kind, &object)))
     }
 }

@@ -30,6 +30,7 @@ typed! {
     namespaces: core::v1::Namespace,
     nodes: core::v1::Node,
     pods: core::v1::Pod,
+    events: core::v1::Event,
     secrets: core::v1::Secret,
     leases: coordination::v1::Lease,
     runtime_classes: node::v1::RuntimeClass,
@@ -44,4 +45,8 @@ pub fn policies(policy_kind: PolicyKind) -> ApiResource {
 
 pub fn workload(kind: &kinds::WorkloadKind) -> ApiResource {
     of(format!("{}/v1", kind.group).trim_start_matches('/'), kind.kind, kind.plural)
+}
+
+pub fn argo_rollouts() -> ApiResource {
+    of("argoproj.io/v1alpha1", "Rollout", "rollouts")
 }

@@ -22,6 +22,7 @@ use crate::workload::ObjectView;
 
 /// A page is held whole, and a parsed workload with its managedFields takes some 100 KB.
 const PAGE: u32 = 25;
+const OPTIONAL_PAUSE: Duration = Duration::from_secs(15);
 
 /// Sent whenever anything changes that a loop may be waiting for.
 pub type ChangeSignal = watch::Sender<()>;
@@ -30,6 +31,7 @@ pub struct WatchCache<T> {
     entries: RwLock<BTreeMap<String, T>>,
     synced: AtomicBool,
     version: AtomicU64,
+    is_optional: bool,
 }
 
 impl<T> Default for WatchCache<T> {
@@ -38,6 +40,7 @@ impl<T> Default for WatchCache<T> {
             entries: RwLock::default(),
             synced: AtomicBool::new(false),
             version: AtomicU64::new(0),
+            is_optional: false,
         }
     }
 }
@@ -61,12 +64,18 @@ fn key(object: &Object) -> String {
     }
 }
 
-fn is_unknown_kind(error: &watcher::Error) -> bool {
-    let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error else { return false };
-    status.code == 404
+/// The HTTP status with which the API server refused to list.
+fn list_status(error: &watcher::Error) -> Option<u16> {
+    let watcher::Error::InitialListFailed(kube::Error::Api(status)) = error else { return None };
+    Some(status.code)
 }
 
 impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
+    /// For a kind that most clusters lack. It counts as empty while it is not served or may not be listed.
+    pub fn optional() -> Self {
+        Self { is_optional: true, ..Self::default() }
+    }
+
     pub fn read(&self) -> RwLockReadGuard<'_, BTreeMap<String, T>> {
         self.entries.read()
     }
@@ -153,8 +162,16 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
                 Ok(Event::Delete(object)) => self.put(key(&object), None, &signal),
                 Err(error) => {
                     // A CRD that is not installed has no objects; the watch goes on in case it appears.
-                    if is_unknown_kind(&error) {
+                    let is_absent = matches!(
+                        (list_status(&error), self.is_optional),
+                        (Some(404), _) | (Some(403), true)
+                    );
+                    if is_absent && !(self.is_synced() && self.read().is_empty()) {
                         self.replace_all(BTreeMap::new(), &signal);
+                    }
+                    if is_absent && self.is_optional {
+                        tokio::time::sleep(OPTIONAL_PAUSE).await;
+                        continue;
                     }
                     let error = clip(&causes(&error), 400).into_owned();
                     if error != last_error {

@@ -3,4 +3,5 @@
 pub mod chain;
 pub mod fit;
 pub mod impact;
+pub mod pacing;
 pub mod undo;

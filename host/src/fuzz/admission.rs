@@ -80,7 +80,7 @@ pub fn record(input: &[u8]) -> Reach {
     let context = &context_in("default");
     let place = policies.named("place").unwrap();
     let decide = |new: &Value, old: Option<&Value>, advances: bool| -> Option<Decision> {
-        let intent = if advances { Intent::Advance(place) } else { Intent::Admit };
+        let intent = if advances { Intent::Advance(vec![place]) } else { Intent::Admit };
         let write =
             Write { old, manager: "user", ..Write::on_stored(policies, context, new, intent) };
         let decision = write.decide().ok().filter(|decision| decision.stop().is_none())?;

@@ -1,6 +1,7 @@
 //! The flags of `podloom serve`.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -59,6 +60,9 @@ pub struct ServeArgs {
     /// Leave a namespace alone, as podloom's own, kube-system and kube-node-lease are. May be repeated
     #[arg(long, env = "PODLOOM_EXCLUDE_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub exclude_namespace: Vec<String>,
+    /// How many workloads may be rolling out at once in the whole cluster, whatever the policies allow
+    #[arg(long, env = "PODLOOM_MAX_IN_FLIGHT", value_name = "N", default_value = "10")]
+    pub max_in_flight: NonZeroUsize,
     /// How long to keep serving after SIGTERM, while the Service stops sending requests here
     #[arg(
         long,
@@ -70,6 +74,19 @@ pub struct ServeArgs {
     pub drain_delay: Duration,
     #[command(flatten)]
     pub connection: ConnectionArgs,
+}
+
+impl ServeArgs {
+    /// The webhook's URL, if it names another host than this one's loopback and only that is listened on.
+    pub fn unreachable_url(&self) -> Option<&hyper::Uri> {
+        let is_loopback = |host: &str| {
+            host == "localhost"
+                || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
+        self.webhook_url
+            .as_ref()
+            .filter(|url| self.listen.ip().is_loopback() && !url.host().is_some_and(is_loopback))
+    }
 }
 
 fn lifetime(text: &str) -> Result<Duration, String> {

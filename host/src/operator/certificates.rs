@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::args::ServeArgs;
 use super::installation::Installation;
 use super::metrics::Metrics;
-use super::registration;
+use super::registration::{Registrar, trust};
 use super::tls::{self, ServerCertificate};
 use crate::cluster::resources;
 use crate::support::error::{Context, Result};
@@ -45,12 +45,12 @@ pub struct CertificateKeeper {
 }
 
 impl CertificateKeeper {
-    /// `installation` is absent where there is no registration to keep.
-    pub async fn maintain(self, installation: Option<Arc<Installation>>) {
+    /// `registrar` is absent where there is no registration to keep.
+    pub async fn maintain(self, registrar: Option<Arc<Registrar>>) {
         let mut published = None;
         let mut last_problem = None;
         loop {
-            let problem = self.step(installation.as_deref(), &mut published).await.err();
+            let problem = self.step(registrar.as_deref(), &mut published).await.err();
             if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
                 tracing::warn!(
                     cause = %problem,
@@ -66,11 +66,11 @@ impl CertificateKeeper {
     /// `published` is the newest certificate, and since when it is known to be in the caBundle.
     async fn step(
         &self,
-        installation: Option<&Installation>,
+        registrar: Option<&Registrar>,
         published: &mut Option<(String, Instant)>,
     ) -> Result<()> {
         let Self { args, certificate: presented, .. } = self;
-        let Some(installation) = installation else {
+        let Some(registrar) = registrar else {
             return presented.load_files(args);
         };
         if let Some(certificate) = &args.tls_cert {
@@ -78,13 +78,7 @@ impl CertificateKeeper {
             if let Some(authority) = authority {
                 let bundle = String::from_utf8_lossy(&tls::read_pem(authority)?).into_owned();
                 let since = since(published, &bundle);
-                registration::publish(
-                    args,
-                    installation,
-                    &bundle,
-                    since.elapsed() < LONGEST_OVERLAP,
-                )
-                .await?;
+                trust::publish(args, registrar, &bundle, since.elapsed() < LONGEST_OVERLAP).await?;
                 if since.elapsed() < SETTLE {
                     return Ok(());
                 }
@@ -92,10 +86,9 @@ impl CertificateKeeper {
             self.is_trusted.store(true, SeqCst);
             return presented.load_files(args);
         }
-        let issued = current(args, installation).await?;
+        let issued = current(args, &registrar.installation).await?;
         let overlap = LONGEST_OVERLAP.min(args.cert_lifetime / 3);
-        registration::publish(args, installation, &issued.certificate, issued.age < overlap)
-            .await?;
+        trust::publish(args, registrar, &issued.certificate, issued.age < overlap).await?;
         let settled = since(published, &issued.certificate).elapsed() >= SETTLE;
         if settled || !presented.is_set() {
             presented.present(tls::pair(issued.certificate.as_bytes(), issued.key.as_bytes())?);

@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, resources};
 use crate::plugin::PolicyKind;
 use crate::policy::status::{PluginStatus, Reason};
 use crate::policy::{Policy, PolicySet};
+use crate::workload::ObjectView;
 
 /// The documents of each kind of policy, by name.
 #[derive(Clone, Default)]
@@ -61,4 +62,13 @@ pub type Loads = BTreeMap<(PolicyKind, String), PolicyLoad>;
 pub struct LoadedPolicies {
     pub serving: Arc<PolicySet>,
     pub loads: Loads,
+}
+
+impl LoadedPolicies {
+    /// How this very version of a policy loaded, once the loader has seen it.
+    pub fn load_of(&self, kind: PolicyKind, document: &Value) -> Option<&PolicyLoad> {
+        let metadata = &document["metadata"];
+        let load = self.loads.get(&(kind, ObjectView::of(document).name().to_owned()))?;
+        (metadata["uid"] == load.uid && metadata["generation"] == load.generation).then_some(load)
+    }
 }

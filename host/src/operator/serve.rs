@@ -19,6 +19,7 @@ use super::loader::{Fetcher, Loader};
 use super::metrics::Metrics;
 use super::policies::PolicyDocuments;
 use super::probes::Probes;
+use super::registration::Registrar;
 use super::tls::ServerCertificate;
 use super::webhook::{self, ClusterAccess, Endpoints, Reviewer, SlowPool, Threads};
 use crate::cluster::watch_cache::ChangeSignal;
@@ -65,6 +66,14 @@ fn snapshot_from_files(args: &ServeArgs) -> Result<ClusterSnapshot> {
 async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate()).cannot("watch for signals")?;
     let mut interrupt = signal(SignalKind::interrupt()).cannot("watch for signals")?;
+    if let Some(url) = args.unreachable_url() {
+        tracing::warn!(
+            %url,
+            listen = %args.listen,
+            "--listen is a loopback address, so the API server cannot reach the webhook at this URL \
+             unless something forwards to it; give --listen 0.0.0.0:PORT"
+        );
+    }
     let installation = match args.policies.is_empty() {
         true => Some(Arc::new(Installation::connect(&args).await?)),
         false => None,
@@ -80,8 +89,12 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
         }
         None => Latest::of(snapshot_from_files(&args)?),
     };
-    let registered = installation.clone().filter(|_| !args.no_webhook);
-    let uses_tls = args.tls_cert.is_some() || registered.is_some();
+    let access =
+        installation.clone().filter(|_| !args.no_webhook).map(|installation| ClusterAccess {
+            owners: Arc::new(OwnerCache::start(&installation.cluster)),
+            registrar: Arc::new(Registrar::new(installation)),
+        });
+    let uses_tls = args.tls_cert.is_some() || access.is_some();
     let certificate = uses_tls.then(|| ServerCertificate::new(&args)).transpose()?;
     let fetcher = Fetcher::new(catalog.clone(), leads.clone(), changes.clone());
     let policies = Loader::new(fetcher, documents.clone(), metrics.clone(), changes.clone())
@@ -92,17 +105,14 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
         snapshot: snapshot.clone(),
         documents: installation.as_ref().map(|_| documents.clone()),
         metrics: metrics.clone(),
-        has_certificate: Arc::new(AtomicBool::new(registered.is_none())),
+        has_certificate: Arc::new(AtomicBool::new(access.is_none())),
         leads: leads.clone(),
         draining: AtomicBool::new(false),
     });
     let reviewer = Reviewer {
         policies: policies.clone(),
         snapshot: snapshot.clone(),
-        cluster: registered.clone().map(|installation| ClusterAccess {
-            owners: OwnerCache::start(&installation.cluster),
-            installation,
-        }),
+        cluster: access.clone(),
         catalog,
         metrics: metrics.clone(),
         slow_pool: SlowPool::new()?,
@@ -113,11 +123,10 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
     if let Some(certificate) = certificate {
         let (metrics, is_trusted) = (metrics.clone(), probes.has_certificate.clone());
         let keeper = CertificateKeeper { args: args.clone(), certificate, metrics, is_trusted };
-        tokio::spawn(keeper.maintain(registered));
+        tokio::spawn(keeper.maintain(access.as_ref().map(|access| access.registrar.clone())));
     }
     let stop_leading = CancellationToken::new();
     let election = installation.map(|installation| {
-        let patches_directly = args.no_webhook;
         let context = ControllerContext {
             installation,
             documents,
@@ -125,7 +134,8 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
             snapshot,
             metrics,
             changes,
-            patches_directly,
+            webhook: access,
+            max_in_flight: args.max_in_flight.get(),
         };
         tokio::spawn(lead(Arc::new(context), leads, stop_leading.clone()))
     });

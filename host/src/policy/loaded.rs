@@ -62,6 +62,11 @@ impl Policy {
         self.mutators.iter().any(|mutator| grant::covers(&mutator.grants, wanted))
     }
 
+    /// Whether it can write pod-level resources.
+    pub fn sizes_pods(&self) -> bool {
+        !self.audits() && self.grants("pod-resources")
+    }
+
     pub fn retired(mut self) -> Self {
         self.retiring = true;
         self.revision.push_str("-undo");

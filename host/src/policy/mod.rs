@@ -20,5 +20,5 @@ pub use files::{load_files, load_object, name_taken};
 pub use loaded::{LoadedMutator, Policy};
 pub use matching::Mismatch;
 pub use outline::outline;
-pub use set::PolicySet;
+pub use set::{Halts, PolicySet};
 pub use spec::{API_VERSION, GROUP, VERSION};

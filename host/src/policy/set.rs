@@ -1,5 +1,6 @@
 //! Policies in the order in which they run, and which of them edit what.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::loaded::Policy;
@@ -7,10 +8,14 @@ use super::spec::Target;
 use crate::plugin::PolicyKind;
 use crate::workload::kinds::{DeclaredKind, KindRegistry};
 
+/// For each policy whose rollout is halted, the keys of the workloads that failed.
+pub type Halts = BTreeMap<String, Vec<String>>;
+
 #[derive(Clone, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
     kinds: KindRegistry,
+    halts: Halts,
 }
 
 impl PolicySet {
@@ -25,7 +30,19 @@ impl PolicySet {
                 patterns: custom.template_paths.clone(),
             })
         });
-        Self { kinds: KindRegistry(declared.collect()), policies }
+        Self { kinds: KindRegistry(declared.collect()), policies, halts: Halts::new() }
+    }
+
+    pub fn with_halts(self, halts: Halts) -> Self {
+        Self { halts, ..self }
+    }
+
+    pub fn halts(&self) -> &Halts {
+        &self.halts
+    }
+
+    pub fn is_halted(&self, policy: &str) -> bool {
+        self.halts.contains_key(policy)
     }
 
     pub fn all(&self) -> &[Arc<Policy>] {

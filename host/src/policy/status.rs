@@ -33,6 +33,7 @@ pub enum Reason {
     Invalid,
     PluginFailed,
     GrantsWidened,
+    Registering,
     // Of Halted.
     NotHalted,
     RolloutHalted,
@@ -40,6 +41,8 @@ pub enum Reason {
     NoneHeld,
     WouldStrand,
     Reverted,
+    Refused,
+    ClusterLimit,
     // Of a workload that a policy fails on.
     Denied,
     WouldDeny,
@@ -149,6 +152,12 @@ pub struct GatedNode {
     pub since: String,
 }
 
+impl InFlight {
+    pub fn has_failed(&self) -> bool {
+        !self.failure.is_empty()
+    }
+}
+
 impl PolicyStatus {
     pub fn of(document: &serde_json::Value) -> Self {
         Self::deserialize(&document["status"]).unwrap_or_default()
@@ -177,7 +186,7 @@ impl PolicyStatus {
     }
 
     pub fn is_halted(&self) -> bool {
-        self.in_flight.iter().any(|slot| !slot.failure.is_empty())
+        self.in_flight.iter().any(InFlight::has_failed)
     }
 }
 

@@ -4,5 +4,5 @@ mod cluster;
 mod nodes;
 pub mod residents;
 
-pub use cluster::{ClusterSnapshot, NodeSet, SnapshotEntry, StoredWorkload};
+pub use cluster::{ClusterSnapshot, SnapshotEntry, StoredWorkload};
 pub use nodes::{CORDON, NodeIndex};

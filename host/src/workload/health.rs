@@ -3,22 +3,62 @@
 use serde_json::Value;
 
 use super::kinds::{self, OnChange};
-use super::object::ObjectView;
+use super::object::{ObjectView, workload_key};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
-    /// Rolled out, or of a sort that does not roll out by itself.
+    /// Rolled out, with every pod available.
     Settled,
+    /// A change to its template starts no pod, so it shows nothing about that template.
+    Idle(&'static str),
     Rolling(String),
-    /// Its own controller has given up.
+    /// It will not become healthy as things are.
     Failed(String),
+}
+
+/// What an Argo Rollout with a `workloadRef` says of itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ArgoStatus {
+    /// The key of the workload that it refers to.
+    pub workload: String,
+    name: String,
+    is_idle: bool,
+    /// The workload's generation that the rest is about. Absent while it is behind the Rollout's own.
+    workload_generation: Option<i64>,
+    phase: String,
+    message: String,
+}
+
+impl ArgoStatus {
+    pub fn of(rollout: &Value) -> Option<Self> {
+        let (view, spec, status) = (ObjectView::of(rollout), &rollout["spec"], &rollout["status"]);
+        let text = |key: &str| status[key].as_str().unwrap_or("");
+        // Argo writes generations as strings.
+        let generation = |key: &str| text(key).parse::<i64>().ok();
+        let is_current =
+            generation("observedGeneration") == rollout["metadata"]["generation"].as_i64();
+        let (kind, name) =
+            spec["workloadRef"]["kind"].as_str().zip(spec["workloadRef"]["name"].as_str())?;
+        Some(Self {
+            workload: workload_key(kind, view.namespace()?, name),
+            name: view.name().to_owned(),
+            is_idle: spec["replicas"] == 0 || spec["paused"] == true,
+            workload_generation: generation("workloadObservedGeneration").filter(|_| is_current),
+            phase: text("phase").to_owned(),
+            message: text("message").to_owned(),
+        })
+    }
 }
 
 impl Health {
     pub fn of(object: &Value) -> Self {
         let restarting = restarting_pods(object);
-        if restarting == Some(0) {
-            return Self::Settled;
+        if object["spec"]["paused"] == true {
+            return Self::Idle("it is paused");
+        } else if object["spec"]["replicas"] == 0 {
+            return Self::Idle("it is scaled to zero");
+        } else if restarting == Some(0) {
+            return Self::Idle("it does not replace its pods");
         }
         let status = &object["status"];
         let number = |key: &str| status[key].as_u64().unwrap_or(0);
@@ -51,10 +91,37 @@ impl Health {
             "it wants {wanted} and has {updated} updated and {old} old, \
              of which {available} available"
         );
-        let detail = refusal.map_or(counts, text);
+        if let Some(refusal) = refusal {
+            return Self::Failed(format!("its Pods are refused: {}", text(refusal)));
+        }
         match conditions.find(|condition| condition["reason"] == "ProgressDeadlineExceeded") {
-            Some(_) => Self::Failed(format!("it passed its progress deadline: {detail}")),
-            None => Self::Rolling(detail),
+            Some(_) => Self::Failed(format!("it passed its progress deadline: {counts}")),
+            None => Self::Rolling(counts),
+        }
+    }
+
+    /// For a template that two things make pods from.
+    pub fn worse(self, other: Self) -> Self {
+        let rank = |health: &Self| match health {
+            Self::Idle(_) => 0,
+            Self::Settled => 1,
+            Self::Rolling(_) => 2,
+            Self::Failed(_) => 3,
+        };
+        std::cmp::max_by_key(other, self, rank)
+    }
+
+    /// That of an Argo Rollout which takes its template from a workload at this generation.
+    pub fn of_argo_rollout(status: &ArgoStatus, generation: i64) -> Self {
+        let detail = format!("the Rollout {} is {}: {}", status.name, status.phase, status.message);
+        match status.phase.as_str() {
+            _ if status.is_idle => Self::Idle("its Rollout is paused or scaled to zero"),
+            _ if status.workload_generation != Some(generation) => {
+                Self::Rolling(format!("the Rollout {} has not seen the change", status.name))
+            }
+            "Healthy" => Self::Settled,
+            "Degraded" => Self::Failed(detail),
+            _ => Self::Rolling(detail),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Workloads: their kinds, where their templates are, who owns them, and how far a rollout has come.
 
+pub mod diagnosis;
 pub mod health;
 pub mod kinds;
 mod object;

@@ -16,6 +16,11 @@ pub struct ObjectView<'a> {
     pub kind: &'a str,
 }
 
+/// KIND/NAMESPACE/NAME, as a status names a workload.
+pub fn workload_key(kind: &str, namespace: &str, name: &str) -> String {
+    format!("{kind}/{namespace}/{name}")
+}
+
 impl<'a> ObjectView<'a> {
     pub fn of(object: &'a Value) -> Self {
         let text = |key: &str| object[key].as_str().unwrap_or("");
@@ -34,6 +39,10 @@ impl<'a> ObjectView<'a> {
 
     pub fn is_built_in(&self, kinds: &[&str]) -> bool {
         kinds.contains(&self.kind) && kinds::built_in(self.api_version, self.kind).is_some()
+    }
+
+    pub fn key(&self, namespace: &str) -> String {
+        workload_key(self.kind, namespace, self.name())
     }
 
     pub fn is_being_deleted(&self) -> bool {

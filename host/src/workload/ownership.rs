@@ -3,8 +3,9 @@
 
 use serde_json::Value;
 
-use super::kinds::{self, KindRegistry};
+use super::kinds::{self, KindRegistry, WorkloadKind};
 use super::object::ObjectView;
+use crate::model::edit::Path;
 use crate::model::read::Read;
 use crate::model::types::Owner;
 
@@ -81,13 +82,19 @@ pub struct OwnerChain {
     pub owners: Vec<Owner>,
     /// Whether the last is a top-level built-in workload, whose template has had its edits already.
     pub inherits: bool,
+    /// The pod-level amounts that podloom wrote in that template.
+    pub sized: Vec<Path>,
 }
 
 impl OwnerChain {
     /// Going by the Pod's own word, where there is no cluster to ask.
     pub fn stated(pod: &Value) -> Self {
         let owners = stated_owners(pod);
-        Self { inherits: !owners.is_empty() && owners.iter().all(is_built_in), owners }
+        Self {
+            inherits: !owners.is_empty() && owners.iter().all(is_built_in),
+            owners,
+            sized: Vec::new(),
+        }
     }
 }
 
@@ -134,4 +141,24 @@ pub const CONTROLLER_MANAGER: [&str; 9] = [
 /// Anyone can write an owner reference, so one that names a built-in workload counts only from these.
 pub fn is_controller_manager(username: &str) -> bool {
     CONTROLLER_MANAGER.contains(&username)
+}
+
+/// A built-in workload that another operator owns. Its Pods must reach the webhook.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForeignWorkload {
+    pub namespace: String,
+    pub kind: &'static WorkloadKind,
+    /// Empty while the API server has yet to make one from `generate_name`.
+    pub name: String,
+    pub generate_name: String,
+    pub owner: String,
+}
+
+impl ForeignWorkload {
+    pub fn of(kind: &'static WorkloadKind, namespace: &str, object: &Value) -> Option<Self> {
+        let Ownership::Foreign(owner) = Ownership::of(ObjectView::of(object)) else { return None };
+        let text = |key: &str| object["metadata"][key].as_str().unwrap_or("").to_owned();
+        let (name, generate_name) = (text("name"), text("generateName"));
+        Some(Self { namespace: namespace.to_owned(), kind, name, generate_name, owner: owner.name })
+    }
 }

@@ -3,6 +3,7 @@ pub mod generate;
 pub mod http;
 #[cfg(target_os = "linux")]
 pub mod image;
+pub mod injector;
 pub mod operator;
 pub mod proxy;
 #[cfg(target_os = "linux")]
@@ -282,16 +283,19 @@ pub fn with_policy(line: &str, policy: &str, stdin: impl AsRef<[u8]>) -> Output 
     scratch.podloom(&format!("{line} -p policy.yaml")).feed(stdin)
 }
 
-/// The folder with `unruly.wasm`, which is built from its source.
+/// Builds one of the plugins in tests/plugins, and returns the folder with its component.
+pub fn build_plugin(name: &str) -> String {
+    let project = repository(&format!("tests/plugins/{name}"));
+    podloom(["plugin", "build", &project])
+        .env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm"))
+        .run()
+        .ok();
+    project
+}
+
+/// The folder with `unruly.wasm`.
 pub fn unruly() -> &'static str {
-    static FOLDER: LazyLock<String> = LazyLock::new(|| {
-        let project = repository("tests/plugins/unruly");
-        podloom(["plugin", "build", &project])
-            .env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm"))
-            .run()
-            .ok();
-        project
-    });
+    static FOLDER: LazyLock<String> = LazyLock::new(|| build_plugin("unruly"));
     &FOLDER
 }
 

@@ -1,6 +1,6 @@
 //! The operator as a process beside a control plane, with the chart's ServiceAccount and arguments.
 
-use std::io::copy;
+use std::io::{BufRead, BufReader, copy};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -27,6 +27,17 @@ pub struct Replica {
 impl Replica {
     pub fn get(&self, path: &str) -> (u16, String) {
         http::get(&format!("http://127.0.0.1:{}{path}", self.metrics_port))
+    }
+
+    /// Whether it tells a client not to send another request on the same connection.
+    pub fn closes_connections(&self) -> bool {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.metrics_port)).unwrap();
+        stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: podloom\r\n\r\n").unwrap();
+        let mut head = BufReader::new(stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
+        head.any(|line| line == "connection: close")
     }
 
     pub fn leads(&self) -> bool {
@@ -133,6 +144,11 @@ impl<'c> Operator<'c> {
         // For the last refusals to reach the log.
         std::thread::sleep(std::time::Duration::from_secs(1));
         self.outage = start..self.log().len();
+    }
+
+    /// From now on it may lack its rights, as when the chart is uninstalled under it.
+    pub fn expect_refusals(&mut self) {
+        self.outage = 0..usize::MAX;
     }
 
     /// Applies a policy and waits until it is in force.

@@ -2,6 +2,7 @@
 
 pub mod nodes;
 mod outcome;
+pub mod pod_level;
 mod pods;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::outcome::{Outcome, Stop, call};
+use crate::model::edit::{Change, Path};
 use crate::model::journal::Journal;
 use crate::model::node::{DaemonSets, NodeDraft, Wait};
 use crate::model::types::{Namespace, Resident, Taint};
@@ -140,5 +141,26 @@ pub fn evaluate<'p>(
         outcome: Outcome { after: draft.journal.into_document(), ..outcome },
         waits,
         held_back,
+    }
+}
+
+/// Takes back the changes to labels under kubernetes.io and k8s.io. A joining Node is its kubelet's write, and
+/// NodeRestriction refuses a kubelet most of those. The controller makes the changes a moment later.
+pub fn leave_restricted_labels(before: &Value, after: &mut Value) {
+    let is_restricted = |key: &&String| {
+        let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+        domain.ends_with(".kubernetes.io") || domain.ends_with(".k8s.io")
+    };
+    let labels = [before, after].map(|view| view["metadata"]["labels"].as_object());
+    let keys: Vec<_> = labels
+        .into_iter()
+        .flatten()
+        .flat_map(|labels| labels.keys())
+        .filter(is_restricted)
+        .cloned()
+        .collect();
+    for key in keys {
+        let path = Path::of(&["metadata", "labels"]).key(key);
+        Change::Set { old: None, new: path.get(before).cloned() }.apply(&path, after);
     }
 }

@@ -136,6 +136,18 @@ impl<'p> Outcome<'p> {
         all
     }
 
+    /// This outcome, followed by one that started from its edits.
+    pub fn then(mut self, next: Self) -> Self {
+        let ran_again =
+            |policy: &Policy| next.matched.iter().any(|other| other.name == policy.name);
+        self.steps.retain(|step| !ran_again(step.policy));
+        self.matched.retain(|policy| !ran_again(policy));
+        self.steps.extend(next.steps);
+        self.matched.extend(next.matched);
+        self.passed_over.extend(next.passed_over);
+        Self { after: next.after, stop: next.stop, ..self }
+    }
+
     pub fn edit_count(&self) -> usize {
         self.enforced().map(|step| step.entries.edits.len()).sum()
     }

@@ -1,6 +1,6 @@
 //! What the proposed policies would do to one workload.
 //!
-//! That comes in up to two stages. The controller advances each Paced policy on its own, at once. At the
+//! That comes in up to two stages. The controller advances the Paced policies at once. At the
 //! template's next change every policy applies. The first stage is shown unless only the second is bad.
 
 use serde::Serialize;
@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
             false => Default::default(),
             true => (
                 self.advance_paced(object, &context)?,
-                vec![self.decide(object, &context, Intent::Reevaluate)?],
+                Some(self.decide(object, &context, Intent::Reevaluate)?),
             ),
         };
         let templates = workload.templates(proposed.kinds(), &context)?.unwrap_or_default();
@@ -84,8 +84,8 @@ impl<'a> Planner<'a> {
             let pods = chain::evaluate(installed.on_pods(inherits), template, CallBudget::Full);
             let subject =
                 PlannedTemplate { workload, template, inherits, pods, recorded: record.current() };
-            let at_once = (!paced.is_empty()).then(|| self.change(&subject, &paced)).flatten();
-            match (at_once, self.change(&subject, &full)) {
+            let at_once = paced.as_ref().and_then(|step| self.change(&subject, Some(step)));
+            match (at_once, self.change(&subject, full.as_ref())) {
                 (Some(first), Some(second)) if second.is_bad() && !first.is_bad() => Some(second),
                 (first, second) => first.or(second),
             }
@@ -102,18 +102,15 @@ impl<'a> Planner<'a> {
         Write::on_stored(self.proposed, context, object, intent).decide()
     }
 
+    /// The step that the controller would take at once, if any given policy is Paced.
     fn advance_paced(
         &self,
         object: &Value,
         context: &EvalContext,
-    ) -> Result<Vec<Decision<'a>>, EditError> {
+    ) -> Result<Option<Decision<'a>>, EditError> {
         let is_due = |policy: &&Policy| self.is_given(&policy.name) && policy.is_paced();
-        let mut decisions = Vec::<Decision>::new();
-        for policy in self.proposed.of(PolicyKind::Pod).filter(is_due) {
-            let object = decisions.last().map_or(object, |last| &last.object);
-            decisions.push(self.decide(object, context, Intent::Advance(policy))?);
-        }
-        Ok(decisions)
+        let due: Vec<_> = self.proposed.of(PolicyKind::Pod).filter(is_due).collect();
+        (!due.is_empty()).then(|| self.decide(object, context, Intent::Advance(due))).transpose()
     }
 
     fn is_given(&self, policy: &String) -> bool {
@@ -139,10 +136,10 @@ impl<'a> Planner<'a> {
             || so_far != outcomes.iter().flat_map(edits_of).collect::<Vec<_>>()
     }
 
-    /// What these writes, one after the other, come to for the template's pods.
-    fn change(&self, subject: &PlannedTemplate, writes: &[Decision]) -> Option<PlannedChange> {
+    /// What a write comes to for the template's pods.
+    fn change(&self, subject: &PlannedTemplate, write: Option<&Decision>) -> Option<PlannedChange> {
         let PlannedTemplate { workload, template: current, .. } = *subject;
-        let edited = writes.iter().flat_map(|decision| &decision.edited);
+        let edited = write.iter().flat_map(|decision| &decision.edited);
         let edited = edited.filter(|edited| edited.base.path == current.path);
         let mut outcomes: Vec<_> = edited.map(|edited| &edited.outcome).collect();
         let stored = Transition { before: current, outcomes: &outcomes }.after();

@@ -71,7 +71,7 @@ impl<'a> Claims<'a> {
         matches!(self.manager, "" | "kubectl-edit" | "kubectl-patch" | "kubectl-rollout")
     }
 
-    fn has_updated(&self, manager: &str) -> bool {
+    pub fn has_updated(&self, manager: &str) -> bool {
         managers(self.new)
             .any(|listed| listed["manager"] == manager && listed["operation"] == "Update")
     }

@@ -1,15 +1,17 @@
-//! What a write to a top-level workload comes to.
+//! Decides whether a write keeps the old template or is evaluated afresh, and keeps the record in step.
 
 use serde_json::Value;
 
 use super::claims::Claims;
+use super::decision::{Decision, Edited};
 use super::record::{Record, RecordedEdit, annotation, revert};
-use super::replay::{entries, replay, same_edits};
+use super::replay::{RecordingChain, same_edits};
 use super::write::{Intent, Write};
-use crate::engine::chain::{Chain, Outcome, Stop};
+use crate::engine::chain::Stop;
 use crate::model::journal::{EditError, RECORD_ANNOTATION};
-use crate::plugin::sandbox::CallBudget;
-use crate::workload::{ObjectView, Template};
+use crate::plugin::PolicyKind;
+use crate::policy::spec::Target;
+use crate::workload::ObjectView;
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
@@ -18,24 +20,6 @@ const TEMPLATE_STAYS: &str = "this would change only podloom's own edits, so the
     those follow the policies at its next real change, or sooner for a Paced policy";
 const NO_ROOM: &str =
     "there is no room in the annotations to record podloom's edits, so they cannot be undone";
-
-/// One template: without any edit of ours, and what the policies made of that.
-pub struct Edited<'p> {
-    pub base: Template,
-    pub outcome: Outcome<'p>,
-}
-
-pub struct Decision<'p> {
-    /// The object to store, with its record.
-    pub object: Value,
-    /// Empty when the old template is kept.
-    pub edited: Vec<Edited<'p>>,
-    /// Whether the advanced policy's edits on record change, even if the template does not.
-    pub own_edits_changed: bool,
-    pub warnings: Vec<String>,
-    /// The edits that were on record, unless the same are now.
-    former: Vec<RecordedEdit>,
-}
 
 /// An object without our edits, and those that stood in it.
 struct Reverted {
@@ -48,24 +32,7 @@ struct Draft<'p> {
     object: Value,
     edits: Vec<RecordedEdit>,
     edited: Vec<Edited<'p>>,
-}
-
-impl<'p> Decision<'p> {
-    pub fn stop(&self) -> Option<&Stop<'p>> {
-        self.edited.iter().find_map(|edited| edited.outcome.stop.as_ref())
-    }
-
-    /// A template as it would be with the edits that it had before this write, if those differ.
-    pub fn with_former_edits(&self, base: &Template) -> Option<Template> {
-        if self.former.is_empty() {
-            return None;
-        }
-        let mut chain = Chain::new(base, CallBudget::Full);
-        for entry in self.former.iter().filter(|entry| entry.template == base.path) {
-            chain.replay(&entry.path, &entry.change);
-        }
-        Some(base.with_view(chain.finish().after))
-    }
+    warnings: Vec<String>,
 }
 
 impl Reverted {
@@ -105,15 +72,24 @@ impl<'p> Write<'p, '_> {
         let reverted = Reverted::new(self.new, ours.iter());
         let echo = self.echo();
 
-        let mut draft = match self.kept(&record, is_ours, unchanged, &reverted, echo.as_ref()) {
+        // A rollback brings its own edits. Any other write has those on record, even if it leaves them out.
+        let escapes_halt = !unchanged && self.escapes_halt(&claims);
+        let frozen = if escapes_halt { reverted.standing.clone() } else { ours.clone() };
+        let kept = self.kept(&record, is_ours, unchanged, &reverted, echo.as_ref());
+        let kept =
+            kept.filter(|kept| !(escapes_halt && self.frozen_edits_differ(&kept.edits, &frozen)));
+
+        let mut draft = match kept {
             Some(kept) => {
                 if !unchanged && claims.is_by_hand() {
                     warnings.push(TEMPLATE_STAYS.into());
                 }
                 kept
             }
-            None => self.evaluate(reverted, echo)?,
+            None => self.evaluate(reverted, echo, &frozen)?,
         };
+        warnings.append(&mut draft.warnings);
+        warnings.extend(self.restore_warnings(&draft.edits));
         if !draft.edited.is_empty() && self.places_alike(&draft.object, self.new) {
             draft.object = self.new.clone();
         }
@@ -141,7 +117,12 @@ impl<'p> Write<'p, '_> {
         let incoming = Record::read(self.new, self.policies).ok()?;
         let is_echo =
             !incoming.current().is_empty() && annotation(self.new) != self.old.and_then(annotation);
-        is_echo.then(|| Reverted::new(self.new, incoming.current().iter()))
+        is_echo.then(|| {
+            Reverted::new(
+                self.new,
+                incoming.current().iter().filter(|entry| self.can_confirm(entry)),
+            )
+        })
     }
 
     /// The write with the old template, if it is a user's and changes nothing but our edits.
@@ -159,28 +140,47 @@ impl<'p> Write<'p, '_> {
         let old_digest = self.digest(&old_base);
         let is_as_before = |new: &Reverted| self.digest(&new.base) == old_digest;
         let same = unchanged || is_as_before(reverted) || echo.is_some_and(is_as_before);
-        same.then(|| Draft { object: self.with_templates_of(old), edits, edited: Vec::new() })
+        same.then(|| Draft {
+            object: self.with_templates_of(old),
+            edits,
+            edited: Vec::new(),
+            warnings: Vec::new(),
+        })
     }
 
     /// Starts from the echo if the policies bear it out, and otherwise from the stored record.
-    fn evaluate(&self, reverted: Reverted, echo: Option<Reverted>) -> Result<Draft<'p>, EditError> {
+    fn evaluate(
+        &self,
+        reverted: Reverted,
+        echo: Option<Reverted>,
+        frozen: &[RecordedEdit],
+    ) -> Result<Draft<'p>, EditError> {
+        let run = |from: &Reverted, confirmed: bool| {
+            let draft = self.run(from.base.clone(), &from.standing, frozen)?;
+            Ok::<_, EditError>((draft, self.restored_edits(&from.base, confirmed)))
+        };
+        let mut result = None;
         if let Some(echo) = echo.filter(|_| !self.is_job_update()) {
-            let draft = self.run(echo.base, &echo.standing)?;
-            let confirmed = same_edits(&draft.edits, &echo.standing)
-                && self.places_alike(&draft.object, self.new);
-            if confirmed || draft.is_interrupted() {
-                return Ok(draft);
-            }
+            result = Some(run(&echo, true)?).filter(|(draft, _)| {
+                let confirmed = same_edits(&draft.edits, &echo.standing)
+                    && self.places_alike(&draft.object, self.new);
+                confirmed || draft.is_interrupted()
+            });
         }
-        self.run(reverted.base, &reverted.standing)
+        let (mut draft, restored) = result.map_or_else(|| run(&reverted, false), Ok)?;
+        draft.edits.splice(..0, restored);
+        Ok(draft)
     }
 
     fn advanced_edits_differ(&self, a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {
-        let Intent::Advance(policy) = self.intent else { return false };
-        let of_policy = |edits: &[RecordedEdit]| -> Vec<RecordedEdit> {
-            edits.iter().filter(|entry| entry.policy == policy.name).cloned().collect()
+        let Intent::Advance(policies) = &self.intent else { return false };
+        let advanced = |edits: &[RecordedEdit]| -> Vec<_> {
+            let own = edits
+                .iter()
+                .filter(|entry| policies.iter().any(|policy| policy.name == entry.policy));
+            own.map(RecordedEdit::unmarked).collect()
         };
-        !same_edits(&of_policy(a), &of_policy(b))
+        !same_edits(&advanced(a), &advanced(b))
     }
 
     fn with_templates_of(&self, old: &Value) -> Value {
@@ -195,45 +195,50 @@ impl<'p> Write<'p, '_> {
 
     /// Puts back the edits of policies that now audit. They go first and must be on the stored record,
     /// so that one which a request makes up can override no policy.
-    fn keep_audited(&self, chain: &mut Chain<'p, '_>, held: &[&RecordedEdit]) -> Vec<RecordedEdit> {
-        let audited: Vec<_> = held.iter().filter(|entry| entry.is_kept(self.policies)).collect();
-        if audited.is_empty() {
-            return Vec::new();
+    fn keep_audited(&self, chain: &mut RecordingChain, standing: &[RecordedEdit]) {
+        let audited: Vec<_> =
+            standing.iter().filter(|entry| entry.is_kept(self.policies)).collect();
+        if !audited.is_empty() {
+            let stored = self.stored_record().unwrap_or_default();
+            chain.replay(audited.into_iter().filter(|entry| stored.vouches_for(entry)));
         }
-        let stored = self.stored_record().unwrap_or_default();
-        let known = audited.into_iter().filter(|entry| stored.vouches_for(entry));
-        known.flat_map(|entry| replay(chain, entry)).collect()
     }
 
-    /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held.
-    fn run(&self, mut object: Value, standing: &[RecordedEdit]) -> Result<Draft<'p>, EditError> {
-        let templates = ObjectView::of(&object)
-            .templates(self.policies.kinds(), self.context)?
-            .unwrap_or_default();
-        let mut edits = Vec::new();
-        let mut edited = Vec::new();
-        for base in templates {
-            let held: Vec<_> =
-                standing.iter().filter(|entry| entry.template == base.path).collect();
-            let mut chain = Chain::new(&base, self.budget);
-            match self.intent {
-                Intent::Advance(policy) => {
-                    edits.extend(self.advance(&mut chain, &base, &held, policy))
-                }
-                _ if self.is_job_update() => self.repeat(&mut chain, &base, &mut edits),
+    /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held, and
+    /// `frozen` those that it keeps of a halted policy's.
+    fn run(
+        &self,
+        object: Value,
+        standing: &[RecordedEdit],
+        frozen: &[RecordedEdit],
+    ) -> Result<Draft<'p>, EditError> {
+        let templates = ObjectView::of(&object).templates(self.policies.kinds(), self.context)?;
+        let mut draft =
+            Draft { object, edits: Vec::new(), edited: Vec::new(), warnings: Vec::new() };
+        for base in templates.unwrap_or_default() {
+            let (mut outcome, edits) = match &self.intent {
+                Intent::Advance(policies) => self.advance(&base, standing, policies),
+                _ if self.is_job_update() => self.repeat(&base).finish(),
                 _ => {
-                    edits.extend(self.keep_audited(&mut chain, &held));
-                    self.policies.on_templates().for_each(|policy| chain.run(policy));
-                    edits.extend(entries(&base, chain.steps()));
+                    let mut chain = RecordingChain::new(&base, self.budget);
+                    self.keep_audited(&mut chain, standing);
+                    for policy in self.policies.of(PolicyKind::Pod) {
+                        if self.is_frozen(&policy.name) {
+                            draft.warnings.extend(self.freeze(&mut chain, policy, frozen));
+                        } else if policy.spec.target == Target::Templates {
+                            chain.run(policy);
+                        }
+                    }
+                    chain.finish()
                 }
-            }
-            let mut outcome = chain.finish();
+            };
             if self.is_job_update() && outcome.stop.is_none() {
                 outcome.stop = self.guard_job(&base.with_view(outcome.after.clone()));
             }
-            base.write_back(&mut object, &outcome.after);
-            edited.push(Edited { base, outcome });
+            base.write_back(&mut draft.object, &outcome.after);
+            draft.edits.extend(edits);
+            draft.edited.push(Edited { base, outcome });
         }
-        Ok(Draft { object, edits, edited })
+        Ok(draft)
     }
 }

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::record::RecordedEdit;
-use super::replay::replay;
+use super::replay::{RecordingChain, entries};
 use super::write::{Intent, Write};
-use crate::engine::chain::{self, Chain, PluginCall, Stop};
+use crate::engine::chain::{self, PluginCall, Stop};
 use crate::model::edit::Change;
-use crate::plugin::sandbox::Failure;
+use crate::plugin::sandbox::{CallBudget, Failure};
 use crate::workload::Template;
 
 impl<'p> Write<'p, '_> {
@@ -18,16 +18,31 @@ impl<'p> Write<'p, '_> {
             && self.new["apiVersion"] == "batch/v1"
     }
 
-    /// A Job's template is all but immutable, so it gets the edits of its creation and no new ones.
-    pub(super) fn repeat(
-        &self,
-        chain: &mut Chain<'p, '_>,
-        base: &Template,
-        edits: &mut Vec<RecordedEdit>,
-    ) {
-        let record = self.stored_record().unwrap_or_default();
-        let recorded = record.current().iter().filter(|entry| entry.template == base.path);
-        edits.extend(recorded.flat_map(|entry| replay(chain, entry)));
+    /// A Job's template is all but immutable, so it gets the edits of its creation and no new ones. Only
+    /// pod-level resources that its containers have outgrown are worked out again.
+    pub(super) fn repeat<'t>(&self, base: &'t Template) -> RecordingChain<'p, 't> {
+        let mut recorded = self.stored_record().unwrap_or_default().current().to_vec();
+        let replayed = |edits: &[RecordedEdit]| {
+            let mut chain = RecordingChain::new(base, self.budget);
+            chain.replay(edits);
+            chain
+        };
+        let chain = replayed(&recorded);
+        let outgrown = chain.pod_level_raises();
+        if outgrown.is_empty() {
+            return chain;
+        }
+        let fresh = chain::evaluate(self.policies.on_templates(), base, CallBudget::Full);
+        for entry in entries(base, &fresh.steps)
+            .filter(|entry| outgrown.iter().any(|(path, _)| *path == entry.path))
+        {
+            let is_same =
+                |old: &&mut RecordedEdit| old.path == entry.path && old.policy == entry.policy;
+            if let Some(old) = recorded.iter_mut().rfind(is_same) {
+                *old = entry;
+            }
+        }
+        replayed(&recorded)
     }
 
     /// A suspended Job may change its placement. It gets no new edits, so a change that a policy would

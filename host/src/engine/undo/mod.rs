@@ -8,16 +8,21 @@ mod claims;
 mod compare;
 mod condense;
 mod decide;
+mod decision;
+mod halt;
 mod job;
 mod record;
 mod replay;
-pub mod step;
+mod restore;
+mod step;
 #[cfg(test)]
 mod tests;
 mod write;
 
 pub use compare::same_scheduling;
 pub use condense::condensed;
-pub use decide::{Decision, Edited};
+pub use decision::{Decision, Edited};
+pub use halt::halt_warnings;
 pub use record::{Record, RecordedEdit};
+pub use step::{MAX_STEP_POLICIES, StepRequest};
 pub use write::{Intent, Write};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::compare;
+use crate::engine::chain::pod_level;
 use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, is_reserved_annotation};
 use crate::model::pod::{NODE_TERMS, PodDraft, view};
@@ -18,6 +19,8 @@ const VERSION: u32 = 1;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
 pub(super) const MAX_TEMPLATES: usize = 11;
 const MAX_BYTES: usize = 64 << 10;
+/// Before a plugin's name. Version 1 has no field for it, and no plugin has a space in its name.
+const RESTORED: &str = "restored ";
 
 /// One edit, with the value that it replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,19 @@ pub fn annotation(object: &Value) -> Option<&str> {
 }
 
 impl RecordedEdit {
+    /// Whether it came with a new object, and no policy has made it since.
+    pub(super) fn is_restored(&self) -> bool {
+        self.plugin.starts_with(RESTORED)
+    }
+
+    pub(super) fn restored(self) -> Self {
+        Self { plugin: format!("{RESTORED}{}", self.unmarked().plugin), ..self }
+    }
+
+    pub(super) fn unmarked(&self) -> Self {
+        Self { plugin: self.plugin.trim_start_matches(RESTORED).to_owned(), ..self.clone() }
+    }
+
     /// Whether some grant could have made this edit. A label or annotation that is absent is put back only
     /// while a policy holds the grant for its key, or while the one that removed it is being undone.
     fn is_confined(&self, policies: &PolicySet) -> bool {
@@ -182,6 +198,23 @@ impl Record {
 
     pub fn current(&self) -> &[RecordedEdit] {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
+    }
+
+    /// The pod-level amounts that were written in any template that a record's text covers.
+    pub fn pod_level_paths(text: &str) -> Vec<Path> {
+        let may_have = text.len() <= MAX_BYTES && text.contains(r#"["spec","resources""#);
+        let record: Self =
+            may_have.then(|| serde_json::from_str(text).ok()).flatten().unwrap_or_default();
+        let mut paths = Vec::new();
+        for entry in record.revisions.into_iter().flat_map(|revision| revision.edits) {
+            if pod_level::is_pod_level(&entry.path)
+                && entry.change.written().is_some()
+                && !paths.contains(&entry.path)
+            {
+                paths.push(entry.path);
+            }
+        }
+        paths
     }
 
     /// Whether the entry's values are on record. Its place and its pairing of old and new may differ, as

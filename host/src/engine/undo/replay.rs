@@ -1,8 +1,20 @@
-//! Between what a chain does and what a record holds.
+//! A chain that keeps the record of its edits, whether a policy makes them or they are made again.
+
+use serde_json::Value;
 
 use super::record::RecordedEdit;
-use crate::engine::chain::{Chain, PluginCall};
+use crate::engine::chain::{self, Chain, Outcome, PluginCall, pod_level};
+use crate::model::edit::{Change, Path};
+use crate::plugin::sandbox::CallBudget;
+use crate::policy::Policy;
 use crate::workload::Template;
+
+pub struct RecordingChain<'p, 't> {
+    pub base: &'t Template,
+    chain: Chain<'p, 't>,
+    budget: CallBudget,
+    pub edits: Vec<RecordedEdit>,
+}
 
 pub fn entries<'s>(
     template: &'s Template,
@@ -19,12 +31,55 @@ pub fn entries<'s>(
     })
 }
 
-pub fn replay(chain: &mut Chain, entry: &RecordedEdit) -> Vec<RecordedEdit> {
-    let changes = chain.replay(&entry.path, &entry.change).into_iter();
-    changes.map(|(path, change)| RecordedEdit { path, change, ..entry.clone() }).collect()
-}
-
 pub fn same_edits(a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {
     let within = |a: &[RecordedEdit], b: &[RecordedEdit]| a.iter().all(|entry| b.contains(entry));
     a == b || (within(a, b) && within(b, a))
+}
+
+impl<'p, 't> RecordingChain<'p, 't> {
+    pub fn new(base: &'t Template, budget: CallBudget) -> Self {
+        Self { base, chain: Chain::new(base, budget), budget, edits: Vec::new() }
+    }
+
+    pub fn view(&self) -> &Value {
+        self.chain.view()
+    }
+
+    pub fn run(&mut self, policy: &'p Policy) {
+        let before = self.chain.steps().len();
+        self.chain.run(policy);
+        self.edits.extend(entries(self.base, &self.chain.steps()[before..]));
+    }
+
+    /// What the policy would do at this point, which changes nothing here.
+    pub fn try_out(&self, policy: &'p Policy) -> Outcome<'p> {
+        chain::evaluate([policy], &self.base.with_view(self.view().clone()), self.budget)
+    }
+
+    pub fn replay<'e>(&mut self, edits: impl IntoIterator<Item = &'e RecordedEdit>) {
+        for entry in edits.into_iter().filter(|entry| entry.template == self.base.path) {
+            let changes = self.chain.replay(&entry.path, &entry.change).into_iter();
+            self.edits.extend(changes.map(|(path, change)| RecordedEdit {
+                path,
+                change,
+                ..entry.clone()
+            }));
+        }
+    }
+
+    /// The changes that our pod-level resources need, if they were replayed over larger containers.
+    pub fn pod_level_raises(&self) -> Vec<(Path, Change)> {
+        pod_level::raises(self.view(), |path| self.edits.iter().any(|entry| entry.path == *path))
+    }
+
+    pub fn finish(mut self) -> (Outcome<'p>, Vec<RecordedEdit>) {
+        for (path, change) in self.pod_level_raises() {
+            self.chain.replay(&path, &change);
+            let last = self.edits.iter_mut().rfind(|entry| entry.path == path);
+            if let Some(Change::Set { new, .. }) = last.map(|entry| &mut entry.change) {
+                *new = change.written().cloned();
+            }
+        }
+        (self.chain.finish(), self.edits)
+    }
 }

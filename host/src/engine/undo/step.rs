@@ -1,10 +1,58 @@
-//! How the controller asks the webhook for a step of a rollout.
+//! One step of a rollout, as the controller asks the webhook for it.
+//!
+//! The controller's write is an empty patch, so its field manager is all that can carry the request.
 
-use crate::policy::Policy;
+use serde_json::Value;
 
-pub const NUDGE_PREFIX: &str = "podloom-rollout-";
+use super::decision::Decision;
+use crate::plugin::PolicyKind;
+use crate::policy::{Policy, PolicySet};
 
-/// The field manager by which the controller asks for just this revision of this policy.
-pub fn nudge_manager(policy: &Policy) -> String {
-    format!("{NUDGE_PREFIX}{}", policy.revision)
+const PREFIX: &str = "podloom-rollout-";
+const KEEPS_TEMPLATE: &str = "-record";
+/// A field manager has 128 characters, which leaves six of each revision's for this many.
+pub const MAX_STEP_POLICIES: usize = 15;
+const ROOM: usize = 128 - PREFIX.len() - KEEPS_TEMPLATE.len();
+
+pub struct StepRequest<'p> {
+    /// In their order. Only these revisions will do, since a replica may be behind the controller.
+    pub policies: Vec<&'p Policy>,
+    /// The controller has taken no slot, since it expects only the record to change.
+    pub keeps_template: bool,
+}
+
+impl<'p> StepRequest<'p> {
+    pub const MANAGER_PREFIX: &'static str = PREFIX;
+
+    pub fn manager(&self) -> String {
+        let width = ROOM / self.policies.len().max(1) - 1;
+        let revisions =
+            self.policies.iter().map(|policy| &policy.revision[..width.min(policy.revision.len())]);
+        let suffix = if self.keeps_template { KEEPS_TEMPLATE } else { "" };
+        format!("{PREFIX}{}{suffix}", revisions.collect::<Vec<_>>().join("."))
+    }
+
+    /// `None` unless each revision that it names is that of exactly one of the policies.
+    pub fn parse(manager: &str, policies: &'p PolicySet) -> Option<Self> {
+        let named = manager.strip_prefix(PREFIX)?;
+        let revisions = named.strip_suffix(KEEPS_TEMPLATE);
+        let find = |start: &str| {
+            let mut found =
+                policies.of(PolicyKind::Pod).filter(|policy| policy.revision.starts_with(start));
+            found.next().filter(|_| found.next().is_none())
+        };
+        let found = revisions.unwrap_or(named).split('.').map(find).collect::<Option<_>>()?;
+        Some(Self { policies: found, keeps_template: revisions.is_some() })
+    }
+
+    /// Fails if the step would restart pods that the controller does not know of, as when another policy
+    /// has changed since it looked.
+    pub fn check(&self, stored: &Value, decision: &Decision) -> Result<(), &'static str> {
+        match self.keeps_template && decision.changes_template(stored) {
+            true => {
+                Err("this step would change the template, and the controller expects it to stay")
+            }
+            false => Ok(()),
+        }
+    }
 }

@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::decide::Decision;
+use super::decision::Decision;
 use super::record::{MAX_TEMPLATES, Record, annotation};
+use super::step::{MAX_STEP_POLICIES, StepRequest};
 use super::write::{Intent, Write};
+use crate::engine::impact::sync_state::SyncState;
 use crate::fuzz::engine::REVIEWER;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
@@ -58,7 +60,7 @@ fn admit(policies: &PolicySet, new: &Value, old: Option<&Value>) -> Value {
 
 fn advance(policies: &PolicySet, name: &str, object: &Value) -> Value {
     let policy = policies.of(PolicyKind::Pod).find(|policy| policy.name == name).unwrap();
-    decide(policies, object, Some(object), Intent::Advance(policy)).object
+    decide(policies, object, Some(object), Intent::Advance(vec![policy])).object
 }
 
 #[test]
@@ -340,4 +342,161 @@ fn reinvocation_under_an_audit_keeps_every_edit_on_record() {
     assert_eq!(spec(&twice)["runtimeClassName"], "y");
     let undone = decide(&policies(&[]), &twice, Some(&twice), Intent::Reevaluate).object;
     assert_eq!(*spec(&undone), json!({"hostname": "new"}));
+}
+
+fn halted(set: PolicySet, name: &str) -> PolicySet {
+    set.with_halts([(name.to_owned(), vec!["Deployment//web".to_owned()])].into())
+}
+
+fn with_image(mut object: Value, image: &str) -> Value {
+    object["spec"]["template"]["spec"]["containers"] = json!([{"name": "app", "image": image}]);
+    object
+}
+
+#[test]
+fn during_a_halt_a_deploy_keeps_its_earlier_edits_and_is_told() {
+    let original = manifest("Deployment", json!({}));
+    let stored = admit(&policies(&[class("a"), tolerate("old")]), &original, None);
+    let set = halted(policies(&[class("b"), tolerate("suspect")]), "tolerate");
+    let decision = decide(&set, &with_image(original.clone(), "2"), Some(&stored), Intent::Admit);
+    let after = spec(&decision.object);
+    assert_eq!(
+        (&after["tolerations"], &after["runtimeClassName"]),
+        (&spec(&stored)["tolerations"], &json!("b"))
+    );
+    assert!(decision.warnings[0].contains("policy `tolerate` is halted"));
+    assert_eq!(spec(&admit(&set, &original, None))["tolerations"][0]["key"], "suspect");
+}
+
+#[test]
+fn during_a_halt_an_override_that_was_made_before_still_holds() {
+    let stored = admit(&policies(&[class("a")]), &manifest("Deployment", json!({})), None);
+    let escape = manifest("Deployment", json!({"runtimeClassName": "runc"}));
+    let set = halted(policies(&[class("a")]), "class");
+    assert_eq!(spec(&admit(&set, &escape, Some(&stored)))["runtimeClassName"], "a");
+}
+
+#[test]
+fn during_a_halt_a_rollback_takes_the_edits_off_and_a_reapply_does_not() {
+    let original = manifest("Deployment", json!({}));
+    let set = halted(policies(&[tolerate("suspect")]), "tolerate");
+    let stored = admit(&set, &original, None);
+    let context = EvalContext::default();
+    let write = |manager| {
+        let write = Write {
+            old: Some(&stored),
+            manager,
+            ..Write::on_stored(&set, &context, &original, Intent::Admit)
+        };
+        write.decide().unwrap().object
+    };
+    assert_eq!(spec(&write("")), spec(&original));
+    assert_eq!(spec(&write("helm")), spec(&stored));
+}
+
+fn sized(kind: &str, cpu: &str) -> Value {
+    manifest(
+        kind,
+        json!({"containers": [{"name": "a", "resources": {"requests": {"cpu": cpu}}}, {"name": "b"}]}),
+    )
+}
+
+fn headroom(percent: u8) -> (&'static str, &'static str, Value) {
+    ("z-pod", "pod-resources", json!({"fromContainers": {"headroomPercent": percent}}))
+}
+
+#[test]
+fn a_later_policys_edits_follow_an_earlier_ones_but_its_own_change_waits_its_turn() {
+    let stored = admit(&policies(&[headroom(50)]), &sized("Deployment", "1"), None);
+    for (percent, expected) in [(50, "3"), (10, "2")] {
+        let set = policies(&[
+            ("containers", "container-resources", json!({"requests": {"cpu": "1"}})),
+            headroom(percent),
+        ]);
+        let advanced = advance(&set, "containers", &stored);
+        assert_eq!(spec(&advanced)["resources"]["requests"]["cpu"], expected);
+        let undone = decide(&policies(&[]), &advanced, Some(&advanced), Intent::Reevaluate).object;
+        assert_eq!(spec(&undone), spec(&sized("Deployment", "1")));
+    }
+}
+
+#[test]
+fn a_resized_job_gets_a_pod_level_request_that_covers_it() {
+    let set = policies(&[headroom(50)]);
+    let stored = admit(&set, &sized("Job", "1"), None);
+    for (set, expected) in [(&set, "6"), (&policies(&[]), "4")] {
+        let mut resized = stored.clone();
+        resized["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] =
+            "4".into();
+        let decision = decide(set, &resized, Some(&stored), Intent::Admit);
+        assert!(decision.stop().is_none());
+        assert_eq!(spec(&decision.object)["resources"]["requests"]["cpu"], expected);
+    }
+}
+
+#[test]
+fn a_workload_that_is_restored_before_its_policies_can_still_be_undone() {
+    let original = manifest("Deployment", json!({"runtimeClassName": "own"}));
+    let set = policies(&[class("a"), tolerate("t")]);
+    let backup = admit(&set, &original, None);
+    for present in [&[][..], &[tolerate("t")], &[class("a"), tolerate("t")]] {
+        let installed = policies(present);
+        let restored = decide(&installed, &backup, None, Intent::Admit);
+        assert_eq!(
+            (spec(&restored.object), restored.warnings.len()),
+            (spec(&backup), 2 - present.len())
+        );
+        let reinvoked = admit(&installed, &restored.object, None);
+        assert_eq!(reinvoked, restored.object);
+        let context = EvalContext::default();
+        assert_eq!(
+            SyncState::of(&set, set.named("class").unwrap(), &reinvoked, &context),
+            SyncState::UpToDate { has_edits: true }
+        );
+        assert_eq!(
+            spec(&advance(&retiring(&set, "class"), "class", &reinvoked))["runtimeClassName"],
+            "own"
+        );
+    }
+}
+
+#[test]
+fn a_record_that_is_forged_at_creation_overrides_no_later_policy() {
+    let mut object =
+        manifest("Deployment", json!({"runtimeClassName": "runc", "schedulerName": "s"}));
+    let edit = |policy: &str, field: &str, change: Value| json!({"policy": policy, "plugin": "x", "template": ["spec", "template"], "path": ["spec", field], "change": {"set": change}});
+    let edits = [
+        edit("class", "schedulerName", json!({"new": "s"})),
+        edit("z", "runtimeClassName", json!({"old": "a", "new": "runc"})),
+    ];
+    let record = json!({"version": 1, "revisions": [{"templates": [], "edits": edits}]});
+    object["metadata"]["annotations"][RECORD_ANNOTATION] = record.to_string().into();
+    let stored = admit(&policies(&[]), &object, None);
+    assert_eq!(
+        spec(&advance(&policies(&[class("gvisor")]), "class", &stored))["runtimeClassName"],
+        "gvisor"
+    );
+}
+
+#[test]
+fn a_step_names_its_policies_within_a_field_managers_length_and_guards_the_template() {
+    let names: Vec<&'static str> =
+        (0..MAX_STEP_POLICIES).map(|index| &*format!("p{index}").leak()).collect();
+    let set = policies(
+        &names
+            .iter()
+            .map(|name| (*name, "tolerations", json!({"taints": [name]})))
+            .collect::<Vec<_>>(),
+    );
+    let stored = manifest("Deployment", json!({}));
+    for count in [1, 5, MAX_STEP_POLICIES] {
+        let due: Vec<_> = set.of(PolicyKind::Pod).take(count).collect();
+        let manager = StepRequest { policies: due, keeps_template: true }.manager();
+        let request = StepRequest::parse(&manager, &set).unwrap();
+        let decision =
+            decide(&set, &stored, Some(&stored), Intent::Advance(request.policies.clone()));
+        assert_eq!(spec(&decision.object)["tolerations"].as_array().unwrap().len(), count);
+        assert!(manager.len() <= 128 && request.check(&stored, &decision).is_err(), "{manager}");
+        assert!(StepRequest::parse(&manager, &policies(&[class("a")])).is_none());
+    }
 }

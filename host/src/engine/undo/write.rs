@@ -9,14 +9,13 @@ use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};
 use crate::workload::{EvalContext, ObjectView};
 
-#[derive(Clone, Copy)]
 pub enum Intent<'p> {
     /// A user's write. Every policy applies if it changes the template, and none if it does not.
     Admit,
     /// Every policy applies, whether or not the template changes.
     Reevaluate,
-    /// The controller's nudge. This policy applies, and the others' edits stay as they are.
-    Advance(&'p Policy),
+    /// A step of a rollout. These policies apply, and the others' edits only follow from theirs.
+    Advance(Vec<&'p Policy>),
 }
 
 pub struct Write<'p, 'a> {

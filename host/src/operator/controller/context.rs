@@ -7,6 +7,7 @@ use crate::cluster::watch_cache::ChangeSignal;
 use crate::operator::installation::Installation;
 use crate::operator::metrics::Metrics;
 use crate::operator::policies::{LoadedPolicies, PolicyDocuments};
+use crate::operator::webhook::ClusterAccess;
 use crate::snapshot::ClusterSnapshot;
 use crate::support::latest::Latest;
 
@@ -23,8 +24,10 @@ pub struct ControllerContext {
     pub snapshot: Latest<ClusterSnapshot>,
     pub metrics: Arc<Metrics>,
     pub changes: ChangeSignal,
-    /// There is no webhook to make the edits.
-    pub patches_directly: bool,
+    /// Absent where there is no webhook to make the edits.
+    pub webhook: Option<ClusterAccess>,
+    /// How many workloads may be rolling out in the whole cluster.
+    pub max_in_flight: usize,
 }
 
 pub async fn next_pass(changes: &mut tokio::sync::watch::Receiver<()>) {

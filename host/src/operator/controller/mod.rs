@@ -1,14 +1,12 @@
-//! What the leader does: it reports on policies, paces their rollouts, and keeps nodes in line.
+//! What the leader does: it keeps the registration, reports on policies, paces their rollouts, and keeps nodes in line.
 //!
 //! Pacing is a decision about all of a policy's workloads at once, so there is one pass over the caches
 //! whenever something changes, rather than a reconciliation for each object.
 
 mod context;
 mod nodes;
-mod nudge;
 mod report;
 mod rollout;
-mod workload_index;
 
 use std::sync::Arc;
 
@@ -16,10 +14,25 @@ use tokio::task::JoinSet;
 
 pub use context::ControllerContext;
 
+use super::registration::keep_registered;
+use super::webhook::ClusterAccess;
+use crate::support::latest::Latest;
+
 /// Ends only if one of its parts does, which makes the replica start a new term.
 pub async fn run(context: Arc<ControllerContext>) {
     let mut parts = JoinSet::new();
-    parts.spawn(rollout::run(context.clone()));
+    let registered = context.webhook.clone().map(|ClusterAccess { registrar, owners }| {
+        let (policies, registered) = (context.policies.clone(), Latest::default());
+        parts.spawn(keep_registered(
+            registrar,
+            owners,
+            policies,
+            registered.clone(),
+            context.changes.clone(),
+        ));
+        registered
+    });
+    parts.spawn(rollout::run(context.clone(), registered));
     parts.spawn(nodes::run(context));
     parts.join_next().await;
 }

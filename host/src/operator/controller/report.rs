@@ -1,6 +1,6 @@
 //! Writes a policy's status, and Events.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use kube::runtime::events::{Event, EventType, Recorder};
 use serde_json::{Value, json};
 
 use crate::cluster::{self, Cluster, resources};
-use crate::operator::policies::{Loads, PolicyDocuments, PolicyLoad};
+use crate::operator::policies::{PolicyDocuments, PolicyLoad};
 use crate::plugin::PolicyKind;
 use crate::policy::status::{ConditionType, PolicyCondition, PolicyStatus, Reason};
 use crate::support::crypto::sha256;
@@ -21,8 +21,8 @@ pub struct Reporter<'a> {
     cluster: &'a Cluster,
     policy_kind: PolicyKind,
     recorder: Recorder,
-    /// For each policy, the version that our last write replaced, while the cache may still show it.
-    replaced: HashMap<String, Value>,
+    /// For each policy, what we last stored and the versions that it replaced, while the cache shows one.
+    written: HashMap<String, (Arc<Value>, Vec<Value>)>,
 }
 
 /// The part of a status that both kinds of policy have.
@@ -59,33 +59,20 @@ impl<'a> Reporter<'a> {
             cluster,
             policy_kind,
             recorder: Recorder::new(cluster.client.clone(), "podloom".into()),
-            replaced: HashMap::new(),
+            written: HashMap::new(),
         }
     }
 
-    /// The policies that can be worked on: the loader has seen them, and the cache has our last write.
-    pub fn due(
-        &mut self,
-        documents: &PolicyDocuments,
-        loads: &Loads,
-    ) -> Vec<(Arc<Value>, PolicyLoad)> {
-        let documents = documents.of(self.policy_kind).read();
-
-        self.replaced.retain(|name, version| {
-            documents
-                .get(name)
-                .is_some_and(|document| document["metadata"]["resourceVersion"] == *version)
+    /// The policies as they are stored now, by name.
+    pub fn documents(&mut self, documents: &PolicyDocuments) -> BTreeMap<String, Arc<Value>> {
+        let mut all = documents.of(self.policy_kind).read().clone();
+        self.written.retain(|name, (latest, replaced)| {
+            let stale = all
+                .get_mut(name)
+                .filter(|cached| replaced.contains(&cached["metadata"]["resourceVersion"]));
+            stale.map(|cached| *cached = latest.clone()).is_some()
         });
-        let due = documents
-            .iter()
-            .filter(|(name, _)| !self.replaced.contains_key(*name))
-            .filter_map(|(name, document)| {
-                let load = loads.get(&(self.policy_kind, name.clone()))?;
-                let metadata = &document["metadata"];
-                (metadata["uid"] == load.uid && metadata["generation"] == load.generation)
-                    .then(|| (document.clone(), load.clone()))
-            });
-        due.collect()
+        all
     }
 
     /// Patches a policy unless it has changed meanwhile, and says whether that worked.
@@ -94,8 +81,10 @@ impl<'a> Reporter<'a> {
         let version = &document["metadata"]["resourceVersion"];
         match self.cluster.amend(&resources::policies(self.policy_kind), document, patch).await {
             Ok(written) if written["metadata"]["resourceVersion"] == *version => {}
-            Ok(_) => {
-                self.replaced.insert(name.to_owned(), version.clone());
+            Ok(written) => {
+                let (latest, replaced) = self.written.entry(name.to_owned()).or_default();
+                *latest = Arc::new(written);
+                replaced.push(version.clone());
             }
             Err(error) => {
                 if !matches!(error.code, 404 | 409) {

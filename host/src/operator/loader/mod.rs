@@ -20,8 +20,8 @@ use super::metrics::Metrics;
 use super::policies::{LoadedPolicies, Loads, PolicyDocuments, PolicyLoad};
 use crate::cluster::watch_cache::ChangeSignal;
 use crate::plugin::{PolicyKind, oci};
-use crate::policy::status::{PolicyStatus, pinned_digest};
-use crate::policy::{self, PolicySet};
+use crate::policy::status::{InFlight, PolicyStatus, pinned_digest};
+use crate::policy::{self, Halts, PolicySet};
 use crate::support::error::Result;
 use crate::support::latest::Latest;
 use crate::workload::ObjectView;
@@ -87,11 +87,13 @@ impl Loader {
         let mut changed = false;
         let mut waiting = false;
         let mut in_use = BTreeSet::new();
+        let mut halts = Halts::new();
         for kind in PolicyKind::ALL {
             waiting |= !self.documents.of(kind).is_synced();
             // A copy, so that the watch is not locked out while plugins load.
             let documents = self.documents.of(kind).read().clone();
             for (name, document) in documents {
+                halts.extend(halted_on(&document).map(|failed| (name.clone(), failed)));
                 let key = (kind, name);
                 let previous = self.previous(&key, &document);
                 let plugins = self.look_up(&document, &previous);
@@ -114,11 +116,12 @@ impl Loader {
         self.loads = loads;
         let is_due = match self.published.get() {
             None => !waiting,
-            Some(_) => changed,
+            Some(published) => changed || *published.serving.halts() != halts,
         };
         if is_due {
             let serving =
-                PolicySet::new(self.loads.values().filter_map(|load| load.policy.clone()));
+                PolicySet::new(self.loads.values().filter_map(|load| load.policy.clone()))
+                    .with_halts(halts);
             self.published
                 .set(LoadedPolicies { serving: Arc::new(serving), loads: self.loads.clone() });
             self.changes.send_replace(());
@@ -151,6 +154,15 @@ impl Loader {
             mutators.into_iter().flatten().filter_map(|mutator| mutator["plugin"].as_str());
         references.map(|reference| (reference.to_owned(), availability(reference))).collect()
     }
+}
+
+/// The workloads that a policy's rollout is halted on. Changing the policy ends a halt at once.
+fn halted_on(document: &Value) -> Option<Vec<String>> {
+    let status = document["status"]["inFlight"].get(0).map(|_| PolicyStatus::of(document))?;
+    let is_halted =
+        status.is_halted() && document["metadata"]["generation"] == status.observed_generation;
+    let failed = status.in_flight.into_iter().filter(InFlight::has_failed);
+    is_halted.then(|| failed.map(|slot| slot.workload).collect())
 }
 
 /// The pinned references of those that came from a registry.

@@ -12,19 +12,19 @@ use super::slow_pool;
 use super::unanswered::Unanswered;
 use crate::cluster::ApiError;
 use crate::engine::chain::nodes::{self, NodeContext};
-use crate::engine::chain::{self, Outcome, Stop};
+use crate::engine::chain::{self, Outcome, Stop, pod_level};
 use crate::engine::impact::{Outlook, Transition};
-use crate::engine::undo::step::{NUDGE_PREFIX, nudge_manager};
-use crate::engine::undo::{Decision, Edited, Intent, Write};
+use crate::engine::undo::{Decision, Edited, Intent, StepRequest, Write, halt_warnings};
+use crate::model::edit::Path;
 use crate::model::journal::EditError;
 use crate::model::pod::view;
 use crate::operator::probes::{POLICIES_PENDING, SNAPSHOT_PENDING};
-use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CallBudget, wipe_spent};
 use crate::policy::{Policy, PolicySet};
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::ErrorKind;
-use crate::workload::ownership::is_controller_manager;
+use crate::workload::kinds::WorkloadKind;
+use crate::workload::ownership::{ForeignWorkload, OwnerChain, is_controller_manager};
 use crate::workload::{EvalContext, ObjectView, Template};
 
 struct Admission {
@@ -34,6 +34,8 @@ struct Admission {
     snapshot: Arc<ClusterSnapshot>,
     context: EvalContext,
     route: AdmissionRoute,
+    /// For a Pod, the pod-level amounts that podloom wrote in its template.
+    sized: Vec<Path>,
 }
 
 /// Why an attempt ends before it has a patch.
@@ -76,14 +78,19 @@ pub async fn object(
         Unanswered::unavailable(format!("cannot look up the namespace or an owner: {error}"))
     };
     let chosen = route::choose(reviewer, &review, &policies).await.map_err(unreachable)?;
-    let Some((route, owners)) = chosen else { return Ok(AdmissionResponse::default()) };
+    let Some((route, OwnerChain { owners, sized, .. })) = chosen else {
+        return Ok(AdmissionResponse::default());
+    };
+    if let AdmissionRoute::Foreign(kind) = route {
+        return cover(reviewer, &review, kind).await.map(|()| AdmissionResponse::default());
+    }
     let namespace = match route {
         AdmissionRoute::Node => Arc::default(),
         _ => reviewer.namespace(&snapshot, &review.namespace).await.map_err(unreachable)?,
     };
     let context = EvalContext { namespace, cluster: snapshot.facts.clone(), owners };
     let admission =
-        Admission { reviewer: reviewer.clone(), review, policies, snapshot, context, route };
+        Admission { reviewer: reviewer.clone(), review, policies, snapshot, context, route, sized };
 
     // A busy thread does not get to that between requests.
     wipe_spent();
@@ -105,10 +112,27 @@ pub async fn object(
     }
 }
 
+/// Holds the write until the workload's Pods will reach the webhook, since they follow within milliseconds.
+async fn cover(
+    reviewer: &Reviewer,
+    review: &Review,
+    kind: &'static WorkloadKind,
+) -> Result<(), Unanswered> {
+    let workload =
+        ForeignWorkload::of(kind, &review.namespace, &review.object).filter(|_| !review.is_dry_run);
+    let Some((access, workload)) = reviewer.cluster.as_ref().zip(workload) else { return Ok(()) };
+    access
+        .registrar
+        .cover(&workload)
+        .await
+        .map_err(|problem| Unanswered::unavailable(problem.message))
+}
+
 impl Admission {
     fn attempt(&self, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
         match self.route {
             AdmissionRoute::Node => self.node(budget),
+            AdmissionRoute::Foreign(_) => Ok(AdmissionResponse::default()),
             AdmissionRoute::Pod { inherits } => self.plain(self.policies.on_pods(inherits), budget),
             AdmissionRoute::Claimed => self.plain(self.policies.on_templates(), budget),
             AdmissionRoute::Recorded { afresh } => self.recorded(afresh, budget),
@@ -136,6 +160,7 @@ impl Admission {
             if let Some(stop) = &outcome.stop {
                 return Err(EarlyExit::Refused(self.refusal(stop)));
             }
+            warnings.extend(halt_warnings(&self.policies, outcome));
             warnings.extend(outcome.warnings());
         }
         Ok(warnings)
@@ -179,16 +204,20 @@ impl Admission {
         policies: impl Iterator<Item = &'p Policy> + Clone,
         budget: CallBudget,
     ) -> Result<AdmissionResponse, EarlyExit> {
-        if policies.clone().next().is_none() {
+        let has_pod_level = self.review.object["spec"]["resources"].is_object();
+        if policies.clone().next().is_none() && !has_pod_level {
             return Ok(AdmissionResponse::default());
         }
         let workload = ObjectView::of(&self.review.object);
         let templates =
             workload.templates(self.policies.kinds(), &self.context)?.unwrap_or_default();
         let evaluate = |template| chain::evaluate(policies.clone(), template, budget);
-        let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
+        let mut outcomes: Vec<_> = templates.iter().map(evaluate).collect();
         let mut warnings = self.judge(outcomes.iter())?;
-        for (template, outcome) in templates.iter().zip(&outcomes) {
+        for (template, outcome) in templates.iter().zip(&mut outcomes) {
+            if template.context.workload.is_pod {
+                pod_level::cover_pod(&mut outcome.after, template, &self.policies, &self.sized);
+            }
             let transition = Transition { before: template, outcomes: &[outcome] };
             warnings.splice(..0, transition.stranding(self.snapshot.node_index()));
         }
@@ -196,7 +225,11 @@ impl Admission {
     }
 
     fn patch(&self, templates: &[Template], outcomes: &[Outcome]) -> Patch {
-        if outcomes.iter().all(|outcome| outcome.edit_count() == 0) {
+        if templates
+            .iter()
+            .zip(outcomes)
+            .all(|(template, outcome)| outcome.edit_count() == 0 && *template.view == outcome.after)
+        {
             return Patch::default();
         }
         // A Pod's view has the Pod's own paths. Only its metadata may stand for more than it shows.
@@ -213,17 +246,18 @@ impl Admission {
         json_patch::diff(&self.review.object, &edited)
     }
 
-    fn intent(&self, afresh: bool, budget: CallBudget) -> Result<Intent<'_>, EarlyExit> {
+    /// The step that the controller asks for, if the write is one.
+    fn step(&self, budget: CallBudget) -> Result<Option<StepRequest<'_>>, EarlyExit> {
         let Review { old, username, manager, .. } = &self.review;
         let from_us = self
             .reviewer
             .cluster
             .as_ref()
-            .is_some_and(|access| access.installation.username == *username);
-        if !(from_us && manager.starts_with(NUDGE_PREFIX) && old.is_some()) {
-            return Ok(if afresh { Intent::Reevaluate } else { Intent::Admit });
+            .is_some_and(|access| access.registrar.installation.username == *username);
+        if !(from_us && manager.starts_with(StepRequest::MANAGER_PREFIX) && old.is_some()) {
+            return Ok(None);
         }
-        match self.policies.of(PolicyKind::Pod).find(|policy| nudge_manager(policy) == *manager) {
+        match StepRequest::parse(manager, &self.policies) {
             None => {
                 let message = "this replica has not loaded that revision of the policy yet";
                 Err(EarlyExit::Refused(AdmissionResponse::refuse(503, message.into())))
@@ -231,12 +265,13 @@ impl Admission {
             Some(_) if budget == CallBudget::Brief => {
                 Err(EarlyExit::Slow("paced rollouts".to_owned()))
             }
-            Some(policy) => Ok(Intent::Advance(policy)),
+            step => Ok(step),
         }
     }
 
     fn recorded(&self, afresh: bool, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
         let Review { object, old, username, manager, .. } = &self.review;
+        let step = self.step(budget)?;
         let write = Write {
             policies: &self.policies,
             context: &self.context,
@@ -244,10 +279,17 @@ impl Admission {
             old: old.as_ref(),
             witnessed: true,
             manager,
-            intent: self.intent(afresh, budget)?,
+            intent: match &step {
+                Some(step) => Intent::Advance(step.policies.clone()),
+                None if afresh => Intent::Reevaluate,
+                None => Intent::Admit,
+            },
             budget,
         };
         let decision = write.decide()?;
+        if let Some(Err(why)) = step.map(|step| step.check(object, &decision)) {
+            return Err(EarlyExit::Refused(AdmissionResponse::refuse(503, why.into())));
+        }
         let mut warnings = Vec::new();
         for edited in decision.edited.iter().filter(|_| decision.stop().is_none()) {
             warnings.extend(self.outlook(&decision, edited, budget)?);
@@ -259,7 +301,7 @@ impl Admission {
             }
             judged => warnings.extend(judged?),
         }
-        warnings.extend(decision.warnings);
+        warnings.splice(..0, decision.warnings);
         Ok(AdmissionResponse::allow(json_patch::diff(object, &decision.object), warnings))
     }
 
@@ -269,7 +311,7 @@ impl Admission {
         let before = Arc::new(nodes::project(object));
         let context =
             NodeContext { pods: Vec::new(), daemon_sets: Arc::default(), is_new: &|_| true };
-        let outcome = nodes::evaluate(&self.policies, before.clone(), context, budget).outcome;
+        let mut outcome = nodes::evaluate(&self.policies, before.clone(), context, budget).outcome;
         self.account([&outcome].into_iter())?;
         let warnings: Vec<_> = outcome.stop.iter().map(|stop| stop.problem().message).collect();
         for cause in &warnings {
@@ -279,6 +321,7 @@ impl Admission {
                 "admitted despite a failure"
             );
         }
+        nodes::leave_restricted_labels(&before, &mut outcome.after);
         let mut edited = object.clone();
         view::write_back(&mut edited, &before, &outcome.after);
         Ok(AdmissionResponse::allow(json_patch::diff(object, &edited), warnings))

@@ -14,6 +14,7 @@ pub struct Review {
     pub namespace: String,
     pub username: String,
     pub manager: String,
+    pub is_dry_run: bool,
     /// Null for an operation or a subresource that podloom leaves alone.
     pub object: Value,
     /// Present on UPDATE.
@@ -32,6 +33,7 @@ struct Request {
     operation: Option<String>,
     namespace: Option<String>,
     sub_resource: Option<String>,
+    dry_run: Option<bool>,
     user_info: Option<User>,
     options: Option<Options>,
     object: Value,
@@ -60,6 +62,7 @@ impl<'de> Visitor<'de> for Request {
                 "operation" => self.operation = entries.next_value()?,
                 "namespace" => self.namespace = entries.next_value()?,
                 "subResource" => self.sub_resource = entries.next_value()?,
+                "dryRun" => self.dry_run = entries.next_value()?,
                 "userInfo" => self.user_info = entries.next_value()?,
                 "options" => self.options = entries.next_value()?,
                 "object" if self.kind.as_ref().is_some_and(GroupVersionKind::is_pod) => {
@@ -139,6 +142,7 @@ impl Review {
             namespace: request.namespace.unwrap_or_default(),
             username: request.user_info.map(|user| user.username).unwrap_or_default(),
             manager: request.options.map(|options| options.field_manager).unwrap_or_default(),
+            is_dry_run: request.dry_run == Some(true),
             object,
             old,
         })

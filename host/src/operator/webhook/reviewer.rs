@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::slow_pool::SlowPool;
 use crate::cluster::{ApiError, OwnerCache};
 use crate::model::types::Namespace;
-use crate::operator::installation::Installation;
 use crate::operator::metrics::Metrics;
 use crate::operator::policies::LoadedPolicies;
+use crate::operator::registration::Registrar;
 use crate::plugin::Catalog;
 use crate::snapshot::ClusterSnapshot;
 use crate::support::latest::Latest;
@@ -22,9 +22,10 @@ pub struct Reviewer {
     pub slow_pool: SlowPool,
 }
 
+#[derive(Clone)]
 pub struct ClusterAccess {
-    pub installation: Arc<Installation>,
-    pub owners: OwnerCache,
+    pub registrar: Arc<Registrar>,
+    pub owners: Arc<OwnerCache>,
 }
 
 impl Reviewer {
@@ -40,7 +41,7 @@ impl Reviewer {
             return Ok(snapshot.namespace(name));
         };
         let mut fresh = ClusterSnapshot::default();
-        access.installation.cluster.read_namespace(name, &mut fresh).await?;
+        access.registrar.installation.cluster.read_namespace(name, &mut fresh).await?;
         Ok(fresh.namespace(name))
     }
 }

@@ -5,10 +5,9 @@ use serde_json::Value;
 use super::review::Review;
 use super::reviewer::Reviewer;
 use crate::cluster::ApiError;
-use crate::model::types::Owner;
-use crate::plugin::PolicyKind;
 use crate::policy::PolicySet;
 use crate::workload::ObjectView;
+use crate::workload::kinds::{self, WorkloadKind};
 use crate::workload::ownership::{
     OwnerChain, Ownership, controller_of, is_built_in, is_controller_manager,
 };
@@ -16,6 +15,8 @@ use crate::workload::ownership::{
 #[derive(Clone, Copy)]
 pub enum AdmissionRoute {
     Node,
+    /// A workload that has just come to have a foreign owner. It is left as it is.
+    Foreign(&'static WorkloadKind),
     /// A Pod, which keeps no record.
     Pod {
         inherits: bool,
@@ -33,13 +34,13 @@ pub async fn choose(
     reviewer: &Reviewer,
     review: &Review,
     policies: &PolicySet,
-) -> Result<Option<(AdmissionRoute, Vec<Owner>)>, ApiError> {
+) -> Result<Option<(AdmissionRoute, OwnerChain)>, ApiError> {
     let object = ObjectView::of(&review.object);
     let route = match (object.api_version, object.kind) {
         _ if reviewer
             .cluster
             .as_ref()
-            .is_some_and(|access| access.installation.excludes(&review.namespace)) =>
+            .is_some_and(|access| access.registrar.installation.excludes(&review.namespace)) =>
         {
             None
         }
@@ -50,11 +51,10 @@ pub async fn choose(
         {
             None
         }
-        ("v1", "Pod") if policies.of(PolicyKind::Pod).next().is_none() => None,
         ("v1", "Pod") => return for_pod(reviewer, review).await.map(Some),
         _ => for_workload(review, policies),
     };
-    Ok(route.map(|route| (route, Vec::new())))
+    Ok(route.map(|route| (route, OwnerChain::default())))
 }
 
 fn for_workload(review: &Review, policies: &PolicySet) -> Option<AdmissionRoute> {
@@ -65,13 +65,17 @@ fn for_workload(review: &Review, policies: &PolicySet) -> Option<AdmissionRoute>
     }
     let paths = workload.template_paths(policies.kinds());
     let by_controller = is_controller_manager(username);
+    let was_foreign =
+        old.as_ref().is_some_and(|old| Ownership::of(ObjectView::of(old)).is_foreign());
     // A Job that the garbage collector orphans must not be refused for an edit that it cannot take.
-    let afresh = old.as_ref().is_some_and(|old| Ownership::of(ObjectView::of(old)).is_foreign())
-        && !(workload.kind == "Job" && by_controller);
+    let afresh = was_foreign && !(workload.kind == "Job" && by_controller);
     let changed = |old: &Value| paths.iter().any(|path| path.get(old) != path.get(object));
     match Ownership::of(workload) {
         _ if workload.is_being_deleted() && old.is_some() => None,
         Ownership::TopLevel => Some(AdmissionRoute::Recorded { afresh }),
+        Ownership::Foreign(_) if !was_foreign => {
+            kinds::built_in(workload.api_version, workload.kind).map(AdmissionRoute::Foreign)
+        }
         Ownership::Foreign(_) | Ownership::Kubelet => None,
         // Its Pods will be taken to inherit, and anyone can write an owner reference.
         Ownership::BuiltIn(_) if by_controller => None,
@@ -85,13 +89,13 @@ fn for_workload(review: &Review, policies: &PolicySet) -> Option<AdmissionRoute>
 async fn for_pod(
     reviewer: &Reviewer,
     review: &Review,
-) -> Result<(AdmissionRoute, Vec<Owner>), ApiError> {
+) -> Result<(AdmissionRoute, OwnerChain), ApiError> {
     let pod = &review.object;
     let names_built_in = controller_of(pod).is_some_and(|(owner, _)| is_built_in(&owner));
-    let OwnerChain { owners, inherits } = match &reviewer.cluster {
+    let chain = match &reviewer.cluster {
         _ if names_built_in && !is_controller_manager(&review.username) => OwnerChain::default(),
         Some(access) => access.owners.chain_of(pod, &review.namespace).await?,
         None => OwnerChain::stated(pod),
     };
-    Ok((AdmissionRoute::Pod { inherits }, owners))
+    Ok((AdmissionRoute::Pod { inherits: chain.inherits }, chain))
 }

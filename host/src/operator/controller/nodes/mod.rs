@@ -11,7 +11,6 @@ use super::context::{ControllerContext, next_pass};
 use super::report::{Reporter, base_status};
 use crate::plugin::PolicyKind;
 use crate::policy::status::PolicyStatus;
-use crate::workload::ObjectView;
 use caches::Caches;
 
 pub async fn run(context: Arc<ControllerContext>) {
@@ -25,14 +24,15 @@ pub async fn run(context: Arc<ControllerContext>) {
             caches = None;
         } else if let Some(loaded) = context.policies.get() {
             let caches = caches.get_or_insert_with(|| Caches::start(cluster, &context.changes));
-            let due = reporter.due(documents, &loaded.loads);
+            let stored = reporter.documents(documents);
             if caches.pass(cluster, documents, &reporter, loaded.serving.clone()).await {
-                for (document, load) in due {
+                for (name, document) in stored {
+                    let Some(load) = loaded.load_of(PolicyKind::Node, &document) else { continue };
                     let old = PolicyStatus::of(&document);
-                    let mut status = base_status(&document, &old, &load);
-                    let name = ObjectView::of(&document).name();
-                    let since = gated_since.entry(name.to_owned()).or_default();
-                    findings::summarise(caches.findings_of(name), &old, &mut status, since);
+                    let mut status = base_status(&document, &old, load);
+
+                    let since = gated_since.entry(name.clone()).or_default();
+                    findings::summarise(caches.findings_of(&name), &old, &mut status, since);
                     reporter.publish(&document, &old, &status).await;
                 }
             }

@@ -1,98 +1,71 @@
-//! Edits one workload, and checks what the API server stored.
+//! Edits one workload.
 
-use std::time::Instant;
+use kube::api::{ApiResource, Patch};
+use serde_json::{Value, json};
 
-use kube::runtime::events::EventType;
-use serde_json::Value;
+use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER};
+use crate::engine::undo::{Intent, StepRequest, Write};
+use crate::policy::PolicySet;
+use crate::workload::{EvalContext, ObjectView};
 
-use super::Pass;
-use super::memory::Attempts;
-use crate::engine::impact::sync_state::{SyncState, sync_state};
-use crate::operator::controller::context::ControllerContext;
-use crate::operator::controller::nudge;
-use crate::operator::controller::report::Reporter;
-use crate::policy::Policy;
-use crate::policy::status::Reason;
-
-// Why a workload is still pending after an edit that was stored, and after one that was not.
-const KEEPS_REVERTING: &str =
-    "something keeps reverting the edit; find what, then change the policy to try again";
-const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
-    the webhook's selectors leave it out, or another webhook undoes it";
-
-impl Pass<'_> {
-    pub async fn step(
-        &mut self,
-        controller: &ControllerContext,
-        reporter: &Reporter<'_>,
-        key: &str,
-    ) {
-        let Self { workload_index, policy, .. } = *self;
-        let Some(workload) = workload_index.workloads.get(key) else { return };
-        let object = workload.object();
-        let context = workload.context(&workload_index.snapshot.facts);
-        let Some(resource) = workload_index.resource(&object) else { return };
-        let written = if controller.patches_directly {
-            nudge::directly(
-                &controller.installation.cluster,
-                resource,
-                &object,
-                &workload_index.policies,
-                policy,
-                &context,
-            )
-            .await
-        } else {
-            nudge::through_webhook(&controller.installation.cluster, resource, &object, policy)
-                .await
-        };
-        let (mut count, mut generation) = match self.memory.attempts.remove(key) {
-            Some(earlier) if earlier.epoch == workload.epoch => (earlier.count, earlier.generation),
-            _ => (0, Value::Null),
-        };
-        let cause = match written {
-            Err(error) => {
-                tracing::warn!(
-                    policy = policy.name,
-                    workload = key,
-                    %error,
-                    "cannot edit a workload"
-                );
-                count += u32::from(!error.is_transient());
-                format!("the API server refuses the edit: {error}")
-            }
-            Ok(stored) => {
-                let after = tokio::task::block_in_place(|| {
-                    sync_state(&workload_index.policies, policy, &stored, &context)
-                });
-                let took = !after.is_pending();
-                // The same generation again means only that the cache was behind.
-                let is_new = stored["metadata"]["generation"] != generation;
-                generation = stored["metadata"]["generation"].clone();
-                count += u32::from(is_new || !took);
-                if took && is_new {
-                    controller.metrics.rollout_step(&policy.name);
-                    announce_edit(reporter, policy, &object, &after).await;
-                }
-                String::from(if took { KEEPS_REVERTING } else { DOES_NOT_REACH })
-            }
-        };
-        let attempts =
-            Attempts { count, last: Instant::now(), generation, epoch: workload.epoch, cause };
-        self.memory.attempts.insert(key.to_owned(), attempts);
-    }
+/// Sends an empty patch, and the webhook makes the edit. An edit made at admission gains no owner, so the
+/// user's next server-side apply meets no conflict.
+pub async fn through_webhook(
+    cluster: &Cluster,
+    resource: &ApiResource,
+    workload: ObjectView<'_>,
+    request: &StepRequest<'_>,
+) -> Result<Value, ApiError> {
+    let api = cluster.api(resource, workload.namespace());
+    let params = cluster::manager(&request.manager());
+    Ok(cluster::call(api.patch(workload.name(), &params, &Patch::Merge(json!({})))).await?.value)
 }
 
-async fn announce_edit(
-    reporter: &Reporter<'_>,
-    policy: &Policy,
-    object: &Value,
-    after: &SyncState,
-) {
-    let (reason, did) = match after {
-        SyncState::Unrelated => (Reason::Undone, "took its edits back"),
-        _ => (Reason::Edited, "edited the template"),
-    };
-    let note = format!("policy `{}` {did}", policy.name);
-    reporter.event(object, EventType::Normal, reason, &note).await;
+/// Patches the workload, then gives up the ownership that this took.
+pub async fn directly(
+    cluster: &Cluster,
+    resource: &ApiResource,
+    workload: ObjectView<'_>,
+    request: &StepRequest<'_>,
+    (policies, context): (&PolicySet, &EvalContext),
+) -> Result<Value, ApiError> {
+    let api = cluster.api(resource, workload.namespace());
+    let params = cluster::manager(FIELD_MANAGER);
+    let stored = cluster::call(api.get(workload.name())).await?.value;
+    let refused = |message| ApiError { code: 400, message };
+    let patch = tokio::task::block_in_place(|| {
+        let write =
+            Write::on_stored(policies, context, &stored, Intent::Advance(request.policies.clone()));
+        let decision = Write { witnessed: false, ..write }
+            .decide()
+            .map_err(|error| refused(error.to_string()))?;
+        if let Some(stop) = decision.stop() {
+            return Err(refused(stop.problem().message));
+        }
+        request
+            .check(&stored, &decision)
+            .map_err(|why| ApiError { code: 409, message: why.into() })?;
+        Ok(cluster::guarded_patch(&stored, &decision.object))
+    })?;
+    let mut written =
+        cluster::call(api.patch(workload.name(), &params, &Patch::<()>::Json(patch))).await?.value;
+
+    // The workload's own controller is writing its status by now, so this may take a few tries.
+    for _ in 0..20 {
+        let managers = written["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
+        let is_ours =
+            |entry: &Value| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Update";
+        if !managers.iter().any(is_ours) {
+            break;
+        }
+        let others: Vec<_> = managers.into_iter().filter(|entry| !is_ours(entry)).collect();
+        // An empty list would be ignored; one empty entry clears it.
+        let others = if others.is_empty() { json!([{}]) } else { others.into() };
+        let patch = json!({"metadata": {"managedFields": others}});
+        written = match cluster.amend(resource, &written, patch).await {
+            Err(ApiError { code: 409, .. }) => cluster::call(api.get(workload.name())).await?.value,
+            other => other?,
+        };
+    }
+    Ok(written)
 }

@@ -1,0 +1,186 @@
+//! What the controller remembers of a rollout between passes, and whom it therefore leaves alone.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::policy::status::{FailureEntry, Reason};
+
+/// After this many edits that did not last, a workload is left alone until the policy changes.
+const MAX_ATTEMPTS: u32 = 3;
+/// An edit that lasted this long is not held against the workload.
+const LASTING: Duration = Duration::from_secs(3600);
+/// Time for the cache to show a write, and the pause after a failed one.
+const COOL_OFF: Duration = Duration::from_secs(2);
+/// Policies that are applied together arrive one by one. This lets them share one restart.
+const GATHERING: Duration = Duration::from_secs(2);
+/// How long a failed fit check holds, on the same nodes and on others.
+const STRANDING_LASTS: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(1)];
+/// A quota or another webhook may come to accept the edit, with no change to the policy.
+const REFUSAL_LASTS: Duration = Duration::from_secs(300);
+
+const KEEPS_REVERTING: &str =
+    "something keeps reverting the edit; find what, then change the policy to try again";
+const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
+    the webhook's selectors leave it out, or another webhook undoes it";
+
+/// How a step ended for one of its policies.
+#[derive(Clone, Debug)]
+pub enum StepResult {
+    /// With the workload's generation afterwards.
+    Edited(i64),
+    StillPending,
+    Refused(String),
+    /// The same request may well succeed later.
+    Unavailable(String),
+}
+
+struct Attempts {
+    count: u32,
+    last: Timestamp,
+    /// The workload's generation after the last one, and its epoch.
+    generation: Option<i64>,
+    epoch: u64,
+    reason: Reason,
+    cause: String,
+}
+
+struct Stranding {
+    why: String,
+    at: Timestamp,
+    nodes_version: u64,
+}
+
+/// What is remembered about one revision of a policy.
+pub struct RolloutMemory {
+    pub revision: String,
+    first_seen: Timestamp,
+    attempts: HashMap<String, Attempts>,
+    stranded: HashMap<String, Stranding>,
+}
+
+/// A clock that is set back must not make a pause last.
+fn apart(then: Timestamp, now: Timestamp) -> Duration {
+    now.duration_since(then).unsigned_abs()
+}
+
+impl RolloutMemory {
+    /// After a restart, the stored `failures` tell which workloads were given up on.
+    pub fn new(revision: &str, failures: &[FailureEntry], now: Timestamp) -> Self {
+        let exhausted = |entry: &FailureEntry| {
+            let (reason, cause) = (entry.reason, entry.message.clone());
+            let attempts = Attempts {
+                count: MAX_ATTEMPTS,
+                last: now,
+                generation: None,
+                epoch: 0,
+                reason,
+                cause,
+            };
+            (entry.object.clone(), attempts)
+        };
+        let given_up = failures
+            .iter()
+            .filter(|entry| matches!(entry.reason, Reason::Reverted | Reason::Refused));
+        Self {
+            revision: revision.to_owned(),
+            first_seen: now,
+            attempts: given_up.map(exhausted).collect(),
+            stranded: HashMap::new(),
+        }
+    }
+
+    /// Notes how a step ended, and says whether it was an edit that had not been made before.
+    pub fn note_step(&mut self, key: &str, epoch: u64, result: StepResult, now: Timestamp) -> bool {
+        let earlier = self.attempts.remove(key).filter(|earlier| earlier.epoch == epoch);
+        let (count, mut generation) =
+            earlier.map_or((0, None), |earlier| (earlier.count, earlier.generation));
+        let is_edit = matches!(result, StepResult::Edited(_));
+        let refusal = |why| format!("the API server refuses the edit: {why}");
+        let (counts, reason, cause) = match result {
+            // The same generation again means only that the cache was behind.
+            StepResult::Edited(after) => {
+                (generation.replace(after) != Some(after), Reason::Reverted, KEEPS_REVERTING.into())
+            }
+            StepResult::StillPending => (true, Reason::Reverted, DOES_NOT_REACH.into()),
+            StepResult::Refused(why) => (true, Reason::Refused, refusal(why)),
+            StepResult::Unavailable(why) => (false, Reason::Refused, refusal(why)),
+        };
+        let attempts = Attempts {
+            count: count + u32::from(counts),
+            last: now,
+            generation,
+            epoch,
+            reason,
+            cause,
+        };
+        self.attempts.insert(key.to_owned(), attempts);
+        is_edit && counts
+    }
+
+    pub(super) fn note_fit(
+        &mut self,
+        key: &str,
+        stranding: Option<String>,
+        nodes_version: u64,
+        now: Timestamp,
+    ) {
+        match stranding {
+            Some(why) => {
+                self.stranded.insert(key.to_owned(), Stranding { why, at: now, nodes_version })
+            }
+            None => self.stranded.remove(key),
+        };
+    }
+
+    pub(super) fn forget_done(&mut self, is_pending: impl Fn(&str) -> bool, now: Timestamp) {
+        self.stranded.retain(|key, _| is_pending(key));
+        self.attempts
+            .retain(|key, attempts| is_pending(key) || apart(attempts.last, now) < LASTING);
+    }
+
+    pub(super) fn is_gathering(&self, now: Timestamp) -> bool {
+        apart(self.first_seen, now) < GATHERING
+    }
+
+    pub(super) fn is_cooling(&self, key: &str, now: Timestamp) -> bool {
+        self.attempts.get(key).is_some_and(|attempts| apart(attempts.last, now) < COOL_OFF)
+    }
+
+    pub(super) fn last_cause(&self, key: &str) -> Option<&str> {
+        self.attempts.get(key).map(|attempts| attempts.cause.as_str())
+    }
+
+    /// Whether a failed fit check is too recent to be worth making again.
+    pub(super) fn is_known_to_strand(&self, key: &str, nodes_version: u64, now: Timestamp) -> bool {
+        self.stranded.get(key).is_some_and(|found| {
+            apart(found.at, now)
+                < STRANDING_LASTS[usize::from(found.nodes_version != nodes_version)]
+        })
+    }
+
+    fn exhausted(&self, key: &str, epoch: u64) -> Option<&Attempts> {
+        self.attempts
+            .get(key)
+            .filter(|attempts| attempts.count >= MAX_ATTEMPTS && attempts.epoch == epoch)
+    }
+
+    pub(super) fn has_given_up(&self, key: &str, epoch: u64, now: Timestamp) -> bool {
+        self.exhausted(key, epoch).is_some_and(|attempts| {
+            attempts.reason != Reason::Refused || apart(attempts.last, now) < REFUSAL_LASTS
+        })
+    }
+
+    /// Why a pending workload is being left alone, going by what was found before.
+    pub(super) fn hold(&self, key: &str, epoch: u64, now: Timestamp) -> Option<(Reason, &str)> {
+        // The last edit may have lasted, and the cache be behind.
+        let is_sure =
+            |attempts: &&Attempts| attempts.reason == Reason::Refused || !self.is_cooling(key, now);
+        let given_up = self
+            .exhausted(key, epoch)
+            .filter(is_sure)
+            .map(|attempts| (attempts.reason, attempts.cause.as_str()));
+        given_up.or_else(|| Some((Reason::WouldStrand, self.stranded.get(key)?.why.as_str())))
+    }
+}

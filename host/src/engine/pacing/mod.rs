@@ -1,0 +1,16 @@
+//! Which workloads are edited next, as a function of the state and the time.
+//!
+//! A workload that restarts holds a slot in the `status.inFlight` of each policy that it is edited for, until
+//! it is healthy again. A slot whose workload fails halts that policy's rollout.
+
+mod memory;
+mod schedule;
+mod slots;
+mod state;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub use memory::{RolloutMemory, StepResult};
+pub use schedule::{RolloutStep, pace};
+pub use state::{PolicyRollout, WorkloadState, Workloads};

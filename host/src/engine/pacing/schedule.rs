@@ -1,0 +1,192 @@
+//! Picks the next steps for all policies at once, so that a workload gets its due edits in one restart.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::slots::failed_with_edit;
+use super::state::{PolicyRollout, WorkloadState, Workloads};
+use crate::engine::impact::sync_state::SyncState;
+use crate::engine::undo::MAX_STEP_POLICIES;
+use crate::policy::status::InFlight;
+use crate::support::time::written;
+use crate::workload::health::Health;
+
+/// Steps that restart nothing need no slot, and go this many to a pass.
+const FREE_STEPS: usize = 10;
+
+/// An edit to make once the slots are stored.
+#[derive(Debug, PartialEq)]
+pub struct RolloutStep {
+    pub workload: String,
+    /// The places of its policies, in order.
+    pub policies: Vec<usize>,
+    pub keeps_template: bool,
+}
+
+/// Why a step for the policies at these places would leave a workload's pods unable to run, if it would.
+pub type FitCheck<'a> = &'a dyn Fn(&str, &[usize]) -> Option<String>;
+
+struct Scheduler<'a, 'p> {
+    rollouts: &'a mut [PolicyRollout<'p>],
+    /// How many workloads may hold slots in the whole cluster.
+    limit: usize,
+    check: FitCheck<'a>,
+    nodes_version: u64,
+    now: Timestamp,
+    free_steps: usize,
+    /// The workloads that hold a slot, and those of them that have not failed.
+    in_flight: BTreeSet<String>,
+    rolling: BTreeSet<String>,
+}
+
+/// Brings each rollout's slots up to date, and returns the steps to take. `rollouts` are in the order of
+/// their places, and `nodes_version` changes whenever the nodes do.
+pub fn pace(
+    rollouts: &mut [PolicyRollout],
+    workloads: &Workloads,
+    limit: usize,
+    (check, nodes_version): (FitCheck, u64),
+    now: Timestamp,
+) -> Vec<RolloutStep> {
+    rollouts.iter_mut().for_each(|rollout| rollout.follow_slots(workloads, now));
+    let slots = || rollouts.iter().flat_map(|rollout| &rollout.slots);
+    let in_flight: BTreeSet<_> = slots().map(|slot| slot.workload.clone()).collect();
+    let rolling =
+        slots().filter(|slot| !slot.has_failed()).map(|slot| slot.workload.clone()).collect();
+    // A workload that is unwell already would only halt the rollout for the others.
+    let mut queue: Vec<_> = workloads.iter().collect();
+    queue.sort_by_key(|(key, workload)| {
+        (
+            !in_flight.contains(*key),
+            matches!(workload.health, Health::Rolling(_) | Health::Failed(_)),
+        )
+    });
+    let mut scheduler = Scheduler {
+        rollouts,
+        limit,
+        check,
+        nodes_version,
+        now,
+        free_steps: FREE_STEPS,
+        in_flight,
+        rolling,
+    };
+    queue.into_iter().filter_map(|(key, workload)| scheduler.step_for(key, workload)).collect()
+}
+
+impl Scheduler<'_, '_> {
+    /// The places of the policies that have something to do to the workload, and may do it.
+    fn due(&self, key: &str, workload: &WorkloadState) -> Vec<usize> {
+        let is_due = |rollout: &&PolicyRollout| {
+            rollout.sync_state(workload).is_pending()
+                && rollout.may_edit
+                && rollout.policy.is_paced()
+                && !rollout.memory.has_given_up(key, workload.epoch, self.now)
+                && rollout.slot(key).map_or(!rollout.is_halted(), |slot| !failed_with_edit(slot))
+        };
+        self.rollouts.iter().filter(is_due).map(|rollout| rollout.place).collect()
+    }
+
+    fn step_for(&mut self, key: &str, workload: &WorkloadState) -> Option<RolloutStep> {
+        let mut due = self.due(key, workload);
+        if due.is_empty()
+            || due.iter().any(|place| self.rollouts[*place].memory.is_cooling(key, self.now))
+        {
+            return None;
+        }
+        let step = |policies, keeps_template| RolloutStep {
+            workload: key.to_owned(),
+            policies,
+            keeps_template,
+        };
+        let only_records = |place: &&usize| {
+            matches!(
+                workload.sync_states[**place],
+                SyncState::Pending { changes_template: false, .. }
+            )
+        };
+        // One policy at a time, since two that each leave the template alone might not together.
+        if let Some(place) = due.iter().find(only_records) {
+            self.free_steps = self.free_steps.checked_sub(1)?;
+            return Some(step(vec![*place], true));
+        }
+        let restarts = !matches!(workload.health, Health::Idle(_));
+        let has_slot = |place: &usize| self.rollouts[*place].slot(key).is_some();
+        if due.iter().any(has_slot) {
+            // It is to restart anyway, and waits for no other policy.
+            due.retain(|place| has_slot(place) || self.rollouts[*place].has_room());
+            due.sort_by_key(|place| !has_slot(place));
+        } else if !(if restarts { self.may_start(key, &due) } else { self.free_steps > 0 }) {
+            return None;
+        }
+        due.truncate(MAX_STEP_POLICIES);
+        due.sort_unstable();
+        let chosen = self.that_fit(key, due)?;
+        match restarts {
+            true => chosen.iter().for_each(|place| self.take_slot(*place, key)),
+            false => self.free_steps = self.free_steps.saturating_sub(1),
+        }
+        Some(step(chosen, false))
+    }
+
+    /// A workload waits until all of its due policies have room.
+    fn may_start(&mut self, key: &str, due: &[usize]) -> bool {
+        let all = |holds: &dyn Fn(&PolicyRollout) -> bool| {
+            due.iter().all(|place| holds(&self.rollouts[*place]))
+        };
+        if self.rolling.contains(key)
+            || !all(&|rollout| rollout.has_room() && !rollout.memory.is_gathering(self.now))
+        {
+            return false;
+        }
+        // Failed workloads count, or each bad policy would break some. But they must not block an undo.
+        let is_undo = due.iter().any(|place| self.rollouts[*place].policy.retiring);
+        let counted = if is_undo { &self.rolling } else { &self.in_flight };
+        let has_room = counted.len() < self.limit || counted.contains(key);
+        due.iter().for_each(|place| self.rollouts[*place].awaits_cluster |= !has_room);
+        has_room
+    }
+
+    /// All of the policies if the pods fit with all their edits, which may hang on each other. Otherwise
+    /// as many as can be added one by one. The rest are held.
+    fn that_fit(&mut self, key: &str, due: Vec<usize>) -> Option<Vec<usize>> {
+        let Self { check, nodes_version, now, .. } = *self;
+        if due
+            .iter()
+            .all(|place| self.rollouts[*place].memory.is_known_to_strand(key, nodes_version, now))
+        {
+            return None;
+        }
+        let (checked, unchecked): (Vec<_>, Vec<_>) =
+            due.iter().partition(|place| self.rollouts[**place].policy.spec.rollout.check_fit);
+        let all_fit = checked.is_empty() || (due.len() > 1 && check(key, &due).is_none());
+        let mut chosen = Vec::new();
+        for place in checked {
+            chosen.push(place);
+            let stranding = if all_fit { None } else { check(key, &chosen) };
+            if stranding.is_some() {
+                chosen.pop();
+            }
+            self.rollouts[place].memory.note_fit(key, stranding, nodes_version, now);
+        }
+        chosen.extend(unchecked);
+        chosen.sort_unstable();
+        (!chosen.is_empty()).then_some(chosen)
+    }
+
+    fn take_slot(&mut self, place: usize, key: &str) {
+        let rollout = &mut self.rollouts[place];
+        if rollout.slot(key).is_none() {
+            let (workload, revision) = (key.to_owned(), rollout.policy.revision.clone());
+            rollout.slots.push(InFlight {
+                workload,
+                revision,
+                since: written(self.now),
+                ..Default::default()
+            });
+            self.in_flight.insert(key.to_owned());
+            self.rolling.insert(key.to_owned());
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What pacing works from.
+
+use std::collections::BTreeMap;
+
+use super::memory::RolloutMemory;
+use crate::engine::impact::sync_state::SyncState;
+use crate::policy::Policy;
+use crate::policy::status::InFlight;
+use crate::workload::health::Health;
+
+#[derive(Clone, Debug)]
+pub struct WorkloadState {
+    pub health: Health,
+    /// For each SchedulingPolicy, in their order.
+    pub sync_states: Vec<SyncState>,
+    /// Changes when its namespace does, which explains a workload that is pending again.
+    pub epoch: u64,
+}
+
+/// By KIND/NAMESPACE/NAME.
+pub type Workloads = BTreeMap<String, WorkloadState>;
+
+/// One policy's rollout, during one pass.
+pub struct PolicyRollout<'a> {
+    pub policy: &'a Policy,
+    /// The policy's place in each workload's `sync_states`.
+    pub place: usize,
+    /// At first as they are stored, and after the pass as they are to be.
+    pub slots: Vec<InFlight>,
+    /// Whether the stored slots were last looked at under an earlier generation of the policy.
+    pub is_respecified: bool,
+    /// False while it is not Ready or its status cannot be written. Replicas may then serve different versions.
+    pub may_edit: bool,
+    pub memory: RolloutMemory,
+    /// Set by the pass: it has room of its own, and the cluster has none.
+    pub awaits_cluster: bool,
+}
+
+impl PolicyRollout<'_> {
+    pub fn sync_state<'w>(&self, workload: &'w WorkloadState) -> &'w SyncState {
+        &workload.sync_states[self.place]
+    }
+
+    pub fn slot(&self, key: &str) -> Option<&InFlight> {
+        self.slots.iter().find(|slot| slot.workload == key)
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.slots.iter().any(InFlight::has_failed)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.slots.len() < self.policy.spec.rollout.max_in_flight as usize
+    }
+}

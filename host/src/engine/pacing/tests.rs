@@ -1,0 +1,267 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::memory::{RolloutMemory, StepResult};
+use super::schedule::{RolloutStep, pace};
+use super::state::{PolicyRollout, WorkloadState, Workloads};
+use crate::engine::impact::sync_state::SyncState;
+use crate::plugin::PolicyKind;
+use crate::policy::Policy;
+use crate::policy::spec::{Existing, Spec};
+use crate::policy::status::{PolicyStatus, Reason};
+use crate::workload::health::Health;
+
+const PENDING: SyncState = SyncState::Pending { matched: true, changes_template: true };
+const EDITED: SyncState = SyncState::UpToDate { has_edits: true };
+
+/// Policies and workloads, with a clock that the test moves.
+struct Simulation {
+    policies: Vec<Policy>,
+    statuses: Vec<PolicyStatus>,
+    memories: Vec<RolloutMemory>,
+    workloads: Workloads,
+    limit: usize,
+    check: fn(&str, &[usize]) -> Option<String>,
+    now: Timestamp,
+}
+
+impl Simulation {
+    /// Paced policies with the default settings, for which every workload is pending.
+    fn new(policies: usize, workloads: &[&str]) -> Self {
+        let now: Timestamp = "2026-01-01T00:00:00Z".parse().unwrap();
+        let policy = |place: usize| {
+            let mut spec = Spec::default();
+            spec.rollout.existing = Existing::Paced;
+            Policy {
+                revision: format!("r{place}"),
+                ..Policy::outlined(&format!("p{place}"), PolicyKind::Pod, spec)
+            }
+        };
+        let state = WorkloadState {
+            health: Health::Settled,
+            sync_states: vec![PENDING; policies],
+            epoch: 0,
+        };
+        Self {
+            policies: (0..policies).map(policy).collect(),
+            statuses: vec![PolicyStatus::default(); policies],
+            memories: (0..policies).map(|_| RolloutMemory::new("", &[], now)).collect(),
+            workloads: workloads.iter().map(|key| (key.to_string(), state.clone())).collect(),
+            limit: 10,
+            check: |_, _| None,
+            now,
+        }
+    }
+
+    /// One pass, whose steps are left untaken.
+    fn decide(&mut self, seconds: u64) -> Vec<RolloutStep> {
+        self.now += Duration::from_secs(seconds);
+        let rollout = |(place, memory): (usize, RolloutMemory)| PolicyRollout {
+            policy: &self.policies[place],
+            place,
+            slots: self.statuses[place].in_flight.clone(),
+            is_respecified: std::mem::take(&mut self.statuses[place].observed_generation) != 0,
+            may_edit: true,
+            memory,
+            awaits_cluster: false,
+        };
+        let mut rollouts: Vec<_> = self.memories.drain(..).enumerate().map(rollout).collect();
+        let steps = pace(&mut rollouts, &self.workloads, self.limit, (&self.check, 0), self.now);
+        for (rollout, status) in rollouts.into_iter().zip(&mut self.statuses) {
+            rollout.tally(&self.workloads, &std::mem::take(status), status, self.now);
+            self.memories.push(rollout.memory);
+        }
+        steps
+    }
+
+    /// One pass whose steps succeed. Returns them as `WORKLOAD[PLACES]`.
+    fn after(&mut self, seconds: u64) -> String {
+        let steps = self.decide(seconds);
+        for RolloutStep { workload: key, policies, keeps_template } in &steps {
+            let workload = self.workloads.get_mut(key).unwrap();
+            policies.iter().for_each(|place| workload.sync_states[*place] = EDITED);
+            if !keeps_template && !matches!(workload.health, Health::Idle(_)) {
+                workload.health = Health::Rolling("starting".into());
+            }
+        }
+        steps
+            .iter()
+            .map(|step| format!("{}{:?}", step.workload, step.policies))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn workload(&mut self, key: &str) -> &mut WorkloadState {
+        self.workloads.get_mut(key).unwrap()
+    }
+
+    fn respecify(&mut self, place: usize) {
+        self.policies[place].revision.push('x');
+        self.statuses[place].observed_generation = 1;
+    }
+
+    /// One policy, halted on `a` with `b` still to go.
+    fn halted() -> Self {
+        let mut simulation = Self::new(1, &["a", "b"]);
+        assert_eq!(simulation.after(2), "a[0]");
+        assert_eq!(
+            (simulation.after(600).as_str(), simulation.statuses[0].is_halted()),
+            ("", false)
+        );
+        assert_eq!((simulation.after(1).as_str(), simulation.statuses[0].is_halted()), ("", true));
+        simulation
+    }
+}
+
+#[test]
+fn healthy_workloads_go_first_and_each_waits_for_a_slot() {
+    let mut simulation = Simulation::new(1, &["a", "b", "c", "d"]);
+    simulation.workload("a").health = Health::Rolling("unwell".into());
+    simulation.workload("d").health = Health::Idle("it is paused");
+    assert_eq!(simulation.after(2), "b[0] d[0]");
+    assert_eq!(simulation.after(5), "");
+    simulation.workload("b").health = Health::Settled;
+    assert_eq!(simulation.after(5), "c[0]");
+}
+
+#[test]
+fn a_halted_workload_counts_as_failed_until_it_is_healthy_with_the_edits() {
+    let mut simulation = Simulation::halted();
+    let PolicyStatus { up_to_date, pending, failed, failures, .. } = &simulation.statuses[0];
+    assert_eq!(
+        (*up_to_date, *pending, *failed, failures[0].reason),
+        (0, 1, 1, Reason::RolloutHalted)
+    );
+    simulation.workload("a").health = Health::Settled;
+    assert_eq!(simulation.after(1), "b[0]");
+}
+
+#[test]
+fn nothing_that_hides_a_failure_ends_a_halt() {
+    let hidings: [fn(&mut Simulation); 5] = [
+        |simulation| simulation.workload("a").health = Health::Idle("it is paused"),
+        |simulation| drop(simulation.workloads.remove("a")),
+        |simulation| {
+            *simulation.workload("a") =
+                WorkloadState { health: Health::Settled, sync_states: vec![PENDING], epoch: 0 }
+        },
+        |simulation| {
+            simulation.workload("a").health = Health::Settled;
+            simulation.workload("a").sync_states[0] = SyncState::UpToDate { has_edits: false };
+        },
+        |simulation| simulation.policies[0].revision = "after an upgrade".into(),
+    ];
+    for (index, hide) in hidings.into_iter().enumerate() {
+        let mut simulation = Simulation::halted();
+        hide(&mut simulation);
+        assert_eq!(
+            (simulation.after(5).as_str(), simulation.statuses[0].is_halted()),
+            ("", true),
+            "{index}"
+        );
+    }
+}
+
+#[test]
+fn a_workload_that_is_paused_before_it_fails_keeps_its_slot() {
+    let mut simulation = Simulation::new(1, &["a", "b"]);
+    simulation.after(2);
+    simulation.workload("a").health = Health::Idle("it is paused");
+    assert_eq!([simulation.after(5), simulation.after(600)], ["", ""]);
+    assert!(simulation.statuses[0].in_flight[0].failure.ends_with("600 s: it is paused"));
+}
+
+#[test]
+fn a_known_cause_halts_within_seconds() {
+    let mut simulation = Simulation::new(1, &["a", "b"]);
+    simulation.after(2);
+    simulation.workload("a").health = Health::Failed("exceeded quota".into());
+    simulation.after(4);
+    assert_eq!(simulation.statuses[0].in_flight[0].failure, "exceeded quota");
+}
+
+#[test]
+fn a_changed_policy_goes_to_the_failed_workload_first_and_no_further_with_the_same_edits() {
+    let mut simulation = Simulation::halted();
+    simulation.respecify(0);
+    assert_eq!((simulation.after(1).as_str(), simulation.statuses[0].is_halted()), ("", false));
+    simulation.respecify(0);
+    simulation.workload("a").sync_states[0] = PENDING;
+    assert_eq!(simulation.after(1), "a[0]");
+    // Excluded or undone, it no longer has to recover.
+    simulation.workload("a").sync_states[0] = SyncState::Unrelated;
+    assert_eq!(simulation.after(1), "b[0]");
+}
+
+#[test]
+fn overlapping_policies_share_one_restart_even_if_they_arrive_apart() {
+    let mut simulation = Simulation::new(3, &["a", "b"]);
+    assert_eq!(simulation.after(1), "");
+    assert_eq!(simulation.after(1), "a[0, 1, 2]");
+    simulation.workload("a").health = Health::Settled;
+    assert_eq!(simulation.after(1), "b[0, 1, 2]");
+}
+
+#[test]
+fn the_cluster_limit_counts_failed_workloads_but_lets_an_undo_by() {
+    let keys = ["a", "b", "c"];
+    let mut simulation = Simulation { limit: 2, ..Simulation::new(3, &keys) };
+    for (own, key) in keys.into_iter().enumerate() {
+        let states = (0..3).map(|place| if place == own { PENDING } else { SyncState::Unrelated });
+        simulation.workload(key).sync_states = states.collect();
+    }
+    assert_eq!(simulation.after(2), "a[0] b[1]");
+    assert_eq!(simulation.after(601), "");
+    assert_eq!(simulation.statuses[2].conditions[1].reason, Reason::ClusterLimit);
+    simulation.policies[2].retiring = true;
+    assert_eq!(simulation.after(1), "c[2]");
+}
+
+#[test]
+fn edits_that_fit_only_together_go_together_and_one_that_strands_holds_no_other() {
+    let mut simulation = Simulation::new(2, &["a", "b"]);
+    simulation.check = |key, places| match key {
+        "a" => (places.len() == 1).then(|| "needs both".into()),
+        _ => places.contains(&0).then(|| "no such pool".into()),
+    };
+    assert_eq!(simulation.after(2), "a[0, 1]");
+    simulation.workload("a").health = Health::Settled;
+    assert_eq!(simulation.after(1), "b[1]");
+    assert_eq!(simulation.statuses[0].failures[0].reason, Reason::WouldStrand);
+}
+
+#[test]
+fn a_step_without_a_slot_must_keep_the_template() {
+    let mut simulation = Simulation::new(2, &["a"]);
+    simulation
+        .workload("a")
+        .sync_states
+        .fill(SyncState::Pending { matched: false, changes_template: false });
+    assert_eq!(
+        simulation.decide(2),
+        [RolloutStep { workload: "a".into(), policies: vec![0], keeps_template: true }]
+    );
+    assert!(simulation.statuses.iter().all(|status| status.in_flight.is_empty()));
+}
+
+#[test]
+fn three_refusals_hold_a_workload_for_a_while_and_three_reverts_for_good() {
+    let results: [(fn(i64) -> StepResult, _, _); 2] = [
+        (|_| StepResult::Refused("no".into()), Reason::Refused, 1),
+        (StepResult::Edited, Reason::Reverted, 0),
+    ];
+    for (result, reason, later_steps) in results {
+        let mut simulation = Simulation::new(1, &["a"]);
+        for generation in 0..3 {
+            assert_eq!(simulation.decide(2).len(), 1);
+            simulation.memories[0].note_step("a", 0, result(generation), simulation.now);
+        }
+        assert_eq!(simulation.decide(2), []);
+        assert_eq!(
+            (simulation.statuses[0].failures[0].reason, simulation.statuses[0].in_flight.len()),
+            (reason, 0)
+        );
+        assert_eq!(simulation.decide(300).len(), later_steps);
+    }
+}

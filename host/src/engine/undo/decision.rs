@@ -1,0 +1,52 @@
+//! What a write comes to.
+
+use serde_json::Value;
+
+use super::compare::same_scheduling;
+use super::record::RecordedEdit;
+use super::replay::RecordingChain;
+use crate::engine::chain::{Outcome, Stop};
+use crate::plugin::sandbox::CallBudget;
+use crate::workload::Template;
+
+/// One template: without any edit of ours, and what the policies made of that.
+pub struct Edited<'p> {
+    pub base: Template,
+    pub outcome: Outcome<'p>,
+}
+
+pub struct Decision<'p> {
+    /// The object to store, with its record.
+    pub object: Value,
+    /// Empty when the old template is kept.
+    pub edited: Vec<Edited<'p>>,
+    /// Whether the advanced policies' edits on record change, even if the template does not.
+    pub own_edits_changed: bool,
+    pub warnings: Vec<String>,
+    /// The edits that were on record, unless the same are now.
+    pub(super) former: Vec<RecordedEdit>,
+}
+
+impl<'p> Decision<'p> {
+    pub fn stop(&self) -> Option<&Stop<'p>> {
+        self.edited.iter().find_map(|edited| edited.outcome.stop.as_ref())
+    }
+
+    /// Whether the result places its pods otherwise than `stored` does.
+    pub fn changes_template(&self, stored: &Value) -> bool {
+        self.edited.iter().any(|Edited { base, .. }| {
+            let template = |holder| base.path.get(holder).unwrap_or(&Value::Null);
+            !same_scheduling(template(stored), template(&self.object))
+        })
+    }
+
+    /// A template as it would be with the edits that it had before this write, if those differ.
+    pub fn with_former_edits(&self, base: &Template) -> Option<Template> {
+        if self.former.is_empty() {
+            return None;
+        }
+        let mut chain = RecordingChain::new(base, CallBudget::Full);
+        chain.replay(&self.former);
+        Some(base.with_view(chain.finish().0.after))
+    }
+}

@@ -1,0 +1,258 @@
+//! One pass over all rollouts: decide, store the statuses, then take the steps.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::runtime::events::EventType;
+use serde_json::{Value, json};
+
+use super::diagnoses::Diagnoses;
+use super::step;
+use super::stored::StoredPolicy;
+use super::workload_index::WorkloadIndex;
+use crate::engine::impact::sync_state::{SyncState, stranding};
+use crate::engine::pacing::{PolicyRollout, RolloutMemory, RolloutStep, StepResult, pace};
+use crate::engine::undo::StepRequest;
+use crate::operator::controller::context::{ControllerContext, next_pass};
+use crate::operator::controller::report::{Reporter, base_status};
+use crate::operator::policies::LoadedPolicies;
+use crate::operator::registration::Registered;
+use crate::plugin::PolicyKind;
+use crate::policy::Policy;
+use crate::policy::status::{MAX_LISTED, PolicyStatus, Reason};
+use crate::support::latest::Latest;
+use crate::workload::ObjectView;
+
+struct RolloutController<'a> {
+    context: &'a ControllerContext,
+    index: WorkloadIndex,
+    reporter: Reporter<'a>,
+    diagnoses: Diagnoses,
+    /// By the policy's name.
+    memories: HashMap<String, RolloutMemory>,
+    /// For each policy's revision, the workloads that have had their Event.
+    announced: HashMap<String, HashSet<String>>,
+}
+
+/// `registered` is absent where there is no webhook.
+pub async fn run(context: Arc<ControllerContext>, registered: Option<Latest<Registered>>) {
+    let cluster = &context.installation.cluster;
+    let mut controller = RolloutController {
+        context: &context,
+        index: WorkloadIndex::start(cluster, &context.changes),
+        reporter: Reporter::new(cluster, PolicyKind::Pod),
+        diagnoses: Diagnoses::default(),
+        memories: HashMap::new(),
+        announced: HashMap::new(),
+    };
+    let mut changes = context.changes.subscribe();
+    loop {
+        if let Some((loaded, snapshot)) = context.policies.get().zip(context.snapshot.get()) {
+            let refresh = || {
+                controller.index.refresh(loaded.serving.clone(), snapshot, &context.installation)
+            };
+            if tokio::task::block_in_place(refresh) {
+                let registered = registered.as_ref().map(|latest| latest.get().unwrap_or_default());
+                controller.pass(&loaded, registered.as_deref()).await;
+            }
+        }
+        next_pass(&mut changes).await;
+    }
+}
+
+impl RolloutController<'_> {
+    async fn pass(&mut self, loaded: &LoadedPolicies, registered: Option<&Registered>) {
+        let documents = self.reporter.documents(&self.context.documents).into_iter();
+        let stored: BTreeMap<_, _> = documents
+            .map(|(name, document)| (name, StoredPolicy::new(document, loaded, registered)))
+            .collect();
+        let slots: Vec<_> = stored.values().flat_map(|policy| &policy.old.in_flight).collect();
+        self.diagnoses.refine(&self.context.installation.cluster, &mut self.index, &slots).await;
+
+        let now = Timestamp::now();
+        let policies: Vec<_> = loaded.serving.of(PolicyKind::Pod).collect();
+        let begin = |(place, policy): (usize, &&'_ Policy)| {
+            (place, self.recall(policy, stored.get(&policy.name), now))
+        };
+        let memories: Vec<_> = policies.iter().enumerate().map(begin).collect();
+        let mut rollouts: Vec<_> = memories
+            .into_iter()
+            .map(|(place, memory)| {
+                let stored = stored.get(&policies[place].name);
+                PolicyRollout {
+                    policy: policies[place],
+                    place,
+                    slots: stored.map(|stored| stored.old.in_flight.clone()).unwrap_or_default(),
+                    is_respecified: stored.is_none_or(|stored| {
+                        stored.document["metadata"]["generation"] != stored.old.observed_generation
+                    }),
+                    may_edit: stored.is_some_and(StoredPolicy::may_edit),
+                    memory,
+                    awaits_cluster: false,
+                }
+            })
+            .collect();
+        let index = &self.index;
+        let check = |key: &str, places: &[usize]| {
+            let (object, context) = index.object(key)?;
+            let due: Vec<_> = places.iter().map(|place| policies[*place]).collect();
+            stranding(&index.policies, &due, &object, &context, index.snapshot.node_index())
+        };
+        let limit = self.context.max_in_flight;
+        let steps = tokio::task::block_in_place(|| {
+            pace(&mut rollouts, &index.workloads, limit, (&check, index.nodes_version), now)
+        });
+
+        let mut is_stored = Vec::new();
+        for rollout in &rollouts {
+            is_stored.push(self.report(rollout, stored.get(&rollout.policy.name), now).await);
+        }
+        for StoredPolicy { document, old, load } in stored.values() {
+            if let Some(load) = load.as_ref().filter(|load| load.policy.is_none()) {
+                // Its slots wait for a version that loads.
+                let status = PolicyStatus {
+                    in_flight: old.in_flight.clone(),
+                    ..base_status(document, old, load)
+                };
+                self.reporter.publish(document, old, &status).await;
+            }
+        }
+        for step in steps.iter().filter(|step| step.policies.iter().all(|place| is_stored[*place]))
+        {
+            self.take(step, &mut rollouts).await;
+        }
+        self.announced
+            .retain(|revision, _| policies.iter().any(|policy| policy.revision == *revision));
+        self.memories = rollouts
+            .into_iter()
+            .map(|rollout| (rollout.policy.name.clone(), rollout.memory))
+            .collect();
+    }
+
+    /// What is remembered of this revision. After a restart, that is what its status tells.
+    fn recall(
+        &mut self,
+        policy: &Policy,
+        stored: Option<&StoredPolicy>,
+        now: Timestamp,
+    ) -> RolloutMemory {
+        let failures = match self.memories.remove(&policy.name) {
+            Some(memory) if memory.revision == policy.revision => return memory,
+            Some(_) => &[][..],
+            None => {
+                let current = stored.filter(|stored| {
+                    stored.document["metadata"]["generation"] == stored.old.observed_generation
+                });
+                current.map_or(&[][..], |stored| &stored.old.failures)
+            }
+        };
+        self.announced.insert(
+            policy.revision.clone(),
+            failures.iter().map(|entry| entry.object.clone()).collect(),
+        );
+        RolloutMemory::new(&policy.revision, failures, now)
+    }
+
+    /// True when the stored status has the rollout's slots.
+    async fn report(
+        &mut self,
+        rollout: &PolicyRollout<'_>,
+        stored: Option<&StoredPolicy>,
+        now: Timestamp,
+    ) -> bool {
+        let Some(stored @ StoredPolicy { document, old, load: Some(load) }) = stored else {
+            return false;
+        };
+        let mut status = base_status(document, old, load);
+        rollout.tally(&self.index.workloads, old, &mut status, now);
+        if let Some(finalizers) = stored.changed_finalizers(rollout.policy, &status) {
+            self.reporter.amend(document, json!({"metadata": {"finalizers": finalizers}})).await;
+            return false;
+        }
+        let is_stored = self.reporter.publish(document, old, &status).await;
+        if is_stored {
+            self.announce(rollout, &status).await;
+        }
+        is_stored
+    }
+
+    /// One Event for each of the first workloads that fail, or that an audit would change.
+    async fn announce(&mut self, rollout: &PolicyRollout<'_>, status: &PolicyStatus) {
+        let policy = rollout.policy;
+        let failing = status
+            .failures
+            .iter()
+            .map(|entry| (&entry.object, EventType::Warning, entry.reason, entry.message.as_str()));
+        let workloads = self.index.workloads.iter().take_while(|_| policy.audits());
+        let audited = workloads.filter(|(_, workload)| rollout.sync_state(workload).is_pending());
+        let audited = audited.take(MAX_LISTED).map(|(key, _)| {
+            (key, EventType::Normal, Reason::WouldChange, "enforced, it would change this template")
+        });
+        for (key, kind, reason, message) in failing.chain(audited).collect::<Vec<_>>() {
+            if self.announced.entry(policy.revision.clone()).or_default().insert(key.clone())
+                && let Some((object, _)) = self.index.object(key)
+            {
+                self.reporter
+                    .event(&object, kind, reason, &format!("policy `{}`: {message}", policy.name))
+                    .await;
+            }
+        }
+    }
+
+    /// Edits one workload, and checks what the API server stored.
+    async fn take(&self, step: &RolloutStep, rollouts: &mut [PolicyRollout<'_>]) {
+        let (index, key) = (&self.index, &step.workload);
+        let Some(((object, context), state)) = index.object(key).zip(index.workloads.get(key))
+        else {
+            return;
+        };
+        let workload = ObjectView::of(&object);
+        let Some(resource) = index.resource(workload.kind) else { return };
+        let policies = step.policies.iter().map(|place| rollouts[*place].policy).collect();
+        let request = StepRequest { policies, keeps_template: step.keeps_template };
+        let cluster = &self.context.installation.cluster;
+        let written = match self.context.webhook {
+            Some(_) => step::through_webhook(cluster, resource, workload, &request).await,
+            None => {
+                step::directly(cluster, resource, workload, &request, (&index.policies, &context))
+                    .await
+            }
+        };
+        if let Err(error) = &written {
+            tracing::warn!(workload = key, %error, "cannot edit a workload");
+        }
+        for place in &step.policies {
+            let PolicyRollout { policy, memory, .. } = &mut rollouts[*place];
+            let after = |stored: &Value| {
+                tokio::task::block_in_place(|| {
+                    SyncState::of(&index.policies, policy, stored, &context)
+                })
+            };
+            let written = written.as_ref().map(|stored| (stored, after(stored)));
+            let result = match &written {
+                Err(error) if error.is_transient() => StepResult::Unavailable(error.to_string()),
+                Err(error) => StepResult::Refused(error.to_string()),
+                Ok((_, after)) if after.is_pending() => StepResult::StillPending,
+                Ok((stored, _)) => {
+                    StepResult::Edited(stored["metadata"]["generation"].as_i64().unwrap_or(0))
+                }
+            };
+            if memory.note_step(key, state.epoch, result, Timestamp::now()) {
+                let (reason, did) = match written {
+                    Ok((_, SyncState::Unrelated)) => (Reason::Undone, "took its edits back"),
+                    _ => (Reason::Edited, "edited the template"),
+                };
+                self.context.metrics.rollout_step(&policy.name);
+                self.reporter
+                    .event(
+                        &object,
+                        EventType::Normal,
+                        reason,
+                        &format!("policy `{}` {did}", policy.name),
+                    )
+                    .await;
+            }
+        }
+    }
+}

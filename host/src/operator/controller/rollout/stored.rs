@@ -1,0 +1,69 @@
+//! A policy as it is stored, and whether the controller may act on it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::operator::policies::{LoadedPolicies, PolicyLoad};
+use crate::operator::registration::Registered;
+use crate::plugin::PolicyKind;
+use crate::policy::Policy;
+use crate::policy::status::{PolicyStatus, Reason};
+
+const FINALIZER: &str = "podloom.dev/undo";
+
+pub struct StoredPolicy {
+    pub document: Arc<Value>,
+    pub old: PolicyStatus,
+    /// Absent while the loader or the registration is a moment behind. Its status then waits too.
+    pub load: Option<PolicyLoad>,
+}
+
+impl StoredPolicy {
+    /// `registered` is absent where there is no webhook.
+    pub fn new(
+        document: Arc<Value>,
+        loaded: &LoadedPolicies,
+        registered: Option<&Registered>,
+    ) -> Self {
+        let mut load = loaded.load_of(PolicyKind::Pod, &document).cloned();
+        let revision = load.as_ref().and_then(|load| Some(&load.policy.as_ref()?.revision));
+        if let Some((registered, revision)) = registered.zip(revision)
+            && !registered.revisions.contains(revision)
+        {
+            load = load.zip(registered.problem.as_ref()).map(|(load, problem)| {
+                let why = format!("the API server does not call the webhook for it yet: {problem}");
+                PolicyLoad {
+                    not_ready: load.not_ready.or(Some((Reason::Registering, why))),
+                    ..load
+                }
+            });
+        }
+        Self { old: PolicyStatus::of(&document), document, load }
+    }
+
+    fn finalizers(&self) -> Vec<Value> {
+        self.document["metadata"]["finalizers"].as_array().cloned().unwrap_or_default()
+    }
+
+    fn has_finalizer(&self) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    /// No edit is made before the finalizer is there to have it undone.
+    pub fn may_edit(&self) -> bool {
+        self.load.as_ref().is_some_and(|load| load.not_ready.is_none()) && self.has_finalizer()
+    }
+
+    /// Its finalizers, if ours is to be added or removed. It stays until the undo is done.
+    pub fn changed_finalizers(&self, policy: &Policy, status: &PolicyStatus) -> Option<Vec<Value>> {
+        let mut finalizers = self.finalizers();
+        let is_undone = status.pending + status.failed + status.in_flight.len() == 0;
+        match (self.has_finalizer(), policy.is_paced() && !(policy.retiring && is_undone)) {
+            (true, false) => finalizers.retain(|finalizer| finalizer != FINALIZER),
+            (false, true) if !policy.retiring => finalizers.push(FINALIZER.into()),
+            _ => return None,
+        }
+        Some(finalizers)
+    }
+}

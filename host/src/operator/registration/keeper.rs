@@ -1,0 +1,141 @@
+//! The leader keeps the registration in step with the policies and the workloads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::coverage::Coverage;
+use super::foreign::pattern_for;
+use super::registrar::{Registrar, RegistrationUpdate, SETTLE};
+use super::scope::{Scope, scopes};
+use crate::cluster::OwnerCache;
+use crate::cluster::watch_cache::ChangeSignal;
+use crate::operator::installation::Installation;
+use crate::operator::policies::LoadedPolicies;
+use crate::policy::PolicySet;
+use crate::support::error::{ErrorKind, Problem};
+use crate::support::latest::Latest;
+
+/// Others' changes to the configurations are undone this soon.
+const POLL: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(50);
+/// Trouble that passes sooner is not worth a policy's Ready condition.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default, PartialEq)]
+pub struct Registered {
+    /// The revisions of the policies that the API server calls the webhook for.
+    pub revisions: BTreeSet<String>,
+    /// Why others are not among them, if that is more than a matter of a moment.
+    pub problem: Option<String>,
+}
+
+/// What the registration is to cover, and what that was made from.
+struct Wanted {
+    policies: Arc<PolicySet>,
+    owners_version: u64,
+    scopes: Vec<Scope>,
+    foreign: BTreeSet<String>,
+}
+
+impl Wanted {
+    fn new(
+        policies: Arc<PolicySet>,
+        owners: &OwnerCache,
+        owners_version: u64,
+        installation: &Installation,
+    ) -> Self {
+        let is_served = |namespace: &String| !installation.excludes(namespace);
+        let scopes =
+            scopes(&policies, owners.sized_namespaces().into_iter().filter(is_served).collect());
+        let workloads = owners.foreign_workloads();
+        let foreign = workloads
+            .iter()
+            .filter(|workload| is_served(&workload.namespace))
+            .filter_map(pattern_for)
+            .collect();
+        Self { policies, owners_version, scopes, foreign }
+    }
+
+    fn coverage(&self, stored: Option<Coverage>) -> Coverage {
+        let mut coverage = Coverage { scopes: self.scopes.clone(), ..stored.unwrap_or_default() };
+        let existing =
+            self.foreign.iter().filter(|_| coverage.edits_templates()).cloned().collect::<Vec<_>>();
+        coverage.foreign.retain(existing, Timestamp::now());
+        coverage
+    }
+}
+
+/// Never ends.
+pub async fn keep_registered(
+    registrar: Arc<Registrar>,
+    owners: Arc<OwnerCache>,
+    policies: Latest<LoadedPolicies>,
+    registered: Latest<Registered>,
+    changes: ChangeSignal,
+) {
+    let mut wanted = None::<Wanted>;
+    let (mut checked, mut last_success) = (None::<Instant>, Instant::now());
+    loop {
+        tokio::time::sleep(PAUSE).await;
+        if let Some((loaded, version)) = policies.get().zip(owners.version())
+            && wanted.as_ref().is_none_or(|old| {
+                old.owners_version != version || !Arc::ptr_eq(&old.policies, &loaded.serving)
+            })
+        {
+            let new = tokio::task::block_in_place(|| {
+                Wanted::new(loaded.serving.clone(), &owners, version, &registrar.installation)
+            });
+            if wanted.as_ref().is_none_or(|old| {
+                old.scopes != new.scopes
+                    || old.foreign != new.foreign
+                    || !Arc::ptr_eq(&old.policies, &new.policies)
+            }) {
+                checked = None;
+            }
+            wanted = Some(new);
+        }
+        if checked.is_some_and(|at| at.elapsed() < POLL) {
+            continue;
+        }
+        let update = match &wanted {
+            Some(wanted) => registrar.update(|stored| Some(wanted.coverage(stored))).await,
+            None => Err(Problem::new(ErrorKind::Unavailable, "the workloads are not listed yet")),
+        };
+        checked = Some(Instant::now());
+        let before = registered.get().unwrap_or_default();
+        let after = match update {
+            Ok(update) => {
+                if update == RegistrationUpdate::Written {
+                    tokio::time::sleep(SETTLE).await;
+                    // Once more, to switch the chart's webhook off.
+                    let _ = registrar.update(|stored| stored).await;
+                }
+                last_success = Instant::now();
+                let all = wanted.iter().flat_map(|wanted| wanted.policies.all());
+                Registered {
+                    revisions: all.map(|policy| policy.revision.clone()).collect(),
+                    problem: None,
+                }
+            }
+            Err(_) if last_success.elapsed() < PATIENCE => {
+                checked = None;
+                tokio::time::sleep(PAUSE * 4).await;
+                continue;
+            }
+            Err(problem) => Registered {
+                revisions: before.revisions.clone(),
+                problem: Some(problem.to_string()),
+            },
+        };
+        if after != *before {
+            if let Some(cause) = &after.problem {
+                tracing::warn!(cause, "cannot bring the registration up to date; trying again");
+            }
+            registered.set(after);
+            changes.send_replace(());
+        }
+    }
+}

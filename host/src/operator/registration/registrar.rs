@@ -1,0 +1,229 @@
+//! Reads and writes the two mutating configurations. Every write fails if another came between.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+use super::coverage::{COVERAGE, Coverage};
+use super::foreign::{RETENTION, pattern_for};
+use super::webhooks::{FAILURE_POLICY, WebhookPattern, are_stored, switched_off};
+use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
+use crate::model::journal;
+use crate::operator::installation::Installation;
+use crate::support::crypto::sha256;
+use crate::support::error::Result;
+use crate::workload::ObjectView;
+use crate::workload::ownership::ForeignWorkload;
+
+/// How long the API servers are given to see a changed registration. They need a few milliseconds.
+pub const SETTLE: Duration = Duration::from_millis(500);
+/// Of the webhooks as podloom made them, which shows when a rule has left the chart's selector.
+const DIGEST: &str = "podloom.dev/digest";
+const MAX_CONFLICTS: usize = 20;
+
+pub struct Registrar {
+    pub installation: Arc<Installation>,
+    /// Writers in one replica take turns, and so conflict only with other replicas.
+    turn: Mutex<()>,
+}
+
+/// How an update ended.
+#[derive(PartialEq)]
+pub enum RegistrationUpdate {
+    Unchanged,
+    Written,
+}
+
+impl Registrar {
+    pub fn new(installation: Arc<Installation>) -> Self {
+        Self { installation, turn: Mutex::default() }
+    }
+
+    fn narrow_name(&self) -> String {
+        format!("{}-policies", self.installation.name)
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Value>, ApiError> {
+        self.installation.cluster.get(&resources::mutating_webhooks(), None, name).await
+    }
+
+    /// Stores the coverage that `change` makes of the stored one, unless it makes none.
+    pub async fn update(
+        &self,
+        change: impl Fn(Option<Coverage>) -> Option<Coverage>,
+    ) -> Result<RegistrationUpdate> {
+        let _turn = self.turn.lock().await;
+        let mut conflicts = 0;
+        loop {
+            match self.try_update(&change).await {
+                Err(ApiError { code: 409, .. }) if conflicts < MAX_CONFLICTS => conflicts += 1,
+                ended => {
+                    let what = format!(
+                        "keep the MutatingWebhookConfiguration {} current",
+                        self.narrow_name()
+                    );
+                    return ended.map_err(|error| error.explain(what));
+                }
+            }
+        }
+    }
+
+    async fn try_update(
+        &self,
+        change: impl Fn(Option<Coverage>) -> Option<Coverage>,
+    ) -> Result<RegistrationUpdate, ApiError> {
+        let Installation { cluster, name, .. } = &*self.installation;
+        let resource = resources::mutating_webhooks();
+        // In this order, a certificate that is published between the two reads makes the write conflict.
+        let narrow = self.get(&self.narrow_name()).await;
+        let chart = self.get(name).await?.unwrap_or_default();
+        let Some(pattern) = WebhookPattern::of(&chart) else {
+            return Err(ApiError {
+                code: 404,
+                message: format!("the configuration {name} has no webhook for workloads"),
+            });
+        };
+        let narrow = match narrow {
+            // An older chart grants nothing on it. Its own webhook then goes on covering everything.
+            Err(ApiError { code: 403, .. })
+                if !pattern.is_off
+                    && chart["metadata"]["annotations"][FAILURE_POLICY].is_null() =>
+            {
+                return Ok(RegistrationUpdate::Unchanged);
+            }
+            narrow => narrow?,
+        };
+        let Some(coverage) = change(narrow.as_ref().and_then(Coverage::of)) else {
+            return Ok(RegistrationUpdate::Unchanged);
+        };
+        let narrow = match narrow {
+            Some(narrow) => narrow,
+            None => self.create_narrow(&chart).await?,
+        };
+        let webhooks = pattern.narrowed(&coverage);
+        let digest = sha256(json!(webhooks).to_string().as_bytes());
+        let is_stored = narrow["metadata"]["annotations"][DIGEST] == digest
+            && Coverage::of(&narrow).as_ref() == Some(&coverage)
+            && are_stored(&webhooks, &narrow["webhooks"]);
+        if !is_stored {
+            let annotations =
+                json!({COVERAGE: journal::json(&coverage).to_string(), DIGEST: digest});
+            cluster
+                .amend(
+                    &resource,
+                    &narrow,
+                    json!({"metadata": {"annotations": annotations}, "webhooks": webhooks}),
+                )
+                .await?;
+            tracing::info!(
+                webhooks = webhooks.len(),
+                "registered for what the policies can change"
+            );
+            return Ok(RegistrationUpdate::Written);
+        }
+        // Only now, a round later, are the API servers sure to know the webhooks that take its place.
+        if !pattern.is_off {
+            let patch = Patch::<()>::Json(cluster::guarded_patch(&chart, &switched_off(&chart)));
+            cluster::call(cluster.api(&resource, None).patch(
+                name,
+                &cluster::manager(FIELD_MANAGER),
+                &patch,
+            ))
+            .await?;
+        }
+        Ok(RegistrationUpdate::Unchanged)
+    }
+
+    /// By an apply, which a role can allow for this one name. It goes when the chart's configuration does.
+    async fn create_narrow(&self, chart: &Value) -> Result<Value, ApiError> {
+        let resource = resources::mutating_webhooks();
+        let (name, metadata) = (self.narrow_name(), &chart["metadata"]);
+        let owner = json!({"apiVersion": resource.api_version, "kind": resource.kind, "name": metadata["name"], "uid": metadata["uid"]});
+        let object = json!({
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": {"name": name, "ownerReferences": [owner]},
+        });
+        let api = self.installation.cluster.api(&resource, None);
+        Ok(cluster::call(api.patch(
+            &name,
+            &PatchParams::apply(FIELD_MANAGER),
+            &Patch::Apply(object),
+        ))
+        .await?
+        .value)
+    }
+
+    /// Brings a new caBundle to the narrow webhooks.
+    pub async fn copy_client_config(&self) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        let copy = async {
+            let narrow = match self.get(&self.narrow_name()).await {
+                Ok(Some(narrow)) => narrow,
+                Ok(None) | Err(ApiError { code: 403, .. }) => return Ok(()),
+                Err(error) => return Err(error),
+            };
+            let chart = self.get(&self.installation.name).await?.unwrap_or_default();
+            let Some(pattern) = WebhookPattern::of(&chart) else { return Ok(()) };
+            self.set_client_config(&narrow, |_| pattern.webhook["clientConfig"].clone()).await
+        };
+        copy.await.map_err(|error| {
+            error.explain(format_args!("publish the certificate in {}", self.narrow_name()))
+        })
+    }
+
+    /// Of every webhook in a mutating or a validating configuration.
+    pub async fn set_client_config(
+        &self,
+        found: &Value,
+        client_config: impl Fn(&Value) -> Value,
+    ) -> Result<(), ApiError> {
+        let mut wanted = found.clone();
+        for webhook in
+            wanted.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            webhook["clientConfig"] = client_config(&webhook["clientConfig"]);
+        }
+        if wanted == *found {
+            return Ok(());
+        }
+        let (mutating, view) = (resources::mutating_webhooks(), ObjectView::of(found));
+        let resource =
+            if view.kind == mutating.kind { mutating } else { resources::validating_webhooks() };
+        let api = self.installation.cluster.api(&resource, None);
+        let patch = Patch::<()>::Json(cluster::guarded_patch(found, &wanted));
+        cluster::call(api.patch(view.name(), &cluster::manager(FIELD_MANAGER), &patch))
+            .await
+            .map(drop)
+    }
+
+    /// Returns once the API server will send the workload's Pods to the webhook.
+    pub async fn cover(&self, workload: &ForeignWorkload) -> Result<()> {
+        let Some(pattern) = pattern_for(workload) else { return Ok(()) };
+        let until = parking_lot::Mutex::new(None);
+        let add = |stored: Option<Coverage>| {
+            let (mut coverage, now) =
+                (stored.filter(|coverage| coverage.edits_templates())?, Timestamp::now());
+            let is_lasting = coverage
+                .foreign
+                .covered_until(&pattern)
+                .is_some_and(|until| until > now + RETENTION / 10);
+            if !is_lasting {
+                coverage.foreign.admit(pattern.clone(), now);
+            }
+            *until.lock() = coverage.foreign.covered_until(&pattern);
+            (!is_lasting).then_some(coverage)
+        };
+        let is_written = self.update(add).await? == RegistrationUpdate::Written;
+        // Another request may have added it a moment ago.
+        let is_recent = |until: Timestamp| until + SETTLE > Timestamp::now() + RETENTION;
+        if is_written || until.into_inner().is_some_and(is_recent) {
+            tokio::time::sleep(SETTLE).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+use podloom_sdk::prelude::*;
+use podloom_sdk::{Node, NodeMutator};
+
+#[derive(Deserialize, JsonSchema)]
+struct Labeller {}
+
+impl NodeMutator for Labeller {
+    const GRANTS: &[&str] = &["labels:"];
+
+    fn mutate(&self, node: &mut Node) -> Verdict {
+        for key in ["example.com/pool", "node-role.kubernetes.io/pool"] {
+            node.set_label(key, Some("a"), IfSet::Keep, "the node's pool");
+        }
+        Ok(())
+    }
+}
+
+podloom_sdk::export!(node Labeller);
