@@ -144,10 +144,69 @@ def against_admission_policy(folder: Path) -> None:
         api.kubectl("delete", "schedulingpolicy", "bench")
         pods = "/api/v1/namespaces/podloom/pods?dryRun=All"
         wait_for(lambda: "gvisor" not in api.call(pods, body))
+        time.sleep(3)
         started = time.perf_counter()
         api.call(POLICIES, json.dumps(workload.policy(workload.THREE, target="Pods")))
         wait_for(lambda: "gvisor" in api.call(pods, body))
         report("from a new policy to its first edit", f"{time.perf_counter() - started:.3f} s")
+
+
+def first_pod(api: Api, namespace: str) -> Json:
+    """Makes a Deployment, and returns a Pod as its ReplicaSet would ask for one."""
+    apps = f"/apis/apps/v1/namespaces/{namespace}"
+    api.call(f"{apps}/deployments", json.dumps(workload.deployment(0, replicas=0)))
+    wait_for(lambda: bool(json.loads(api.call(f"{apps}/replicasets"))["items"]))
+    replicas = json.loads(api.call(f"{apps}/replicasets"))["items"][0]
+    owner = {key: replicas["metadata"][key] for key in ("name", "uid")}
+    owner |= {"apiVersion": "apps/v1", "kind": "ReplicaSet", "controller": True}
+    made: Json = {"apiVersion": "v1", "kind": "Pod", **replicas["spec"]["template"]}
+    made["metadata"] |= {"generateName": "store-", "ownerReferences": [owner]}
+    return made
+
+
+def times_added(api: Api, names: list[str]) -> list[float]:
+    """What each namespace adds to the create of a Deployment's Pod, against `plain`, in ms.
+
+    A Pod with podloom's edits is itself more work, so each is also sent where nothing is registered.
+    """
+    pods = {name: first_pod(api, name) for name in names}
+    runs = [(name, namespace) for name in names for namespace in (name, "plain")]
+    times: dict[tuple[str, str], list[float]] = {run: [] for run in runs}
+    api.headers["Impersonate-User"] = "system:serviceaccount:kube-system:replicaset-controller"
+    for number in range(1000):
+        for name, namespace in runs[number % len(runs) :] + runs[: number % len(runs)]:
+            body = json.dumps(pods[name])
+            started = time.perf_counter()
+            answer = api.call(f"/api/v1/namespaces/{namespace}/pods?dryRun=All", body)
+            times[name, namespace].append((time.perf_counter() - started) * 1000)
+            require("gvisor" in answer or namespace == "plain", "each Pod has the edits")
+    del api.headers["Impersonate-User"]
+    medians = {run: statistics.median(times[run]) for run in runs}
+    for name in names:
+        api.kubectl("delete", "deployment,replicaset", "--all", "-n", name)
+    return [medians[name, name] - medians[name, "plain"] for name in names]
+
+
+def inherited_pods(folder: Path) -> None:
+    with (
+        control_plane(folder) as api,
+        operator(api, folder, "--exclude-namespace=plain,peer") as server,
+    ):
+        api.create(*(resource("v1", "Namespace", n) for n in ["plain", "peer", "podloom", "sized"]))
+        api.create(workload.policy(workload.THREE), *admission_policy("peer"))
+        api.kubectl("wait", "--for=condition=Ready", "schedulingpolicies", "--all")
+        time.sleep(3)
+        before = server.metric("podloom_reviews_total")
+        peer, ours = times_added(api, ["peer", "podloom"])
+        compare("time added to a Deployment's Pod", ours, peer, "ms")
+        require(server.metric("podloom_reviews_total") - before < 10, "podloom is not called")
+
+        sizing = {"plugin": "pod-resources", "config": {"fromContainers": {}}}
+        api.create(workload.policy([sizing], "sizing", match={"namespaces": ["sized"]}))
+        api.kubectl("wait", "--for=condition=Ready", "schedulingpolicies", "--all")
+        peer, ours, sized = times_added(api, ["peer", "podloom", "sized"])
+        compare("the same, once some policy sizes pods", ours, peer, "ms")
+        compare("to a Pod with podloom's pod-level request", sized, peer, "ms")
 
 
 def writes(api: Api) -> float:

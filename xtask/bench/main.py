@@ -15,6 +15,7 @@ PARTS = {
     "files": files.against_kustomize,
     "plan": files.plan,
     "admission": cluster.against_admission_policy,
+    "inherited": cluster.inherited_pods,
     "operator": cluster.at_rest,
     "swaps": soak.swaps,
     "soak": soak.soak,
