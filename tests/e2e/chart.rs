@@ -259,7 +259,10 @@ fn without_the_chart_podloom_registers_what_the_chart_would() {
     cluster.apply([yaml(&chain(THREE_EDITS))]);
     let narrow = || cluster.get("mutatingwebhookconfigurations/podloom-policies");
     eventually(json!(["pods.podloom.dev", "Fail"]), || {
-        json!(["name", "failurePolicy"].map(|key| narrow()["webhooks"][2][key].take()))
+        json!(
+            ["name", "failurePolicy"]
+                .map(|key| narrow().pointer(&format!("/webhooks/2/{key}")).cloned())
+        )
     });
     drop(process);
     cluster.kubectl("delete mutatingwebhookconfiguration podloom").run().ok();

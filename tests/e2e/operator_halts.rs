@@ -59,7 +59,7 @@ fn a_halt_outlasts_whatever_hides_it_and_deploys_keep_their_edits() {
 
     let told = ["the rollout of policy `paced` is halted", "keeps the edits that it had"];
     mentions(&run("set image deployment/b app=app:2"), &told);
-    eventually(2, || cluster.of_app("replicasets", "b").len());
+    cluster.until(2, || cluster.of_app("replicasets", "b").len());
     mentions(&run("rollout undo deployment/b"), &told);
     let mut replacement =
         workload("Deployment", "c", "{containers: [{name: app, image: 'app:2'}]}");

@@ -57,7 +57,9 @@ impl Diagnosis {
                         text(last, "reason"),
                         last["exitCode"]
                     );
-                    return Some(say(restarts + 1 >= CRASHES, "CrashLoopBackOff", &ending));
+                    let endings =
+                        restarts.saturating_add(container["state"]["running"].is_null().into());
+                    return Some(say(endings >= CRASHES, "CrashLoopBackOff", &ending));
                 }
                 let reason =
                     waiting["reason"].as_str().filter(|reason| !STARTING.contains(reason))?;

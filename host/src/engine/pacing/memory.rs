@@ -1,6 +1,6 @@
 //! What the controller remembers of a rollout between passes, and whom it therefore leaves alone.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,8 +13,9 @@ const MAX_ATTEMPTS: u32 = 3;
 const LASTING: Duration = Duration::from_secs(3600);
 /// Time for the cache to show a write, and the pause after a failed one.
 const COOL_OFF: Duration = Duration::from_secs(2);
-/// Policies that are applied together arrive one by one. This lets them share one restart.
-const GATHERING: Duration = Duration::from_secs(2);
+/// Policies that are applied together arrive one by one. So that they share one restart, a workload waits
+/// for a new one this long: once it is Ready, and while it is on its way to that.
+const GATHERING: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
 /// How long a failed fit check holds, on the same nodes and on others.
 const STRANDING_LASTS: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(1)];
 /// A quota or another webhook may come to accept the edit, with no change to the policy.
@@ -24,6 +25,15 @@ const KEEPS_REVERTING: &str =
     "something keeps reverting the edit; find what, then change the policy to try again";
 const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
     the webhook's selectors leave it out, or another webhook undoes it";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Readiness {
+    Ready,
+    /// It is loaded, and its registration or its finalizer is on the way.
+    Arriving,
+    /// Replicas may be serving different versions of it.
+    NotReady,
+}
 
 /// How a step ended for one of its policies.
 #[derive(Clone, Debug)]
@@ -58,6 +68,8 @@ pub struct RolloutMemory {
     first_seen: Timestamp,
     attempts: HashMap<String, Attempts>,
     stranded: HashMap<String, Stranding>,
+    /// The workloads in flight whose step left them with none of the policy's edits.
+    pub(super) stripped: HashSet<String>,
 }
 
 /// A clock that is set back must not make a pause last.
@@ -88,6 +100,7 @@ impl RolloutMemory {
             first_seen: now,
             attempts: given_up.map(exhausted).collect(),
             stranded: HashMap::new(),
+            stripped: HashSet::new(),
         }
     }
 
@@ -140,8 +153,8 @@ impl RolloutMemory {
             .retain(|key, attempts| is_pending(key) || apart(attempts.last, now) < LASTING);
     }
 
-    pub(super) fn is_gathering(&self, now: Timestamp) -> bool {
-        apart(self.first_seen, now) < GATHERING
+    pub(super) fn is_gathering(&self, readiness: Readiness, now: Timestamp) -> bool {
+        apart(self.first_seen, now) < GATHERING[usize::from(readiness == Readiness::Arriving)]
     }
 
     pub(super) fn is_cooling(&self, key: &str, now: Timestamp) -> bool {

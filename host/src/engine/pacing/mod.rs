@@ -11,6 +11,6 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use memory::{RolloutMemory, StepResult};
+pub use memory::{Readiness, RolloutMemory, StepResult};
 pub use schedule::{RolloutStep, pace};
 pub use state::{PolicyRollout, WorkloadState, Workloads};

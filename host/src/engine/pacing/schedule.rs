@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::memory::Readiness;
 use super::slots::failed_with_edit;
 use super::state::{PolicyRollout, WorkloadState, Workloads};
 use crate::engine::impact::sync_state::SyncState;
@@ -80,7 +81,7 @@ impl Scheduler<'_, '_> {
     fn due(&self, key: &str, workload: &WorkloadState) -> Vec<usize> {
         let is_due = |rollout: &&PolicyRollout| {
             rollout.sync_state(workload).is_pending()
-                && rollout.may_edit
+                && rollout.readiness == Readiness::Ready
                 && rollout.policy.is_paced()
                 && !rollout.memory.has_given_up(key, workload.epoch, self.now)
                 && rollout.slot(key).map_or(!rollout.is_halted(), |slot| !failed_with_edit(slot))
@@ -117,7 +118,11 @@ impl Scheduler<'_, '_> {
             // It is to restart anyway, and waits for no other policy.
             due.retain(|place| has_slot(place) || self.rollouts[*place].has_room());
             due.sort_by_key(|place| !has_slot(place));
-        } else if !(if restarts { self.may_start(key, &due) } else { self.free_steps > 0 }) {
+        } else if !(if restarts {
+            self.may_start(key, workload, &due)
+        } else {
+            self.free_steps > 0
+        }) {
             return None;
         }
         due.truncate(MAX_STEP_POLICIES);
@@ -131,12 +136,15 @@ impl Scheduler<'_, '_> {
     }
 
     /// A workload waits until all of its due policies have room.
-    fn may_start(&mut self, key: &str, due: &[usize]) -> bool {
-        let all = |holds: &dyn Fn(&PolicyRollout) -> bool| {
-            due.iter().all(|place| holds(&self.rollouts[*place]))
+    fn may_start(&mut self, key: &str, workload: &WorkloadState, due: &[usize]) -> bool {
+        let is_awaited = |rollout: &PolicyRollout| {
+            rollout.policy.is_paced()
+                && rollout.sync_state(workload).is_pending()
+                && rollout.memory.is_gathering(rollout.readiness, self.now)
         };
-        if self.rolling.contains(key)
-            || !all(&|rollout| rollout.has_room() && !rollout.memory.is_gathering(self.now))
+        if !due.iter().all(|place| self.rollouts[*place].has_room())
+            || self.rolling.contains(key)
+            || self.rollouts.iter().any(is_awaited)
         {
             return false;
         }

@@ -28,6 +28,14 @@ impl PolicyRollout<'_> {
             workloads.get(key).is_some_and(|workload| workload.sync_states[place].is_pending())
         };
         self.memory.forget_done(is_pending, now);
+        let is_stripped = |slot: &&InFlight| match slot.has_failed() {
+            true => self.memory.stripped.contains(&slot.workload),
+            false => workloads.get(&slot.workload).is_some_and(|workload| {
+                workload.sync_states[place] == SyncState::UpToDate { has_edits: false }
+            }),
+        };
+        self.memory.stripped =
+            self.slots.iter().filter(is_stripped).map(|slot| slot.workload.clone()).collect();
         let paced = self.slots.iter().filter(|_| self.policy.is_paced());
         self.slots = paced
             .filter_map(|slot| self.follow(slot, workloads.get(&slot.workload), now))
@@ -58,8 +66,13 @@ impl PolicyRollout<'_> {
         let state = self.sync_state(workload);
         if failed_with_edit(&next) {
             // Nor does pausing it, scaling it to zero, or taking the edit off it.
-            let is_proof = workload.health == Health::Settled
-                && matches!(state, SyncState::UpToDate { has_edits: true } | SyncState::Unrelated);
+            let is_as_edited = match state {
+                SyncState::UpToDate { has_edits } => {
+                    *has_edits || self.memory.stripped.contains(&slot.workload)
+                }
+                other => *other == SyncState::Unrelated,
+            };
+            let is_proof = workload.health == Health::Settled && is_as_edited;
             if let (false, Health::Rolling(_) | Health::Failed(_)) = (is_pending, &workload.health)
             {
                 next.failure = self.failure(&next, &workload.health, now).unwrap_or(next.failure);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::memory::RolloutMemory;
+use super::memory::{Readiness, RolloutMemory};
 use crate::engine::impact::sync_state::SyncState;
 use crate::policy::Policy;
 use crate::policy::status::InFlight;
@@ -29,8 +29,7 @@ pub struct PolicyRollout<'a> {
     pub slots: Vec<InFlight>,
     /// Whether the stored slots were last looked at under an earlier generation of the policy.
     pub is_respecified: bool,
-    /// False while it is not Ready or its status cannot be written. Replicas may then serve different versions.
-    pub may_edit: bool,
+    pub readiness: Readiness,
     pub memory: RolloutMemory,
     /// Set by the pass: it has room of its own, and the cluster has none.
     pub awaits_cluster: bool,

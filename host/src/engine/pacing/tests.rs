@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::memory::{RolloutMemory, StepResult};
+use super::memory::{Readiness, RolloutMemory, StepResult};
 use super::schedule::{RolloutStep, pace};
 use super::state::{PolicyRollout, WorkloadState, Workloads};
 use crate::engine::impact::sync_state::SyncState;
@@ -21,6 +21,7 @@ struct Simulation {
     statuses: Vec<PolicyStatus>,
     memories: Vec<RolloutMemory>,
     workloads: Workloads,
+    readiness: Vec<Readiness>,
     limit: usize,
     check: fn(&str, &[usize]) -> Option<String>,
     now: Timestamp,
@@ -48,6 +49,7 @@ impl Simulation {
             statuses: vec![PolicyStatus::default(); policies],
             memories: (0..policies).map(|_| RolloutMemory::new("", &[], now)).collect(),
             workloads: workloads.iter().map(|key| (key.to_string(), state.clone())).collect(),
+            readiness: vec![Readiness::Ready; policies],
             limit: 10,
             check: |_, _| None,
             now,
@@ -62,7 +64,7 @@ impl Simulation {
             place,
             slots: self.statuses[place].in_flight.clone(),
             is_respecified: std::mem::take(&mut self.statuses[place].observed_generation) != 0,
-            may_edit: true,
+            readiness: self.readiness[place],
             memory,
             awaits_cluster: false,
         };
@@ -198,9 +200,13 @@ fn a_changed_policy_goes_to_the_failed_workload_first_and_no_further_with_the_sa
 fn overlapping_policies_share_one_restart_even_if_they_arrive_apart() {
     let mut simulation = Simulation::new(3, &["a", "b"]);
     assert_eq!(simulation.after(1), "");
+    simulation.readiness[2] = Readiness::Arriving;
+    assert_eq!(simulation.after(5), "");
+    simulation.readiness[2] = Readiness::Ready;
     assert_eq!(simulation.after(1), "a[0, 1, 2]");
     simulation.workload("a").health = Health::Settled;
-    assert_eq!(simulation.after(1), "b[0, 1, 2]");
+    simulation.readiness[2] = Readiness::NotReady;
+    assert_eq!(simulation.after(1), "b[0, 1]");
 }
 
 #[test]
@@ -264,4 +270,14 @@ fn three_refusals_hold_a_workload_for_a_while_and_three_reverts_for_good() {
         );
         assert_eq!(simulation.decide(300).len(), later_steps);
     }
+}
+
+#[test]
+fn a_slow_workload_that_only_lost_edits_ends_its_halt_when_it_is_healthy() {
+    let mut simulation = Simulation::new(1, &["a", "b"]);
+    simulation.after(2);
+    simulation.workload("a").sync_states[0] = SyncState::UpToDate { has_edits: false };
+    assert_eq!((simulation.after(601).as_str(), simulation.statuses[0].is_halted()), ("", true));
+    simulation.workload("a").health = Health::Settled;
+    assert_eq!(simulation.after(1), "b[0]");
 }

@@ -164,8 +164,12 @@ impl Reviewed {
 
 /// A step of a rollout, whatever its workload.
 pub fn is_step() -> String {
-    let manager = field_or("request", &["options", "fieldManager"], "''");
-    format!("{manager}.startsWith('{}')", StepRequest::MANAGER_PREFIX)
+    let has_manager =
+        "has(request.options) && request.options != null && has(request.options.fieldManager)";
+    format!(
+        "({has_manager} && request.options.fieldManager.startsWith('{}'))",
+        StepRequest::MANAGER_PREFIX
+    )
 }
 
 /// A user's write to a workload with a record, which may take edits back or adopt them.

@@ -15,7 +15,6 @@ use crate::cluster::watch_cache::ChangeSignal;
 use crate::operator::installation::Installation;
 use crate::operator::policies::LoadedPolicies;
 use crate::policy::PolicySet;
-use crate::support::error::{ErrorKind, Problem};
 use crate::support::latest::Latest;
 
 /// Others' changes to the configurations are undone this soon.
@@ -97,13 +96,14 @@ pub async fn keep_registered(
             }
             wanted = Some(new);
         }
+        let Some(wanted) = wanted.as_ref() else {
+            last_success = Instant::now();
+            continue;
+        };
         if checked.is_some_and(|at| at.elapsed() < POLL) {
             continue;
         }
-        let update = match &wanted {
-            Some(wanted) => registrar.update(|stored| Some(wanted.coverage(stored))).await,
-            None => Err(Problem::new(ErrorKind::Unavailable, "the workloads are not listed yet")),
-        };
+        let update = registrar.update(|stored| Some(wanted.coverage(stored))).await;
         checked = Some(Instant::now());
         let before = registered.get().unwrap_or_default();
         let after = match update {
@@ -114,7 +114,7 @@ pub async fn keep_registered(
                     let _ = registrar.update(|stored| stored).await;
                 }
                 last_success = Instant::now();
-                let all = wanted.iter().flat_map(|wanted| wanted.policies.all());
+                let all = wanted.policies.all().iter();
                 Registered {
                     revisions: all.map(|policy| policy.revision.clone()).collect(),
                     problem: None,

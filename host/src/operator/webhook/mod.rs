@@ -3,6 +3,7 @@
 
 mod admit;
 pub mod answer;
+mod attempt;
 mod endpoints;
 mod projection;
 mod response;

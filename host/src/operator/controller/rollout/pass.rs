@@ -12,7 +12,9 @@ use super::step;
 use super::stored::StoredPolicy;
 use super::workload_index::WorkloadIndex;
 use crate::engine::impact::sync_state::{SyncState, stranding};
-use crate::engine::pacing::{PolicyRollout, RolloutMemory, RolloutStep, StepResult, pace};
+use crate::engine::pacing::{
+    PolicyRollout, Readiness, RolloutMemory, RolloutStep, StepResult, pace,
+};
 use crate::engine::undo::StepRequest;
 use crate::operator::controller::context::{ControllerContext, next_pass};
 use crate::operator::controller::report::{Reporter, base_status};
@@ -72,27 +74,19 @@ impl RolloutController<'_> {
 
         let now = Timestamp::now();
         let policies: Vec<_> = loaded.serving.of(PolicyKind::Pod).collect();
-        let begin = |(place, policy): (usize, &&'_ Policy)| {
-            (place, self.recall(policy, stored.get(&policy.name), now))
-        };
-        let memories: Vec<_> = policies.iter().enumerate().map(begin).collect();
-        let mut rollouts: Vec<_> = memories
-            .into_iter()
-            .map(|(place, memory)| {
-                let stored = stored.get(&policies[place].name);
-                PolicyRollout {
-                    policy: policies[place],
-                    place,
-                    slots: stored.map(|stored| stored.old.in_flight.clone()).unwrap_or_default(),
-                    is_respecified: stored.is_none_or(|stored| {
-                        stored.document["metadata"]["generation"] != stored.old.observed_generation
-                    }),
-                    may_edit: stored.is_some_and(StoredPolicy::may_edit),
-                    memory,
-                    awaits_cluster: false,
-                }
-            })
-            .collect();
+        let mut rollouts = Vec::new();
+        for (place, policy) in policies.iter().enumerate() {
+            let stored = stored.get(&policy.name);
+            rollouts.push(PolicyRollout {
+                policy,
+                place,
+                slots: stored.map(|stored| stored.old.in_flight.clone()).unwrap_or_default(),
+                is_respecified: stored.is_none_or(StoredPolicy::is_respecified),
+                readiness: stored.map_or(Readiness::NotReady, StoredPolicy::readiness),
+                memory: self.recall(policy, stored, now),
+                awaits_cluster: false,
+            });
+        }
         let index = &self.index;
         let check = |key: &str, places: &[usize]| {
             let (object, context) = index.object(key)?;
@@ -141,9 +135,7 @@ impl RolloutController<'_> {
             Some(memory) if memory.revision == policy.revision => return memory,
             Some(_) => &[][..],
             None => {
-                let current = stored.filter(|stored| {
-                    stored.document["metadata"]["generation"] == stored.old.observed_generation
-                });
+                let current = stored.filter(|stored| !stored.is_respecified());
                 current.map_or(&[][..], |stored| &stored.old.failures)
             }
         };

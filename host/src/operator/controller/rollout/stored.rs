@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::engine::pacing::Readiness;
 use crate::operator::policies::{LoadedPolicies, PolicyLoad};
 use crate::operator::registration::Registered;
 use crate::plugin::PolicyKind;
@@ -51,8 +52,17 @@ impl StoredPolicy {
     }
 
     /// No edit is made before the finalizer is there to have it undone.
-    pub fn may_edit(&self) -> bool {
-        self.load.as_ref().is_some_and(|load| load.not_ready.is_none()) && self.has_finalizer()
+    pub fn readiness(&self) -> Readiness {
+        match &self.load {
+            Some(load) if load.not_ready.is_some() => Readiness::NotReady,
+            Some(_) if self.has_finalizer() => Readiness::Ready,
+            _ => Readiness::Arriving,
+        }
+    }
+
+    /// Whether its status is about an earlier generation.
+    pub fn is_respecified(&self) -> bool {
+        self.document["metadata"]["generation"] != self.old.observed_generation
     }
 
     /// Its finalizers, if ours is to be added or removed. It stays until the undo is done.

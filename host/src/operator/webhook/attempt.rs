@@ -1,0 +1,257 @@
+//! One attempt at editing an object, within a budget.
+
+use std::sync::Arc;
+
+use json_patch::Patch;
+
+use super::response::AdmissionResponse;
+use super::review::Review;
+use super::reviewer::Reviewer;
+use super::route::AdmissionRoute;
+use crate::engine::chain::nodes::{self, NodeContext};
+use crate::engine::chain::{self, Outcome, Stop, pod_level};
+use crate::engine::impact::{Outlook, Transition};
+use crate::engine::undo::{Decision, Edited, Intent, StepRequest, Write, halt_warnings};
+use crate::model::edit::Path;
+use crate::model::journal::EditError;
+use crate::model::pod::view;
+use crate::plugin::sandbox::CallBudget;
+use crate::policy::{Policy, PolicySet};
+use crate::snapshot::ClusterSnapshot;
+use crate::support::error::ErrorKind;
+use crate::workload::ownership::is_controller_manager;
+use crate::workload::{EvalContext, ObjectView, Template};
+
+pub struct Admission {
+    pub reviewer: Arc<Reviewer>,
+    pub review: Review,
+    pub policies: Arc<PolicySet>,
+    pub snapshot: Arc<ClusterSnapshot>,
+    pub context: EvalContext,
+    pub route: AdmissionRoute,
+    /// For a Pod, the pod-level amounts that podloom wrote in its template.
+    pub sized: Vec<Path>,
+}
+
+/// Why an attempt ends before it has a patch.
+pub enum EarlyExit {
+    Refused(AdmissionResponse),
+    /// A brief attempt was not enough. Requests that take the same policies share the queue that this names.
+    Slow(String),
+}
+
+impl EarlyExit {
+    fn if_interrupted(outcome: &Outcome) -> Result<(), Self> {
+        if !outcome.stop.as_ref().is_some_and(Stop::is_interruption) {
+            return Ok(());
+        }
+        let names: Vec<_> = outcome.matched.iter().map(|policy| policy.name.as_str()).collect();
+        Err(Self::Slow(format!("the plugins of policy {}", names.join(", "))))
+    }
+}
+
+impl From<EditError> for EarlyExit {
+    fn from(error: EditError) -> Self {
+        Self::Refused(AdmissionResponse::refuse(400, error.to_string()))
+    }
+}
+
+impl Admission {
+    pub fn attempt(&self, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
+        match self.route {
+            AdmissionRoute::Node => self.node(budget),
+            AdmissionRoute::Foreign(_) => Ok(AdmissionResponse::default()),
+            AdmissionRoute::Pod { inherits } => self.plain(self.policies.on_pods(inherits), budget),
+            AdmissionRoute::Claimed => self.plain(self.policies.on_templates(), budget),
+            AdmissionRoute::Recorded { afresh } => self.recorded(afresh, budget),
+        }
+    }
+
+    /// Counts the calls, unless the attempt is to be made again.
+    fn account<'a>(
+        &self,
+        outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
+    ) -> Result<(), EarlyExit> {
+        outcomes.clone().try_for_each(EarlyExit::if_interrupted)?;
+        outcomes.for_each(|outcome| self.reviewer.metrics.calls(outcome));
+        Ok(())
+    }
+
+    /// The warnings, if every chain ran to its end.
+    fn judge<'a>(
+        &self,
+        outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
+    ) -> Result<Vec<String>, EarlyExit> {
+        self.account(outcomes.clone())?;
+        let mut warnings = Vec::new();
+        for outcome in outcomes {
+            if let Some(stop) = &outcome.stop {
+                return Err(EarlyExit::Refused(self.refusal(stop)));
+            }
+            warnings.extend(halt_warnings(&self.policies, outcome));
+            warnings.extend(outcome.warnings());
+        }
+        Ok(warnings)
+    }
+
+    fn refusal(&self, stop: &Stop) -> AdmissionResponse {
+        let problem = stop.problem();
+        tracing::info!(
+            object = ObjectView::of(&self.review.object).to_string(),
+            namespace = self.review.namespace,
+            cause = problem.message,
+            "refused"
+        );
+        let code = match problem.kind {
+            _ if stop.is_denial() => 403,
+            ErrorKind::Refused => 500,
+            _ => 400,
+        };
+        AdmissionResponse::refuse(code, problem.message)
+    }
+
+    /// The warning about a workload's Pods, which nobody sees when they are themselves admitted.
+    fn outlook(
+        &self,
+        decision: &Decision,
+        edited: &Edited,
+        budget: CallBudget,
+    ) -> Result<Option<String>, EarlyExit> {
+        let running = decision.with_former_edits(&edited.base);
+        let befores = (running.as_ref(), Some(&edited.base));
+        let outlook =
+            Outlook::of(&self.policies, self.snapshot.node_index(), edited, befores, budget);
+        if let Outlook::Stopped(pods) = &outlook {
+            EarlyExit::if_interrupted(pods)?;
+        }
+        Ok(outlook.warning())
+    }
+
+    fn plain<'p>(
+        &self,
+        policies: impl Iterator<Item = &'p Policy> + Clone,
+        budget: CallBudget,
+    ) -> Result<AdmissionResponse, EarlyExit> {
+        let has_pod_level = self.review.object["spec"]["resources"].is_object();
+        if policies.clone().next().is_none() && !has_pod_level {
+            return Ok(AdmissionResponse::default());
+        }
+        let workload = ObjectView::of(&self.review.object);
+        let templates =
+            workload.templates(self.policies.kinds(), &self.context)?.unwrap_or_default();
+        let evaluate = |template| chain::evaluate(policies.clone(), template, budget);
+        let mut outcomes: Vec<_> = templates.iter().map(evaluate).collect();
+        let mut warnings = self.judge(outcomes.iter())?;
+        for (template, outcome) in templates.iter().zip(&mut outcomes) {
+            if template.context.workload.is_pod {
+                pod_level::cover_pod(&mut outcome.after, template, &self.policies, &self.sized);
+            }
+            let transition = Transition { before: template, outcomes: &[outcome] };
+            warnings.splice(..0, transition.stranding(self.snapshot.node_index()));
+        }
+        Ok(AdmissionResponse::allow(self.patch(&templates, &outcomes), warnings))
+    }
+
+    fn patch(&self, templates: &[Template], outcomes: &[Outcome]) -> Patch {
+        if templates
+            .iter()
+            .zip(outcomes)
+            .all(|(template, outcome)| outcome.edit_count() == 0 && *template.view == outcome.after)
+        {
+            return Patch::default();
+        }
+        // A Pod's view has the Pod's own paths. Only its metadata may stand for more than it shows.
+        if let ([template], [outcome]) = (templates, outcomes)
+            && template.path.0.is_empty()
+            && template.view["metadata"] == outcome.after["metadata"]
+        {
+            return json_patch::diff(&template.view, &outcome.after);
+        }
+        let mut edited = self.review.object.clone();
+        for (template, outcome) in templates.iter().zip(outcomes) {
+            template.write_back(&mut edited, &outcome.after);
+        }
+        json_patch::diff(&self.review.object, &edited)
+    }
+
+    /// The step that the controller asks for, if the write is one.
+    fn step(&self, budget: CallBudget) -> Result<Option<StepRequest<'_>>, EarlyExit> {
+        let Review { old, username, manager, .. } = &self.review;
+        let from_us = self
+            .reviewer
+            .cluster
+            .as_ref()
+            .is_some_and(|access| access.registrar.installation.username == *username);
+        if !(from_us && manager.starts_with(StepRequest::MANAGER_PREFIX) && old.is_some()) {
+            return Ok(None);
+        }
+        match StepRequest::parse(manager, &self.policies) {
+            None => {
+                let message = "this replica has not loaded that revision of the policy yet";
+                Err(EarlyExit::Refused(AdmissionResponse::refuse(503, message.into())))
+            }
+            Some(_) if budget == CallBudget::Brief => {
+                Err(EarlyExit::Slow("paced rollouts".to_owned()))
+            }
+            step => Ok(step),
+        }
+    }
+
+    fn recorded(&self, afresh: bool, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
+        let Review { object, old, username, manager, .. } = &self.review;
+        let step = self.step(budget)?;
+        let write = Write {
+            policies: &self.policies,
+            context: &self.context,
+            new: object,
+            old: old.as_ref(),
+            witnessed: true,
+            manager,
+            intent: match &step {
+                Some(step) => Intent::Advance(step.policies.clone()),
+                None if afresh => Intent::Reevaluate,
+                None => Intent::Admit,
+            },
+            budget,
+        };
+        let decision = write.decide()?;
+        if let Some(Err(why)) = step.map(|step| step.check(object, &decision)) {
+            return Err(EarlyExit::Refused(AdmissionResponse::refuse(503, why.into())));
+        }
+        let mut warnings = Vec::new();
+        for edited in decision.edited.iter().filter(|_| decision.stop().is_none()) {
+            warnings.extend(self.outlook(&decision, edited, budget)?);
+        }
+        match self.judge(decision.edited.iter().map(|edited| &edited.outcome)) {
+            // A refusal would leave the garbage collector unable to orphan the workload.
+            Err(EarlyExit::Refused(_)) if is_controller_manager(username) => {
+                return Ok(AdmissionResponse::default());
+            }
+            judged => warnings.extend(judged?),
+        }
+        warnings.splice(..0, decision.warnings);
+        Ok(AdmissionResponse::allow(json_patch::diff(object, &decision.object), warnings))
+    }
+
+    /// A node is always admitted, with the edits of the plugins that did not fail.
+    fn node(&self, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
+        let object = &self.review.object;
+        let before = Arc::new(nodes::project(object));
+        let context =
+            NodeContext { pods: Vec::new(), daemon_sets: Arc::default(), is_new: &|_| true };
+        let mut outcome = nodes::evaluate(&self.policies, before.clone(), context, budget).outcome;
+        self.account([&outcome].into_iter())?;
+        let warnings: Vec<_> = outcome.stop.iter().map(|stop| stop.problem().message).collect();
+        for cause in &warnings {
+            tracing::warn!(
+                node = ObjectView::of(object).name(),
+                cause,
+                "admitted despite a failure"
+            );
+        }
+        nodes::leave_restricted_labels(&before, &mut outcome.after);
+        let mut edited = object.clone();
+        view::write_back(&mut edited, &before, &outcome.after);
+        Ok(AdmissionResponse::allow(json_patch::diff(object, &edited), warnings))
+    }
+}
