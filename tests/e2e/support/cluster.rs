@@ -1,19 +1,37 @@
 //! A real control plane, with the test standing in for the kubelets.
 
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 
 use super::*;
 
-/// Two at once would starve each other of the processor.
-pub(super) static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+/// A test mostly waits for its cluster, so two can share the processor. More would starve each other.
+static FREE_TURNS: (Mutex<usize>, Condvar) = (Mutex::new(2), Condvar::new());
+
+/// The right to run a cluster.
+pub(super) struct Turn(());
+
+impl Turn {
+    pub fn take() -> Self {
+        let (free, freed) = &FREE_TURNS;
+        *freed.wait_while(free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
+        Self(())
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        *FREE_TURNS.0.lock().unwrap() += 1;
+        FREE_TURNS.1.notify_one();
+    }
+}
 
 pub struct Cluster {
     pub scratch: Scratch,
     pub kubeconfig: String,
     server: String,
     authorization: String,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Turn,
 }
 
 /// The URL path of a kind, such as `deployments`, in the default namespace if it has namespaces.
@@ -40,8 +58,7 @@ impl Cluster {
     }
 
     pub fn with_flags(flags: &str) -> Self {
-        let (turn, scratch) =
-            (ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner), Scratch::new());
+        let (turn, scratch) = (Turn::take(), Scratch::new());
         control_plane("up", &scratch).env("API_SERVER_FLAGS", flags).run().ok();
         let config = yaml(&scratch.read("cluster/kubeconfig"));
         Self {

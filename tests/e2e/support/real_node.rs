@@ -2,9 +2,7 @@
 //!
 //! It has a network of its own, so only commands from [`RealNode::command`] reach it.
 
-use std::sync::MutexGuard;
-
-use super::cluster::ONE_AT_A_TIME;
+use super::cluster::Turn;
 use super::*;
 
 /// busybox, asleep.
@@ -15,7 +13,7 @@ pub const NODE_ADDRESS: &str = "10.244.0.1";
 
 pub struct RealNode {
     pub scratch: Scratch,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Turn,
 }
 
 /// A Deployment of one pod that really runs. An init container keeps each pod unready for two seconds.
@@ -44,7 +42,7 @@ impl RealNode {
             return None;
         }
         let archive = image::archive();
-        let turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = Turn::take();
         let node = Self { scratch: Scratch::new(), _turn: turn };
         node.script("up").arg(archive).env("OWNER_PID", std::process::id().to_string()).run().ok();
         Some(node)
