@@ -190,9 +190,9 @@ fn policies_are_checked_and_cannot_be_slipped_past() {
         (&overwritten["metadata"]["annotations"][RECORD], &overwritten["spec"]),
         (&record, &disowned["spec"])
     );
-    let nudged =
+    let posed =
         cluster.write("PATCH", "deployments/lost?fieldManager=podloom-rollout-0", &json!({}));
-    assert_eq!(pod_spec(&nudged)["runtimeClassName"], Value::Null);
+    assert_eq!(pod_spec(&posed)["runtimeClassName"], Value::Null);
 
     // A later mutation by someone else makes the API server call podloom again.
     let labeller = "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: z-second}}";

@@ -167,7 +167,7 @@ def first_pod(api: Api, namespace: str) -> Json:
 def times_added(api: Api, names: list[str]) -> list[float]:
     """What each namespace adds to the create of a Deployment's Pod, against `plain`, in ms.
 
-    A Pod with podloom's edits is itself more work, so each is also sent where nothing is registered.
+    A Pod with podloom's edits is itself more work, so the very same Pod is sent to both.
     """
     pods = {name: first_pod(api, name) for name in names}
     runs = [(name, namespace) for name in names for namespace in (name, "plain")]

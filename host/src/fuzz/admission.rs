@@ -84,10 +84,8 @@ pub fn record(input: &[u8]) -> Reach {
         let write =
             Write { old, manager: "user", ..Write::on_stored(policies, context, new, intent) };
         let decision = write.decide().ok().filter(|decision| decision.stop().is_none())?;
-        let runs = &|policy: &Policy| match advances {
-            true => policy.name == place.name,
-            false => policy.spec.target == Target::Templates,
-        };
+        // In a step, the later policies may follow from the advanced one.
+        let runs = &|policy: &Policy| policy.spec.target == Target::Templates;
         let submission = Submission { policies, runs, context, new: ObjectView::of(new), old };
         assert_eq!(submission.ungranted_changes(&decision.object), [""; 0]);
         Some(decision)

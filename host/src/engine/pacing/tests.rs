@@ -253,10 +253,8 @@ fn a_step_without_a_slot_must_keep_the_template() {
 
 #[test]
 fn three_refusals_hold_a_workload_for_a_while_and_three_reverts_for_good() {
-    let results: [(fn(i64) -> StepResult, _, _); 2] = [
-        (|_| StepResult::Refused("no".into()), Reason::Refused, 1),
-        (StepResult::Edited, Reason::Reverted, 0),
-    ];
+    let refused: fn(i64) -> StepResult = |_| StepResult::Refused("no".into());
+    let results = [(refused, Reason::Refused, 1), (StepResult::Edited, Reason::Reverted, 0)];
     for (result, reason, later_steps) in results {
         let mut simulation = Simulation::new(1, &["a"]);
         for generation in 0..3 {

@@ -85,12 +85,12 @@ fn applying_the_same_manifest_keeps_the_old_template_under_a_new_policy() {
 }
 
 #[test]
-fn a_nudge_advances_one_policy_and_leaves_the_others_edits() {
+fn a_step_advances_one_policy_and_leaves_the_others_edits() {
     let created =
         admit(&policies(&[class("a"), tolerate("old")]), &manifest("Deployment", json!({})), None);
-    let nudged = advance(&policies(&[class("b"), tolerate("new")]), "tolerate", &created);
+    let advanced = advance(&policies(&[class("b"), tolerate("new")]), "tolerate", &created);
     assert_eq!(
-        *spec(&nudged),
+        *spec(&advanced),
         json!({"runtimeClassName": "a", "tolerations": [{"key": "new", "operator": "Exists"}]})
     );
 }
@@ -229,9 +229,9 @@ fn retiring(set: &PolicySet, name: &str) -> PolicySet {
 fn node_rules_stay_anded_as_policies_come_and_go() {
     let created = admit(&policies(&[require("b")]), &manifest("Deployment", json!({})), None);
     let both = policies(&[require("a"), require("b")]);
-    let nudged = advance(&both, "a", &created);
-    assert_eq!(terms(&nudged), [["a", "b"]]);
-    assert_eq!(terms(&advance(&retiring(&both, "a"), "a", &nudged)), [["b"]]);
+    let advanced = advance(&both, "a", &created);
+    assert_eq!(terms(&advanced), [["a", "b"]]);
+    assert_eq!(terms(&advance(&retiring(&both, "a"), "a", &advanced)), [["b"]]);
 }
 
 #[test]

@@ -168,7 +168,8 @@ fn merged(mut scopes: Vec<Scope>) -> Vec<Scope> {
         let [rule] = rules else { return None };
         (rule.operator == "In").then_some(&mut rule.values)
     }
-    let lists: [fn(&mut Scope) -> Option<&mut Vec<String>>; 3] = [
+    type NameList = fn(&mut Scope) -> Option<&mut Vec<String>>;
+    let lists: [NameList; 3] = [
         |scope| Some(&mut scope.r#match.namespaces).filter(|names| !names.is_empty()),
         |scope| only_values(&mut scope.namespace_labels),
         |scope| only_values(&mut scope.r#match.labels),

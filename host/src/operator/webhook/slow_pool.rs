@@ -20,7 +20,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 pub struct SlowPool {
     threads: rayon::ThreadPool,
-    /// How many jobs of one lane may run at once.
+    /// How many jobs of one queue may run at once.
     width: usize,
     queues: Mutex<HashMap<String, Arc<Semaphore>>>,
 }

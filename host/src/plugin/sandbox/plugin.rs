@@ -39,7 +39,7 @@ pub enum CallBudget {
     /// Up to the deadline.
     Full,
     /// A few milliseconds, so that it can run on a thread that serves other requests. Calls are pure, so
-    /// an [interrupted](Failure::Interrupted) one is simply made again at full pace elsewhere.
+    /// an [interrupted](Failure::Interrupted) one is simply made again with the full budget elsewhere.
     /// The thread owes a [`wipe_spent`](super::wipe_spent) afterwards.
     Brief,
 }
