@@ -14,11 +14,30 @@ use crate::model::pod::details::WorkloadMetadata;
 use crate::model::pod::view::CONTAINER_FIELDS;
 use crate::plugin::PolicyKind;
 use crate::support::crypto::sha256;
+use crate::support::text::near_match;
 use crate::workload::{ObjectView, kinds};
 
 /// Of one lookup, over all namespaces.
 const MAX_OBJECTS: usize = 10_000;
 const MAX_BYTES: usize = 16 << 20;
+/// Those with no group, to which no cluster can add.
+const CORE_KINDS: [&str; 15] = [
+    "ComponentStatus",
+    "ConfigMap",
+    "Endpoints",
+    "Event",
+    "LimitRange",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Pod",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "Service",
+    "ServiceAccount",
+];
 const NOT_GIVEN: &str = "give the objects with --context";
 
 /// Gives the objects that a lookup chooses from, or why they cannot be read. Of two with one name, the later counts.
@@ -104,6 +123,12 @@ impl LookupSpec {
                 "apiVersion",
                 format!("`{}` is no API version, such as v1 or apps/v1", self.api_version()),
             ));
+        } else if group.is_empty() && !CORE_KINDS.contains(&kind.as_str()) {
+            let advice = match near_match(kind, CORE_KINDS) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "give its `apiVersion`, such as apps/v1".to_owned(),
+            };
+            return Err(("kind", format!("{} has no kind `{kind}`; {advice}", self.api_version())));
         } else if policy_kind == PolicyKind::Node && kind == "ConfigMap" && self.namespace.is_none()
         {
             return Err((

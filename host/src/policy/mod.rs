@@ -25,7 +25,7 @@ mod windows;
 pub use build::load_whole;
 pub use build::{build, load, load_strictly};
 pub use error::PolicyError;
-pub use expression::{ExpressionError, Variables};
+pub use expression::{ExpressionError, SPEC_FIELDS, Variables};
 pub use files::{load_files, load_object, name_taken, tested_policy};
 pub use loaded::{LoadedMutator, Policy};
 pub use matching::Mismatch;

@@ -111,7 +111,8 @@ impl MutatorRules {
             |path: &Path| setting.0.starts_with(&path.0) || path.0.starts_with(&setting.0);
         let has_one = self.computed.iter().any(|(path, _)| is_behind(path));
         let behind = self.computed.iter().filter(|(path, _)| !has_one || is_behind(path));
-        behind.take(3).map(|(_, placed)| placed.name()).collect::<Vec<_>>().join(" or ")
+        let names: Vec<_> = behind.take(3).map(|(_, placed)| placed.name()).collect();
+        if names.is_empty() { "`computed`".to_owned() } else { names.join(" or ") }
     }
 }
 
@@ -228,11 +229,9 @@ impl MutatorSettings {
                 Objection::Refused(error) | Objection::AgainstSchema(error) => Some(error),
             });
         let refusal = |PolicyError { path, problem }| {
-            format!(
-                "{} gives a setting that it refuses: {}",
-                self.rules.blame(&path),
-                problem.at(path)
-            )
+            let culprit = self.rules.blame(&path);
+            let problem = if path.0.is_empty() { problem } else { problem.at(path) };
+            format!("{culprit} gives a setting that it refuses: {problem}")
         };
         let result = error.map(refusal).map_or(Ok(text), Err);
         match failure {

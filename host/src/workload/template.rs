@@ -166,6 +166,17 @@ impl ObjectView<'_> {
         Ok(selector.filter(|selector| *selector != LabelSelector::default()))
     }
 
+    /// Those of one of its templates. `kind` is what it counts as.
+    pub fn details(&self, kind: &str, template: &Value) -> PodDetails {
+        let details = PodDetails::of(template);
+        match kind {
+            "StatefulSet" => {
+                details.with_claim_templates(&self.object["spec"]["volumeClaimTemplates"])
+            }
+            _ => details,
+        }
+    }
+
     fn pod_context(
         &self,
         (context, reads): (&EvalContext, ExtraReads),
@@ -180,6 +191,11 @@ impl ObjectView<'_> {
                 .unwrap_or_else(|| WorkloadMetadata::of(self.object).into())
         };
         Arc::new(PodContext {
+            details: if reads.pod_details {
+                self.details(&kind, template).into()
+            } else {
+                Arc::default()
+            },
             workload: types::Workload { kind, name, is_pod: self.is_pod() },
             namespace: context.namespace.clone(),
             owner: context.owners.last().cloned(),
@@ -191,11 +207,6 @@ impl ObjectView<'_> {
                 .map_or(self.api_version, |owner| &owner.api_version)
                 .to_owned(),
             metadata: reads.workload_metadata.then(metadata).unwrap_or_default(),
-            details: if reads.pod_details {
-                PodDetails::of(template).into()
-            } else {
-                Arc::default()
-            },
         })
     }
 

@@ -117,6 +117,16 @@ impl ContainerResources {
                  its request {low} would be above its limit {high}"
             ));
         }
+        if let (None, None, Some(old), Some(new)) =
+            (request.or(own_request), derived, own_limit, limit)
+            && old != new
+        {
+            let container = &container.name;
+            pod.warn(&format!(
+                "container `{container}` has no {name} request, so it will reserve its new limit \
+                 {new} instead of {old}"
+            ));
+        }
         for (bound, amount) in [(Bound::Request, request), (Bound::Limit, limit)] {
             if let Some(amount) = amount.map(Quantity::to_string) {
                 let reason = match (bound, derived) {

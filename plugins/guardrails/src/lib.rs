@@ -150,6 +150,9 @@ impl Mutator for Guardrails {
                 "not allowed: nodeName, which bypasses the scheduler".into(),
             ));
         }
+        if let Some(allowed) = &tolerable {
+            tolerations::remove_unearned(pod, allowed);
+        }
         if self.action == Action::Remove {
             let removed = self.inspect(pod, tolerable.as_deref(), Action::Remove);
             if !removed.is_empty() {

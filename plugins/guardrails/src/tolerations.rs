@@ -15,6 +15,19 @@ fn granted_by_kubernetes(pod: &Pod) -> Vec<Toleration> {
     granted
 }
 
+/// Kubernetes may add a toleration for a resource whose amount is zero. The Pod fits any node with that amount, so
+/// it could reach any taint by naming a resource after it. Its owner may not have asked, so this denies nothing.
+pub fn remove_unearned(pod: &mut Pod, allowed: &[Toleration]) {
+    let amounts = pod.aggregate_resources();
+    for added in pod.added_tolerations() {
+        let mut of_key = amounts.iter().filter(|(_, name, _)| *name == added.key).peekable();
+        let is_unearned = of_key.peek().is_some() && of_key.all(|(.., amount)| amount.is_zero());
+        if is_unearned && !allowed.iter().any(|wider| wider.covers(&added)) {
+            pod.remove_toleration(&added, "the pod asks for none of this resource");
+        }
+    }
+}
+
 /// The toleration of just what both tolerate, if there is one.
 fn common_part(own: &Toleration, allowed: &Toleration) -> Option<Toleration> {
     let stated =

@@ -123,7 +123,7 @@ impl Pod<'_> {
         fn containers(self: &Self) -> Vec<Container>;
         /// The ports of all containers.
         fn ports(self: &Self) -> Vec<Port>;
-        /// The names and types of the volumes, without the token volume that each Pod gets.
+        /// The names and types of the volumes, with a StatefulSet's claims and without each Pod's token volume.
         fn volumes(self: &Self) -> Vec<Volume>;
         /// Those of `hostNetwork`, `hostPID` and `hostIPC` that are true.
         fn host_namespaces(self: &Self) -> Vec<String>;

@@ -8,13 +8,15 @@ use crate::support::generate::{EVERY_PLUGIN, generated_workload, rounds};
 use crate::support::operator::Operator;
 use crate::support::*;
 
-const CONDITIONS: [&str; 16] = [
+const CONDITIONS: [&str; 18] = [
     "'cpu' in requests && requests.cpu.isGreaterThan(quantity('2'))",
     "limits.?memory.orValue(quantity('0')) >= quantity('1G')",
     "pod.spec.containers.all(c, has(c.resources.requests))",
     "pod.spec.initContainers.exists(c, c.resources.?requests.cpu.orValue('') == '500m')",
     "size(pod.spec.tolerations) > 0",
     "size(pod.spec.volumes) == 0 && pod.spec.serviceAccountName == 'default'",
+    "pod.spec.volumes.exists(v, has(v.persistentVolumeClaim))",
+    "pod.spec.volumes.map(v, v.name) == ['cache', 'data', 'tmp']",
     "has(pod.spec.affinity)",
     "has(pod.spec.nodeSelector)",
     "has(pod.spec.priorityClassName)",
@@ -128,6 +130,16 @@ fn a_pod_gets_the_decisions_of_its_template_and_a_second_run_settles_or_says_so(
     let mut workloads: Vec<_> = generated.filter(has_pods).take(rounds(40)).collect();
     for workload in &mut workloads {
         workload["metadata"]["labels"] = json!({"tier": rng.choice(["a", "b"])});
+        if rng.bool() {
+            workload["spec"]["template"]["spec"]["volumes"] = yaml("[{name: tmp, emptyDir: {}}]");
+        }
+        if workload["kind"] == "StatefulSet" {
+            let spec =
+                yaml("{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}");
+            let claims =
+                ["data", "cache"].map(|name| json!({"metadata": {"name": name}, "spec": spec}));
+            workload["spec"]["volumeClaimTemplates"] = json!(claims);
+        }
         cluster.write(
             "POST",
             &format!("{}s", workload["kind"].as_str().unwrap().to_lowercase()),

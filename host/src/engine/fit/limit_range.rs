@@ -27,7 +27,7 @@ fn limits<'a>(
 /// The API server derives pod-level requests from pod-level limits before it reads any LimitRange, so the
 /// containers' defaults do not count towards them.
 fn default_pod_requests(view: &mut Value, footprint: &Footprint) {
-    for (name, amount) in footprint.defaulted(&footprint.aggregate()).requests {
+    for (name, amount) in footprint.defaulted().requests {
         if view["spec"]["resources"]["requests"][&name].is_null() {
             view["spec"]["resources"]["requests"][name] = amount.to_string().into();
         }

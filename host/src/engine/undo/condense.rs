@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::record::Record;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
-use crate::model::pod::details::{PodDetails, WorkloadMetadata};
+use crate::model::pod::details::WorkloadMetadata;
 use crate::model::pod::view;
 use crate::workload::{ObjectView, kinds};
 
@@ -41,7 +41,7 @@ pub fn condensed(mut object: Value) -> Value {
         && let Some(slot) = path.make(&mut small)
     {
         *slot = view::project(template);
-        PodDetails::of(template).add_to(slot);
+        workload.details(workload.kind, template).add_to(slot);
     }
     small
 }

@@ -61,7 +61,7 @@ const SDK: Files = embed!("vendor/sdk/src":
     "model/mod.rs", "model/check.rs", "model/defaults.rs", "model/edit.rs", "model/footprint.rs",
     "model/grant.rs", "model/journal.rs", "model/limit_range.rs", "model/names.rs", "model/node.rs",
     "model/node_rules.rs", "model/pod_labels.rs", "model/quantity.rs", "model/read.rs",
-    "model/types.rs", "model/wire.rs",
+    "model/totals.rs", "model/types.rs", "model/wire.rs",
     "model/pod/mod.rs", "model/pod/details.rs", "model/pod/fields.rs", "model/pod/placement.rs", "model/pod/resources.rs",
     "model/pod/removals.rs", "model/pod/result.rs", "model/pod/tolerations.rs", "model/pod/view.rs",
 );

@@ -89,7 +89,7 @@ impl Failure {
             }
             Self::NotLoaded(_) => "see the policy's status",
             Self::Expression(_) => {
-                "correct the expression, guard it with `when`, or set `onError: Skip` on the mutator"
+                "correct the expression, give it a default with `.?` and `orValue`, or set `onError: Skip` on the mutator"
             }
             _ => "fix the plugin or its settings, or set `onError: Skip` on the mutator",
         }

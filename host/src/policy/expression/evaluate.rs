@@ -1,6 +1,7 @@
 //! Runs a compiled expression.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use cel::common::value::CowVal;
 use cel::context::VariableResolver;
@@ -21,6 +22,9 @@ use crate::workload::kinds::ExtraReads;
 const FULL_BUDGET: usize = 250_000;
 const BRIEF_BUDGET: usize = 10_000;
 
+/// Shared, since threads that each took a reference to the environment would contend for its count.
+static ROOT_SCOPE: LazyLock<Context> = LazyLock::new(|| Context::with_env(ENV.clone()));
+
 pub struct Expression {
     pub source: String,
     pub(super) tree: IdedExpr,
@@ -39,9 +43,9 @@ pub enum ExpressionError {
     Interrupted,
 }
 
-struct ReferenceResolver<'a> {
+struct ReferenceResolver<'a, 'v> {
     expression: &'a Expression,
-    variables: &'a Variables<'a>,
+    variables: &'a Variables<'v>,
 }
 
 impl fmt::Debug for Expression {
@@ -50,7 +54,7 @@ impl fmt::Debug for Expression {
     }
 }
 
-impl ReferenceResolver<'_> {
+impl ReferenceResolver<'_, '_> {
     fn reference(&self, name: &str) -> Option<&Reference> {
         self.expression.references.get(name.strip_prefix('#')?.parse::<usize>().ok()?)
     }
@@ -67,13 +71,22 @@ impl ReferenceResolver<'_> {
                 (_, ExecutionError::NoSuchKey(key)) => {
                     format!("there is no key `{}`", clip(&key, 200))
                 }
+                // The crate shows a quantity as null.
+                (_, ExecutionError::UnsupportedBinaryOperator(operator, left, right))
+                    if left == cel::Value::Null || right == cel::Value::Null =>
+                {
+                    format!(
+                        "`{operator}` takes no quantity and no null; a quantity has add(), sub(), \
+                         asInteger() and asApproximateFloat()"
+                    )
+                }
                 (_, other) => clip(&other.to_string(), 300).into_owned(),
             },
         )
     }
 }
 
-impl VariableResolver for ReferenceResolver<'_> {
+impl VariableResolver for ReferenceResolver<'_, '_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
         if let Some(place) = name.strip_prefix('$') {
             let quantity = self.expression.quantities.get(place.parse::<usize>().ok()?)?;
@@ -103,7 +116,7 @@ impl Expression {
         let resolver = ReferenceResolver { expression: self, variables };
         let units = if budget == CallBudget::Brief { BRIEF_BUDGET } else { FULL_BUDGET };
         let result = cost::within(units, || {
-            let mut context = Context::with_env(ENV.clone());
+            let mut context = ROOT_SCOPE.new_inner_scope();
             context.set_variable_resolver(&resolver);
             let value = cel::Value::resolve_val(&self.tree, &context)
                 .map_err(|error| resolver.explain(error))?;

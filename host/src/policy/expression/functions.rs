@@ -3,6 +3,7 @@
 //! Those named with `@` cannot be written. The compiler puts them in, to count the cost, or in place of a
 //! namesake that does not count it.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
@@ -74,7 +75,7 @@ const COUNTED: [(&str, &[usize], Function); 6] = [
 ];
 
 /// Operators that compare, each with the function that does so with quantities in mind.
-const COMPARISONS: [(&str, &str, Function); 3] = [
+const COMPARISONS: [(&str, &str, Function); 7] = [
     (operators::EQUALS, "@equals", |args| {
         Ok(truth(are_equal(args[0].as_ref(), args[1].as_ref())?))
     }),
@@ -82,6 +83,10 @@ const COMPARISONS: [(&str, &str, Function); 3] = [
         Ok(truth(!are_equal(args[0].as_ref(), args[1].as_ref())?))
     }),
     (operators::IN, "@listed", listed),
+    (operators::LESS, "@less", |args| ordered(&args, Ordering::is_lt)),
+    (operators::LESS_EQUALS, "@atMost", |args| ordered(&args, Ordering::is_le)),
+    (operators::GREATER, "@greater", |args| ordered(&args, Ordering::is_gt)),
+    (operators::GREATER_EQUALS, "@atLeast", |args| ordered(&args, Ordering::is_ge)),
 ];
 
 pub static ENV: LazyLock<Arc<Env>> =
@@ -203,9 +208,16 @@ fn truth<'b, 'v>(holds: bool) -> CowVal<'b, 'v> {
     CowVal::owned(CelBool::from(holds))
 }
 
+fn ordered<'b, 'v>(args: &[CowVal<'b, 'v>], holds: fn(Ordering) -> bool) -> CallResult<'b, 'v> {
+    quantity::compare(args[0].as_ref(), args[1].as_ref()).map(|order| truth(holds(order)))
+}
+
 fn listed<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> CallResult<'b, 'v> {
-    let list =
-        args[1].downcast_ref::<CelList>().ok_or_else(|| wrong_type(args[1].as_ref(), "list"))?;
+    let Some(list) = args[1].downcast_ref::<CelList>() else {
+        let map =
+            args[1].as_container().ok_or_else(|| wrong_type(args[1].as_ref(), "list or map"))?;
+        return map.contains(args[0].as_ref()).map(truth);
+    };
     let mut found = list.inner().iter().map(|item| are_equal(item.as_ref(), args[0].as_ref()));
     found.find(|equal| !matches!(equal, Ok(false))).unwrap_or(Ok(false)).map(truth)
 }

@@ -1,18 +1,24 @@
 //! Expressions in CEL: compiled when a policy loads, and evaluated before a plugin is called.
 
+mod check;
 mod compile;
 mod cost;
 mod evaluate;
+mod fields;
 mod functions;
 mod pod;
 mod quantity;
 mod references;
+mod rewrite;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod values;
 mod variables;
 
-pub use compile::{Declarations, compile};
+pub use check::Declarations;
+pub use compile::compile;
 pub use evaluate::{Expression, ExpressionError};
+pub use fields::{ExpressionSubject, SPEC_FIELDS};
 pub use values::{CelValue, from_json};
-pub use variables::{ExpressionSubject, LookupValues, Variables};
+pub use variables::{LookupValues, Variables};

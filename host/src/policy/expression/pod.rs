@@ -5,40 +5,23 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use crate::model::footprint::Footprint;
 use crate::model::pod::PodContext;
 use crate::model::pod::details::DETAIL_FIELDS;
 use crate::model::pod::view::CONTAINER_LISTS;
 use crate::model::read::{self, Read};
+use crate::model::totals::Totals;
 use crate::model::types::{Resources, Toleration};
 use crate::model::{defaults, pod_labels};
 use crate::workload::running_pod::TRACE_ANNOTATION;
 
-pub const SPEC_FIELDS: [&str; 19] = [
-    "containers",
-    "initContainers",
-    "resources",
-    "nodeSelector",
-    "affinity",
-    "tolerations",
-    "topologySpreadConstraints",
-    "runtimeClassName",
-    "priorityClassName",
-    "schedulerName",
-    "schedulingGates",
-    "nodeName",
-    "os",
-    "hostNetwork",
-    "hostPID",
-    "hostIPC",
-    "volumes",
-    "serviceAccountName",
-    "resourceClaims",
-];
-
 /// Whether a field of the spec needs `PodContext::details`, which is filled only if some policy reads it.
 pub fn needs_details(field: &str) -> bool {
     DETAIL_FIELDS.contains(&field) || CONTAINER_LISTS.contains(&field)
+}
+
+/// Null if it is absent.
+pub fn field<'v>(holder: &'v Value, key: &str) -> &'v Value {
+    holder.as_object().and_then(|entries| read::entry(entries, key)).unwrap_or(&Value::Null)
 }
 
 /// As the API server would store it: a false or an empty field is absent, unless it is one that is always present.
@@ -48,7 +31,7 @@ pub fn field_or_empty<'v>(holder: &'v Value, key: &str) -> Option<Cow<'v, Value>
         Value::Object(entries) => entries.is_empty(),
         other => other.is_null() || *other == false || other == "",
     };
-    match (&holder[key], key) {
+    match (field(holder, key), key) {
         (value, _) if !is_blank(value) => Some(Cow::Borrowed(value)),
         (_, "labels" | "annotations" | "allocatable") => Some(Cow::Owned(json!({}))),
         (_, "containers" | "tolerations" | "taints" | "conditions") => Some(Cow::Owned(json!([]))),
@@ -62,7 +45,7 @@ pub fn metadata_field<'v>(
     key: &str,
     sought: Option<&String>,
 ) -> Option<Cow<'v, Value>> {
-    let mut entries = field_or_empty(&view["metadata"], key)?;
+    let mut entries = field_or_empty(field(view, "metadata"), key)?;
     let is_added = |key: &String| {
         pod_labels::OF_CONTROLLERS.contains(&key.as_str()) || key == TRACE_ANNOTATION
     };
@@ -118,7 +101,7 @@ fn own_affinity(affinity: &Value) -> Option<Value> {
 }
 
 pub fn spec_field<'v>(view: &'v Value, context: &PodContext, key: &str) -> Option<Cow<'v, Value>> {
-    let field = field_or_empty(&view["spec"], key);
+    let field = field_or_empty(field(view, "spec"), key);
     let is_default_class = |name: &Value| {
         name.as_str().and_then(|name| context.cluster.priority_classes.get(name)) == Some(&true)
     };
@@ -137,9 +120,7 @@ pub fn spec_field<'v>(view: &'v Value, context: &PodContext, key: &str) -> Optio
     }))
 }
 
-/// The effective amounts, without a RuntimeClass's overhead.
-pub fn amounts(view: &Value, context: &PodContext) -> Result<Resources, String> {
-    let footprint = Footprint::of(view).map_err(|error| error.to_string())?;
-    Ok(if context.cluster.drops_pod_resources { footprint.without_pod_level() } else { footprint }
-        .effective())
+/// Without a RuntimeClass's overhead.
+pub fn amounts<'v>(view: &'v Value, context: &PodContext) -> Result<Totals<'v>, String> {
+    Totals::read(view, !context.cluster.drops_pod_resources).map_err(|error| error.to_string())
 }

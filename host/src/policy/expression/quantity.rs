@@ -112,9 +112,27 @@ impl Comparer for CelQuantity {
     }
 }
 
+fn is_quantity(value: &dyn Val) -> bool {
+    value.downcast_ref::<CelQuantity>().is_some()
+}
+
+/// CEL asks only the left operand, and a number does not know quantities.
+pub fn compare(a: &dyn Val, b: &dyn Val) -> Result<Ordering, ExecutionError> {
+    if is_quantity(b) {
+        return CelQuantity::of(a)?.compare(b);
+    }
+    let unordered = || ExecutionError::UnexpectedType {
+        got: a.get_type().name().to_owned(),
+        want: format!("what can be ordered against {}", b.get_type().name()),
+    };
+    a.as_comparer()
+        .ok_or_else(unordered)?
+        .compare(b)
+        .map_err(|error| if is_quantity(a) { error } else { unordered() })
+}
+
 /// CEL's own `==` is false between two types, which would make `requests.cpu == 2` false without a word.
 pub fn are_equal(a: &dyn Val, b: &dyn Val) -> Result<bool, ExecutionError> {
-    let is_quantity = |value: &dyn Val| value.downcast_ref::<CelQuantity>().is_some();
     let is_null = |value: &dyn Val| value.downcast_ref::<CelNull>().is_some();
     match (is_quantity(a) || is_quantity(b)) && !(is_null(a) || is_null(b)) {
         true => Ok(CelQuantity::of(a)?.millis == CelQuantity::of(b)?.millis),

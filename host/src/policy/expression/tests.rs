@@ -71,6 +71,14 @@ fn expressions_give_these_values() {
             "[requests.cpu == 1.5, requests.cpu > 0.5, quantity('2') == 2u]",
             json!([true, true, true]),
         ),
+        (
+            "[2 < requests.cpu, 1.5 <= requests.cpu, size('ab') > requests.cpu, 1 >= 2, 'a' < 'b']",
+            json!([false, true, true, false, true]),
+        ),
+        (
+            "[requests.cpu in [1, 2].map(n, 1.5), 2 in ['2'].map(n, quantity(n)), workload.kind in limits]",
+            json!([true, true, false]),
+        ),
         ("[1 == 1.0, 'a' == 1, [1] != [1]]", json!([true, false, false])),
         (
             "['abc'.split('', 2), 'abc'.split(''), 'abc'.split('', 0)]",
@@ -103,6 +111,14 @@ fn expressions_give_these_values() {
         ("lookups.pools.data.map(team, team).join(',')", json!("ci,db,ml,web")),
         ("{'b': 1, ?'c': optional.none(), 'a': 2.5}", json!({"a": 2.5, "b": 1})),
         ("['a'].map(pod, pod + 'b')", json!(["ab"])),
+        ("pod.spec.containers.map(c, {'env': c.name}).exists(c, has(c.env))", json!(true)),
+        ("pod.spec.containers.exists(c, [{'env': 1}].exists(c, has(c.env)))", json!(true)),
+        ("pod.spec.containers.exists(c, has(dyn(c).newField))", json!(false)),
+        (
+            "pod.spec.filter(key, key == 'os') + pod.spec.containers[0].resources.limits.map(n, n)",
+            json!(["memory", "nvidia.com/gpu"]),
+        ),
+        ("type(1) == int", json!(true)),
         ("false && 1 / 0 == 1", json!(false)),
         // A change of these would move workloads at an upgrade.
         ("['a', 'b', 'web'].map(name, bucket(name, 100))", json!([50, 46, 25])),
@@ -114,7 +130,24 @@ fn expressions_give_these_values() {
 
 #[test]
 fn a_mistake_is_refused_with_its_position_and_the_near_match() {
-    let cases: [(&str, &[&str]); 12] = [
+    let cases: &[(&str, &[&str])] = &[
+        ("pod.spec.volumes.exists(v, has(v.emptydir))", &["column 34", "volumes[*]", "`emptyDir`"]),
+        ("pod.spec.volumes.exists(v, v.?emptyDir.?medium.hasValue())", &["name and type"]),
+        ("pod.spec.containers.all(c, 'env' in c)", &["no field `env`", "name, image"]),
+        ("pod.spec.containers[0].ports[0].port", &["containers[*].ports[*]"]),
+        ("pod.spec.containers.filter(c, true).all(c, c.imag == '')", &["`image`"]),
+        (
+            "(pod.spec.?initContainers.orValue([]) + pod.spec.containers).map(c, c['resource'])",
+            &["`resources`"],
+        ),
+        ("pod.spec.?affinity.optMap(a, a.nodeAfinity)", &["`nodeAffinity`"]),
+        ("pod.spec.containers.image", &["it is a list"]),
+        ("request.object.spec.hostNetwork", &["no variable `request`", "are in `pod`"]),
+        ("pod.metadata.labels.cost-center", &["no variable `center`", "in brackets"]),
+        ("big-pool", &["\"'big-pool'\""]),
+        ("map.size", &["no variable `map`"]),
+        ("requests.memory > quantity('1GB')", &["column 19", "`1GB` is not a quantity"]),
+        (&format!("{}1{}", "(".repeat(100), ")".repeat(100)), &["more than 48 levels"]),
         ("true && reqests.cpu > 1", &["column 9", "no variable `reqests`", "`requests`"]),
         ("pod.spec.hostNetwrok", &["column 10", "no field `hostNetwrok`", "`hostNetwork`"]),
         ("pod.spec.env", &["no field `env` in pod.spec"]),
@@ -149,7 +182,11 @@ fn a_failure_names_what_was_missing() {
         ("limits['amd.com/gpu']", "limits has no key `amd.com/gpu`"),
         ("lookups.absent.data", "lookups.absent is null, since there is no such object"),
         ("lookups.pools.data[workload.kind]", "there is no key `Deployment`"),
-        ("quantity('1GB')", "1GB"),
+        ("quantity('1' + 'GB')", "1GB"),
+        ("requests.cpu * 2", "takes no quantity"),
+        ("requests.cpu in '1,2'.split(',')", "such as quantity('2')"),
+        ("'1' < requests.cpu", "such as quantity('2')"),
+        ("'cpu' in requests && 'a' < 1", "ordered against int"),
         ("requests.memory == '1Gi'", "such as quantity('2')"),
         ("requests.cpu.asInteger()", "1500m is not a whole number"),
         ("b'bytes'", "which no setting can hold"),

@@ -1,34 +1,25 @@
 //! What an expression can read.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use cel::common::types::{CelMap, CelNull, CelString};
 use cel::common::value::{CowVal, Val};
 use serde_json::Value;
 
+use super::fields::{ExpressionSubject, known_keys, spell};
 use super::pod;
 use super::quantity::CelQuantity;
 use super::values::{self, CelValue, from_json, string};
 use crate::model::pod::PodContext;
-use crate::model::types::{Labels, Resources};
-
-const METADATA: [&str; 3] = ["name", "labels", "annotations"];
+use crate::model::read;
+use crate::model::totals::{Total, Totals};
+use crate::model::types::{Bound, Labels};
 
 /// A policy's lookups, each as the value for a namespace or as why it cannot be read.
 pub trait LookupValues: Sync {
     fn names(&self) -> Vec<&str>;
     fn value(&self, name: &str, namespace: &str) -> Result<&(dyn Val + 'static), &str>;
-}
-
-/// What an expression is about, which decides its variables.
-#[derive(Clone, Copy, PartialEq)]
-pub enum ExpressionSubject {
-    Pod,
-    Node,
-    /// A workload of a custom kind, whose health is in question.
-    Object,
 }
 
 pub struct Variables<'a> {
@@ -38,7 +29,7 @@ pub struct Variables<'a> {
     /// Absent for a node.
     pub context: Option<&'a PodContext>,
     lookups: &'a dyn LookupValues,
-    amounts: OnceLock<Result<Resources, String>>,
+    amounts: OnceLock<Result<Totals<'a>, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,16 +49,6 @@ pub enum Missing {
 }
 
 type Found<'b> = Result<CowVal<'b, 'b>, Missing>;
-
-/// A path as it would be written.
-pub fn spell(path: &[String]) -> String {
-    let step = |(place, key): (usize, &String)| match place {
-        0 => key.clone(),
-        _ if key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => format!(".{key}"),
-        _ => format!("['{key}']"),
-    };
-    path.iter().enumerate().map(step).collect()
-}
 
 impl Missing {
     /// The place of the key that was not found.
@@ -91,28 +72,6 @@ impl Missing {
     }
 }
 
-/// The keys at a path, where they are always the same.
-pub fn known_keys(kind: ExpressionSubject, path: &[&str]) -> Option<&'static [&'static str]> {
-    Some(match (kind, path) {
-        (ExpressionSubject::Pod, []) => {
-            &["workload", "pod", "namespaceObject", "requests", "limits", "lookups"]
-        }
-        (ExpressionSubject::Node, []) => &["node", "lookups"],
-        (ExpressionSubject::Object, []) => &["object"],
-        (_, ["workload"]) => &["apiVersion", "kind", "metadata"],
-        (_, ["workload", "metadata"]) => &["name", "namespace", "labels", "annotations"],
-        (_, ["pod"]) => &["metadata", "spec"],
-        (_, ["pod", "metadata"]) => &METADATA[1..],
-        (_, ["pod", "spec"]) => &pod::SPEC_FIELDS,
-        (_, ["namespaceObject"]) => &["metadata"],
-        (_, ["namespaceObject" | "node", "metadata"]) => &METADATA,
-        (_, ["node"]) => &["metadata", "spec", "status"],
-        (_, ["node", "spec"]) => &["taints", "unschedulable", "providerID"],
-        (_, ["node", "status"]) => &["conditions", "allocatable", "nodeInfo"],
-        _ => return None,
-    })
-}
-
 fn leaf<'b>(value: CelValue, path: &[String]) -> Found<'b> {
     match path.len() {
         0 => Ok(CowVal::Owned(value)),
@@ -125,31 +84,30 @@ fn in_json<'b>(value: &Value, path: &[String]) -> Found<'b> {
     let entries =
         value.as_object().ok_or(Missing::NoMap { left: rest.len(), is_null: value.is_null() })?;
     in_json(
-        entries
-            .get(key)
+        read::entry(entries, key)
             .filter(|inner| !inner.is_null())
             .ok_or(Missing::Key { left: rest.len() })?,
         rest,
     )
 }
 
-fn in_map<'b, T>(
-    entries: &BTreeMap<String, T>,
-    convert: impl Fn(&T) -> CelValue,
-    path: &[String],
-) -> Found<'b> {
-    match path.split_first() {
-        None => Ok(CowVal::Owned(values::map(
-            entries.iter().map(|(key, value)| (key.as_str(), convert(value))),
-        ))),
-        Some((key, rest)) => {
-            leaf(convert(entries.get(key).ok_or(Missing::Key { left: rest.len() })?), rest)
-        }
-    }
+fn in_labels<'b>(labels: &Labels, path: &[String]) -> Found<'b> {
+    let Some((key, rest)) = path.split_first() else {
+        let entries = labels.iter().map(|(key, value)| (key.as_str(), string(value)));
+        return Ok(CowVal::Owned(values::map(entries)));
+    };
+    leaf(string(labels.get(key).ok_or(Missing::Key { left: rest.len() })?), rest)
 }
 
-fn in_labels<'b>(labels: &Labels, path: &[String]) -> Found<'b> {
-    in_map(labels, |value| string(value), path)
+fn in_amounts<'b>(totals: &Totals, bound: Bound, path: &[String]) -> Found<'b> {
+    let effective = |total: &Total| -> Option<CelValue> {
+        Some(Box::new(CelQuantity::from(total.effective().get(bound)?)))
+    };
+    let Some((resource, rest)) = path.split_first() else {
+        let entries = totals.iter().filter_map(|total| Some((total.resource, effective(total)?)));
+        return Ok(CowVal::Owned(values::map(entries)));
+    };
+    leaf(totals.get(resource).and_then(effective).ok_or(Missing::Key { left: rest.len() })?, rest)
 }
 
 fn in_value<'b>(value: &'b (dyn Val + 'b), path: &[String]) -> Found<'b> {
@@ -253,8 +211,8 @@ impl<'a> Variables<'a> {
             [side, ..] => {
                 let amounts = self.amounts.get_or_init(|| pod::amounts(self.view, context));
                 let amounts = amounts.as_ref().map_err(|why| Missing::Unreadable(why.clone()))?;
-                let side = if *side == "requests" { &amounts.requests } else { &amounts.limits };
-                in_map(side, |amount| Box::new(CelQuantity::from(*amount)), rest(1))
+                let bound = if *side == "requests" { Bound::Request } else { Bound::Limit };
+                in_amounts(amounts, bound, rest(1))
             }
             [] => Err(Missing::Key { left: 0 }),
         }

@@ -1,15 +1,12 @@
 //! What a pod asks of a node, counted as the API server and the scheduler count it.
 
-use std::ops::Add;
-
 use serde_json::Value;
 
 use super::journal::EditError;
 use super::quantity::Quantity;
+use super::totals::{COMPUTE, Total, Totals};
 use super::types::{Amounts, Container, Resources};
 use super::{names, read};
-
-const COMPUTE: [&str; 2] = ["cpu", "memory"];
 
 pub struct Footprint {
     containers: Vec<Container>,
@@ -18,19 +15,9 @@ pub struct Footprint {
 }
 
 pub fn add(sum: &mut Amounts, more: &Amounts) {
-    combine(sum, more, Quantity::add);
-}
-
-fn combine<'a>(
-    into: &mut Amounts,
-    other: impl IntoIterator<Item = (&'a String, &'a Quantity)>,
-    merge: fn(Quantity, Quantity) -> Quantity,
-) {
-    for (name, amount) in other {
-        match into.get_mut(name) {
-            Some(slot) => *slot = merge(*slot, *amount),
-            None => _ = into.insert(name.clone(), merge(Quantity::default(), *amount)),
-        }
+    for (name, amount) in more {
+        let slot = sum.entry(name.clone()).or_default();
+        *slot = *slot + *amount;
     }
 }
 
@@ -53,64 +40,31 @@ impl Footprint {
         Self { pod_level: None, ..self }
     }
 
-    fn total<'a, Side>(&'a self, side: impl Fn(&'a Resources) -> Side) -> Amounts
-    where
-        Side: IntoIterator<Item = (&'a String, &'a Quantity)>,
-    {
-        let (mut running, mut peak) = (Amounts::new(), Amounts::new());
-        for container in &self.containers {
-            let amounts = side(&container.resources);
-            if container.role == "init" {
-                // Only the sidecars started before it run beside an init container.
-                let mut beside = running.clone();
-                combine(&mut beside, amounts, Quantity::add);
-                combine(&mut peak, &beside, Quantity::max);
-            } else {
-                combine(&mut running, amounts, Quantity::add);
-            }
-        }
-        combine(&mut running, &peak, Quantity::max);
-        running
+    fn totals(&self) -> Totals<'_> {
+        Totals::of(&self.containers, self.pod_level.as_ref())
     }
 
     pub fn aggregate(&self) -> Resources {
-        Resources {
-            requests: self.total(implied_requests),
-            limits: self.total(|resources| &resources.limits),
-        }
+        self.totals().resources(|total| total.containers)
     }
 
     /// The pod-level block after the API server has defaulted its requests.
-    pub(crate) fn defaulted(&self, aggregate: &Resources) -> Resources {
-        let mut block = self.pod_level.clone().unwrap_or_default();
-        if !block.limits.is_empty() {
-            let compute = aggregate.requests.iter().filter(|(n, _)| COMPUTE.contains(&n.as_str()));
-            for (name, amount) in compute.chain(&block.limits) {
-                block.requests.entry(name.clone()).or_insert(*amount);
-            }
-        }
-        block
+    pub(crate) fn defaulted(&self) -> Resources {
+        self.totals().resources(|total| total.pod_level)
     }
 
-    /// What the pod reserves, and what it may use. A pod-level limit caps its containers together.
     pub fn effective(&self) -> Resources {
-        let mut effective = self.aggregate();
-        let block = self.defaulted(&effective);
-        combine(&mut effective.requests, &block.requests, Quantity::max);
-        effective.limits.extend(block.limits);
-        effective
+        self.totals().resources(Total::effective)
     }
 
     /// For each amount, the greater of the containers' and the pod-level one.
     pub fn greatest(&self) -> Resources {
-        let mut greatest = self.effective();
-        combine(&mut greatest.limits, &self.aggregate().limits, Quantity::max);
-        greatest
+        self.totals().resources(Total::greatest)
     }
 
     pub fn qos_class(&self) -> &'static str {
         let blocks: Vec<Resources> = match self.pod_level {
-            Some(_) => vec![self.defaulted(&self.aggregate())],
+            Some(_) => vec![self.defaulted()],
             None => self.containers.iter().map(|c| c.resources.clone()).collect(),
         };
         let (mut any, mut all_pinned) = (false, true);
@@ -144,8 +98,7 @@ impl Footprint {
         if self.windows {
             found.push("a Windows pod cannot have pod-level resources".to_owned());
         }
-        let aggregate = self.aggregate();
-        let block = self.defaulted(&aggregate);
+        let (aggregate, block) = (self.aggregate(), self.defaulted());
         block_objections("the pod", &block, &mut found);
         for (name, request) in &block.requests {
             if let Some(sum) = aggregate.requests.get(name).filter(|sum| *sum > request) {
@@ -169,8 +122,8 @@ impl Footprint {
 }
 
 fn block_objections(owner: &str, block: &Resources, found: &mut Vec<String>) {
-    let mut requests = Amounts::new();
-    combine(&mut requests, implied_requests(block), Quantity::add);
+    let requests: Amounts =
+        implied_requests(block).map(|(name, amount)| (name.clone(), *amount)).collect();
     for (name, request) in requests {
         let limit = block.limits.get(&name);
         if let Some(limit) = limit.filter(|limit| request > **limit) {

@@ -28,3 +28,5 @@ pub mod node;
 pub mod pod;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod read;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod totals;

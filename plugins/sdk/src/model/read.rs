@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::edit::{Path, Step};
 use super::journal::{EditError, is_reserved_annotation};
@@ -13,6 +13,8 @@ use super::types::*;
 
 /// Comparing this many keys is quicker than hashing one.
 const FEW_KEYS: usize = 16;
+/// The restart policy that makes an init container a sidecar.
+const SIDECAR_POLICY: &str = "Always";
 
 pub trait Read: Sized {
     fn read(value: &Value) -> Result<Self, EditError>;
@@ -20,16 +22,58 @@ pub trait Read: Sized {
 
 /// Reads the value under `keys`; an error carries the whole path.
 pub fn at<T: Read>(value: &Value, keys: &[&'static str]) -> Result<T, EditError> {
-    let Some((key, rest)) = keys.split_first() else { return T::read(value) };
+    with_field(value, keys, T::read)
+}
+
+/// As [`at`], for a reader that borrows from the value.
+pub fn with_field<'v, T>(
+    value: &'v Value,
+    keys: &[&'static str],
+    read: impl FnOnce(&'v Value) -> Result<T, EditError>,
+) -> Result<T, EditError> {
+    let Some((key, rest)) = keys.split_first() else { return read(value) };
     let field = match value {
         Value::Null => None,
-        Value::Object(map) if map.len() <= FEW_KEYS => {
-            map.iter().find(|(name, _)| name == key).map(|(_, field)| field)
-        }
-        Value::Object(map) => map.get(*key),
+        Value::Object(map) => entry(map, key),
         other => return Err(expected("a mapping", other)),
     };
-    at(field.unwrap_or(&Value::Null), rest).map_err(|fault| within(Step::Key((*key).into()), fault))
+    with_field(field.unwrap_or(&Value::Null), rest, read)
+        .map_err(|fault| within(Step::Key((*key).into()), fault))
+}
+
+pub fn entry<'v>(map: &'v Map<String, Value>, key: &str) -> Option<&'v Value> {
+    match map.len() {
+        ..=FEW_KEYS => map.iter().find(|(name, _)| *name == key).map(|(_, field)| field),
+        _ => map.get(key),
+    }
+}
+
+pub fn each_item<'v>(
+    value: &'v Value,
+    keys: &[&'static str],
+    mut visit: impl FnMut(&'v Value) -> Result<(), EditError>,
+) -> Result<(), EditError> {
+    with_field(value, keys, |list| match list {
+        Value::Null => Ok(()),
+        Value::Array(items) => items.iter().enumerate().try_for_each(|(index, item)| {
+            visit(item).map_err(|fault| within(Step::Index(index), fault))
+        }),
+        _ => Err(expected("a list", list)),
+    })
+}
+
+pub fn each_entry<'v>(
+    value: &'v Value,
+    keys: &[&'static str],
+    mut visit: impl FnMut(&'v str, &'v Value) -> Result<(), EditError>,
+) -> Result<(), EditError> {
+    with_field(value, keys, |mapping| match mapping {
+        Value::Null => Ok(()),
+        Value::Object(map) => map.iter().try_for_each(|(key, item)| {
+            visit(key, item).map_err(|fault| within(Step::Key(key.clone().into()), fault))
+        }),
+        _ => Err(expected("a mapping", mapping)),
+    })
 }
 
 /// An object's annotations, without those that plugins must not see.
@@ -97,26 +141,19 @@ impl<T: Read> Read for Option<T> {
 
 impl<T: Read> Read for Vec<T> {
     fn read(value: &Value) -> Result<Self, EditError> {
-        let item = |(index, item)| T::read(item).map_err(|f| within(Step::Index(index), f));
-        match value {
-            Value::Null => Ok(Vec::new()),
-            Value::Array(items) => items.iter().enumerate().map(item).collect(),
-            _ => Err(expected("a list", value)),
-        }
+        let mut items = Vec::with_capacity(value.as_array().map_or(0, Vec::len));
+        each_item(value, &[], |item| T::read(item).map(|item| items.push(item)))?;
+        Ok(items)
     }
 }
 
 impl<T: Read> Read for BTreeMap<String, T> {
     fn read(value: &Value) -> Result<Self, EditError> {
-        let entry = |(key, item): (&String, &Value)| match T::read(item) {
-            Ok(item) => Ok((key.clone(), item)),
-            Err(fault) => Err(within(Step::Key(key.clone().into()), fault)),
-        };
-        match value {
-            Value::Null => Ok(Self::new()),
-            Value::Object(map) => map.iter().map(entry).collect(),
-            _ => Err(expected("a mapping", value)),
-        }
+        let mut entries = Self::new();
+        each_entry(value, &[], |key, item| {
+            T::read(item).map(|item| _ = entries.insert(key.to_owned(), item))
+        })?;
+        Ok(entries)
     }
 }
 
@@ -168,11 +205,16 @@ readable! {
     }
 }
 
+pub fn is_sidecar(init_container: &Value) -> Result<bool, EditError> {
+    with_field(init_container, &["restartPolicy"], |policy| Ok(policy == SIDECAR_POLICY))
+}
+
 /// A template's init containers and sidecars in order, then its app containers.
 pub fn containers(template: &Value) -> Result<Vec<Container>, EditError> {
     let mut all: Vec<Container> = at(template, &["spec", "initContainers"])?;
     for container in &mut all {
-        container.role = if container.role == "Always" { "sidecar" } else { "init" }.to_owned();
+        container.role =
+            if container.role == SIDECAR_POLICY { "sidecar" } else { "init" }.to_owned();
     }
     let apps: Vec<Container> = at(template, &["spec", "containers"])?;
     all.extend(apps.into_iter().map(|app| Container { role: "app".to_owned(), ..app }));

@@ -106,6 +106,16 @@ impl PodDetails {
         }
     }
 
+    /// For a StatefulSet or its Pod. The controller adds a volume for each claim template, in place of any of that
+    /// name. It adds them in a random order, so the volumes are sorted.
+    pub fn with_claim_templates(mut self, templates: &Value) -> Self {
+        let claim = |one: &Value| (text(&one["metadata"]["name"]), "persistentVolumeClaim".into());
+        let by_name: BTreeMap<_, _> =
+            self.volumes.into_iter().chain(items(templates).map(claim)).collect();
+        self.volumes = by_name.into_iter().collect();
+        self
+    }
+
     /// The value of one of the [`DETAIL_FIELDS`]. A volume's type holds an empty mapping.
     pub fn field(&self, name: &str) -> Value {
         match name {

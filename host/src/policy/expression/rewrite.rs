@@ -1,0 +1,152 @@
+//! Rewrites a checked expression to fetch only what it reads, and to count its cost.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
+
+use super::cost::BYTES_PER_UNIT;
+use super::functions::{self, RANGE, SIZED};
+use super::quantity::CelQuantity;
+use super::references::{Reference, Usage};
+use super::syntax::{TYPES, children, literal_key, literal_quantity, literal_text};
+
+#[derive(Default)]
+pub struct Rewriter {
+    /// Without quantities, CEL's own comparisons are right.
+    has_quantities: bool,
+    /// The variables of the loops that enclose the present node.
+    bound: Vec<String>,
+    pub references: Vec<Reference>,
+    /// Those that are written out, which need not be parsed for every pod.
+    pub quantities: Vec<CelQuantity>,
+}
+
+/// A name followed by keys that are spelt out.
+struct KeyChain {
+    path: Vec<String>,
+    optional_from: Option<usize>,
+}
+
+/// The cost of evaluating it once: a unit for each node, and more for long literals.
+fn weight(expr: &mut IdedExpr) -> usize {
+    let own = match &expr.expr {
+        Expr::Literal(LiteralValue::String(text)) => text.inner().len(),
+        Expr::Literal(LiteralValue::Bytes(bytes)) => bytes.inner().len(),
+        _ => 0,
+    };
+    1 + own / BYTES_PER_UNIT + children(expr).into_iter().map(weight).sum::<usize>()
+}
+
+/// Replaces `expr` with `function(expr)`, or with `function(expr, more)`.
+fn wrap(expr: &mut IdedExpr, function: &str, more: Option<usize>) {
+    let number = more.map(|number| IdedExpr {
+        id: expr.id,
+        expr: Expr::Literal(LiteralValue::Int((number as i64).into())),
+    });
+    let inner = IdedExpr { id: expr.id, expr: std::mem::take(&mut expr.expr) };
+    expr.expr = Expr::Call(CallExpr {
+        func_name: function.to_owned(),
+        target: None,
+        args: [inner].into_iter().chain(number).collect(),
+    });
+}
+
+impl KeyChain {
+    fn of(expr: &IdedExpr) -> Option<Self> {
+        match &expr.expr {
+            Expr::Ident(name) => Some(Self { path: vec![name.clone()], optional_from: None }),
+            Expr::Select(select) if !select.test => {
+                Some(Self::of(&select.operand)?.then(&select.field, false))
+            }
+            Expr::Call(call) => {
+                let (key, _) = literal_key(call)?;
+                Some(Self::of(&call.args[0])?.then(key, call.func_name != operators::INDEX))
+            }
+            _ => None,
+        }
+    }
+
+    fn then(mut self, key: &str, is_optional: bool) -> Self {
+        self.optional_from = self.optional_from.or(is_optional.then_some(self.path.len()));
+        self.path.push(key.to_owned());
+        self
+    }
+
+    /// The chain that a node is, or that it tests for.
+    fn used_by(expr: &IdedExpr, usage: Usage) -> Option<(Self, Usage)> {
+        match &expr.expr {
+            Expr::Select(select) if select.test => {
+                Some((Self::of(&select.operand)?.then(&select.field, false), Usage::Presence))
+            }
+            Expr::Call(CallExpr { func_name, args, .. }) if func_name == operators::IN => {
+                let holder = Self::of(&args[1]).filter(|holder| holder.optional_from.is_none())?;
+                Some((holder.then(literal_text(&args[0])?, false), Usage::Membership))
+            }
+            _ => Some((Self::of(expr)?, usage)),
+        }
+    }
+}
+
+impl Rewriter {
+    pub fn new(has_quantities: bool) -> Self {
+        Self { has_quantities, ..Self::default() }
+    }
+
+    pub fn rewrite(&mut self, expr: &mut IdedExpr, usage: Usage) {
+        if let Some((KeyChain { path, optional_from }, usage)) = KeyChain::used_by(expr, usage) {
+            if self.bound.contains(&path[0]) {
+                // A loop's accumulator is named with `@`. Charging its size at each step would be quadratic.
+                if !path[0].starts_with('@') {
+                    wrap(expr, SIZED, None);
+                }
+            } else if !TYPES.contains(&path[0].as_str()) {
+                expr.expr = Expr::Ident(format!("#{}", self.references.len()));
+                self.references.push(Reference { path, optional_from, usage });
+            }
+            return;
+        }
+        match &mut expr.expr {
+            Expr::Call(call) => {
+                if let Some(Ok(quantity)) = literal_quantity(call).map(CelQuantity::parse) {
+                    expr.expr = Expr::Ident(format!("${}", self.quantities.len()));
+                    return self.quantities.push(quantity);
+                }
+                self.rewrite_call(call);
+                if call.func_name == operators::INDEX || call.func_name == operators::OPT_INDEX {
+                    wrap(expr, SIZED, None);
+                }
+            }
+            Expr::Comprehension(all) => {
+                self.rewrite(&mut all.iter_range, Usage::Value);
+                self.rewrite(&mut all.accu_init, Usage::Value);
+                let outer = self.bound.len();
+                self.bound.extend([all.iter_var.clone(), all.accu_var.clone()]);
+                for part in [&mut all.loop_cond, &mut all.loop_step, &mut all.result] {
+                    self.rewrite(part, Usage::Value);
+                }
+                self.bound.truncate(outer);
+                wrap(&mut all.iter_range, RANGE, Some(weight(&mut all.loop_step)));
+            }
+            _ => children(expr).into_iter().for_each(|child| self.rewrite(child, Usage::Value)),
+        }
+    }
+
+    fn rewrite_call(&mut self, call: &mut CallExpr) {
+        let searched = match call.func_name.as_str() {
+            operators::INDEX | operators::OPT_INDEX => Some(0),
+            operators::IN => Some(1),
+            _ => None,
+        };
+        if functions::counted_arities(&call.func_name).is_some() {
+            call.args.splice(..0, call.target.take().map(|target| *target));
+            call.func_name.insert(0, '@');
+        } else if self.has_quantities
+            && let Some(function) = functions::comparison(&call.func_name)
+        {
+            function.clone_into(&mut call.func_name);
+        }
+        call.target.iter_mut().for_each(|target| self.rewrite(target, Usage::Value));
+        for (place, arg) in call.args.iter_mut().enumerate() {
+            self.rewrite(arg, if searched == Some(place) { Usage::Searched } else { Usage::Value });
+        }
+    }
+}

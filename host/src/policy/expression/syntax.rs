@@ -1,0 +1,101 @@
+//! Parses an expression, and finds the parts of its tree.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SourceInfo, operators};
+
+use super::functions::ENV;
+use crate::support::error::Problem;
+use crate::support::text::clip;
+
+const MAX_DEPTH: usize = 48;
+/// The parser recurses once for each operator, with large frames.
+const PARSER_STACK_BYTES: usize = 64 << 20;
+/// Names that are no variables.
+pub const TYPES: [&str; 10] =
+    ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"];
+
+pub fn position(source: &str, line: usize, column: usize) -> String {
+    match source.trim_end().contains('\n') {
+        true => format!("line {line}, column {column} of the expression"),
+        false => format!("column {column} of the expression"),
+    }
+}
+
+pub fn literal_text(expr: &IdedExpr) -> Option<&str> {
+    let Expr::Literal(LiteralValue::String(text)) = &expr.expr else { return None };
+    Some(text.inner())
+}
+
+/// The key in `a['key']`, `a[?'key']` or `a.?key`, with the id of its node.
+pub fn literal_key(call: &CallExpr) -> Option<(&str, u64)> {
+    let selects = [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT];
+    let key = call.args.get(1).filter(|_| selects.contains(&call.func_name.as_str()))?;
+    Some((literal_text(key)?, key.id))
+}
+
+/// The text in a call such as `quantity('2')`.
+pub fn literal_quantity(call: &CallExpr) -> Option<&str> {
+    let [text] = &call.args[..] else { return None };
+    literal_text(text).filter(|_| call.func_name == "quantity" && call.target.is_none())
+}
+
+pub fn children(expr: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+    match &mut expr.expr {
+        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Select(select) => vec![&mut select.operand],
+        Expr::List(list) => list.elements.iter_mut().collect(),
+        Expr::Map(map) => {
+            let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
+                EntryExpr::StructField(_) => None,
+            });
+            entries.flatten().collect()
+        }
+        Expr::Comprehension(all) => vec![
+            &mut all.iter_range,
+            &mut all.accu_init,
+            &mut all.loop_cond,
+            &mut all.loop_step,
+            &mut all.result,
+        ],
+        _ => Vec::new(),
+    }
+}
+
+fn is_within(expr: &mut IdedExpr, depth: usize) -> bool {
+    depth > 0 && children(expr).into_iter().all(|child| is_within(child, depth - 1))
+}
+
+fn parse_here(source: &str) -> Result<(IdedExpr, SourceInfo), Problem> {
+    let too_deep = || {
+        Problem::input(format!("the expression is nested more than {MAX_DEPTH} levels deep"))
+            .hint("split it up, or use `in` with a list")
+    };
+    let (mut expr, positions) = ENV.parser().parse_with_source_info(source).map_err(|errors| {
+        let Some(error) = errors.errors.first() else {
+            return Problem::input("the expression cannot be parsed");
+        };
+        if error.msg.contains("Recursion limit") {
+            return too_deep();
+        }
+        let message =
+            error.msg.split(" expecting {").next().unwrap_or("").replace("'<EOF>'", "at the end");
+        let problem = Problem::input(clip(&message, 200)).at(position(
+            source,
+            error.pos.0.unsigned_abs(),
+            error.pos.1.unsigned_abs(),
+        ));
+        problem.hint("this is CEL, where text needs quotes of its own, as in \"'text'\"")
+    })?;
+    if is_within(&mut expr, MAX_DEPTH) { Ok((expr, positions)) } else { Err(too_deep()) }
+}
+
+pub fn parse(source: &str) -> Result<(IdedExpr, SourceInfo), Problem> {
+    let parsed = std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new()
+            .stack_size(PARSER_STACK_BYTES)
+            .spawn_scoped(scope, || parse_here(source));
+        parser.ok()?.join().ok()
+    });
+    parsed.unwrap_or_else(|| Err(Problem::input("the expression cannot be parsed")))
+}
