@@ -87,6 +87,9 @@ fn what_is_no_result_fails_and_is_never_written_down() {
 - {context: [{metadata: {name: pools}}]}
 - {workload: {namespace: a}, namespace: {name: b}}
 - {spec: {nodeSelector: 1}, metadata: {labels: {seen: once}}}
+- {workload: {lables: {a: b}}}
+- {namespace: {team: ml}}
+- {spec: {hostname: a, toleration: []}}
 ";
     let scratch = folder(&list([reader, labels]), cases);
     let output = scratch.podloom("test --update").run();
@@ -104,7 +107,10 @@ fn what_is_no_result_fails_and_is_never_written_down() {
             "`pools` in `context` needs",
             "describes `b`",
             "has the wrong type",
-            "0 passed, 10 failed",
+            "`workload` has no field `lables`; did you mean `labels`?",
+            "`namespace` has no field `team`; the usual ones are name",
+            "`spec` has no field `toleration`; did you mean `tolerations`?",
+            "0 passed, 13 failed",
         ],
     );
 }
@@ -140,6 +146,13 @@ fn a_pod_reads_its_owner_from_the_context_and_an_unlisted_object_does_not_exist(
   expect: {spec: {runtimeClassName: a}}
 ";
     folder(&class("a", rules).to_string(), cases).podloom("test").run().ok();
+}
+
+#[test]
+fn a_case_that_lacks_its_namespace_is_told_how_to_give_it() {
+    let rules = class("a", "match: {namespaceSelector: {matchLabels: {tier: low}}}");
+    let output = folder(&rules.to_string(), "- {expect: {}}").podloom("test").run();
+    mentions(&output.text(), &["`namespace: {labels: {}}`", "0 passed, 1 failed"]);
 }
 
 #[test]

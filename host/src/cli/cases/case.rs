@@ -9,11 +9,29 @@ use super::expectation::Fields;
 use crate::manifest::Source;
 use crate::model::edit;
 use crate::plugin::PolicyKind;
+use crate::policy::SPEC_FIELDS;
 use crate::support::error::{Problem, Result};
-use crate::support::text::suggestion;
+use crate::support::text::{near_match, suggestion};
 use crate::workload::{ObjectView, kinds};
 
 const NODE: &str = "Node";
+const METADATA_FIELDS: [&str; 15] = [
+    "name",
+    "namespace",
+    "labels",
+    "annotations",
+    "ownerReferences",
+    "generateName",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "finalizers",
+    "managedFields",
+    "selfLink",
+];
 
 /// An object, or the path of a file of them from the test file's folder.
 #[derive(Deserialize)]
@@ -63,6 +81,32 @@ impl Objects {
 }
 
 impl Case {
+    /// Nothing reads a misspelt key, so a case that expects no change would pass for the wrong reason.
+    pub fn check_keys(&self) -> Result<()> {
+        let unknown = |part: &str, key: &str, hint: String| {
+            Err(Problem::input(format!("`{part}` has no field `{key}`")).hint(hint))
+        };
+        let described = [
+            ("workload", Some(&self.workload)),
+            ("metadata", Some(&self.metadata)),
+            ("namespace", self.namespace.as_ref()),
+        ];
+        for (part, metadata) in described {
+            let mut keys = metadata.into_iter().flat_map(Map::keys);
+            if let Some(key) = keys.find(|key| !METADATA_FIELDS.contains(&key.as_str())) {
+                let usual = METADATA_FIELDS[..5].iter().copied();
+                return unknown(part, key, suggestion(key, "usual ones", usual));
+            }
+        }
+        // Kubernetes keeps adding to a pod's spec, so only a near miss counts as a mistake.
+        for key in self.spec.keys().filter(|key| !SPEC_FIELDS.contains(&key.as_str())) {
+            if let Some(near) = near_match(key, SPEC_FIELDS) {
+                return unknown("spec", key, format!("did you mean `{near}`?"));
+            }
+        }
+        Ok(())
+    }
+
     /// The object to evaluate. `usual` decides the kind of one that names none.
     pub fn object(&self, usual: PolicyKind, folder: &Path) -> Result<Value> {
         let Some(input) = &self.input else { return self.described_object(usual) };

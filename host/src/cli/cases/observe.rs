@@ -139,7 +139,10 @@ impl CaseSubject {
 impl CaseRun<'_> {
     pub fn observe(&self, subject: &CaseSubject) -> Result<Fields, CaseError> {
         let policies = match (subject, &self.case.config) {
-            (CaseSubject::Policies(policies), None) => PolicySet::clone(policies),
+            (CaseSubject::Policies(policies), None) => {
+                self.case.check_keys()?;
+                PolicySet::clone(policies)
+            }
             (CaseSubject::Policies(_), Some(_)) => {
                 return Err(Problem::input("`config` is for `podloom plugin test`")
                     .hint("a policy has its own settings")
@@ -161,6 +164,10 @@ impl CaseRun<'_> {
                 only("denied", message)
             }
             (Some(stop), _) if expects("error") => only("error", &stop.problem().message),
+            (Some(stop @ Stop::Undecidable(_)), _) => {
+                let hint = "describe the namespace in the case, as in `namespace: {labels: {}}`";
+                return Err(stop.problem().hint(hint).into());
+            }
             (Some(stop), _) => return Err(Problem::input(stop.problem().message).into()),
             (None, Some(why)) => only("leftAlone", why),
             (None, None) => {
