@@ -46,6 +46,7 @@ workloads:
     unmatched: [{policy: e, reason: its kind is not in match.kinds (Job)}],
     notes: [{text: 'effective requests: cpu=2; effective limits: none', policy: d, plugin: pod-resources, audit: false}],
     warnings: [],
+    refused: null,
     settles: true,
     footprint: {
       replicas: 3,

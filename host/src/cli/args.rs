@@ -46,6 +46,9 @@ pub enum Command {
         input: Input,
         #[arg(short, long, value_enum, default_value = "text")]
         output: Report,
+        /// Also explain the workloads that are refused, up to the refusal; the exit status is still 1
+        #[arg(long)]
+        keep_going: bool,
     },
     /// Mutate manifests and send them to a cluster by server-side apply
     Apply(ApplyArgs),

@@ -3,17 +3,26 @@
 use serde_json::json;
 
 use super::args::{Input, Report};
-use super::console::{self, Problems};
+use super::batch::OnRefusal;
+use super::console::{self, Problems, Remarks};
 use crate::plugin::Catalog;
 use crate::policy::API_VERSION;
 use crate::report::explain::data::{Explanation, report};
 use crate::report::explain::text;
+use crate::support::error::ErrorKind;
 
-pub fn run(input: &Input, output: Report, catalog: &Catalog) -> Result<(), Problems> {
+pub fn run(
+    input: &Input,
+    output: Report,
+    keep_going: bool,
+    catalog: &Catalog,
+) -> Result<(), Problems> {
     let (batch, sources) = input.open(catalog)?;
-    let explanations = batch.objects(&sources, |document, located, examined, _| {
+    let on_refusal = if keep_going { OnRefusal::Report } else { OnRefusal::Fail };
+    let results = batch.objects(&sources, on_refusal, |document, located, examined, _| {
         let workload = located.view();
-        (examined.left_alone.is_some() || !examined.parts.is_empty()).then(|| Explanation {
+        let is_workload = examined.left_alone.is_some() || !examined.parts.is_empty();
+        let explanation = is_workload.then(|| Explanation {
             file: document.file().to_owned(),
             line: document.line(&located.path),
             kind: workload.kind.to_owned(),
@@ -27,10 +36,18 @@ pub fn run(input: &Input, output: Report, catalog: &Catalog) -> Result<(), Probl
                     report(&batch.policies, workload, part.template.as_ref(), &part.outcome)
                 })
                 .collect(),
-        })
-    })?;
+        });
+        (explanation, examined.problem.clone())
+    });
+    let results = results.inspect_err(|Problems(all)| {
+        if all.iter().all(|problem| problem.kind == ErrorKind::Refused) {
+            let note = "with --keep-going, podloom shows the edits that led to a refusal";
+            Remarks { notes: vec![note.to_owned()], ..Default::default() }.print();
+        }
+    });
+    let (explanations, refusals): (Vec<_>, Vec<_>) = results?.into_iter().unzip();
     let explanations: Vec<_> = explanations.into_iter().flatten().collect();
-    Ok(match output {
+    match output {
         Report::Json => console::json(
             &json!({"apiVersion": API_VERSION, "kind": "Explanation", "workloads": explanations}),
         ),
@@ -40,5 +57,7 @@ pub fn run(input: &Input, output: Report, catalog: &Catalog) -> Result<(), Probl
         Report::Text => {
             console::data(explanations.iter().map(text::render).collect::<Vec<_>>().join("\n"))
         }
-    }?)
+    }?;
+    let refusals: Vec<_> = refusals.into_iter().flatten().collect();
+    if refusals.is_empty() { Ok(()) } else { Err(Problems(refusals)) }
 }

@@ -72,7 +72,9 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
         None => krm::run_bare(&catalog()?),
         Some(Command::Mutate(args)) => mutate::run(&args, &catalog()?),
         Some(Command::Diff(input)) => diff::run(&input, &catalog()?),
-        Some(Command::Explain { input, output }) => explain::run(&input, output, &catalog()?),
+        Some(Command::Explain { input, output, keep_going }) => {
+            explain::run(&input, output, keep_going, &catalog()?)
+        }
         Some(Command::Apply(args)) => apply::run(&args, &catalog()?),
         Some(Command::Plan(args)) => plan::run(&args, &catalog()?),
         Some(Command::Why(args)) => why::run(&args, &catalog()?),

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use serde_json::json;
 
 use super::args::MutateArgs;
-use super::batch::Batch;
+use super::batch::{Batch, OnRefusal};
 use super::console::{self, Problems};
 use super::documents::Results;
 use super::{in_place, krm};
@@ -98,11 +98,14 @@ fn concatenate(sources: &[Source], results: &Results<Option<String>>) -> Vec<u8>
 fn convert(batch: &Batch, sources: &[Source], format: Format) -> Result<(), Problems> {
     Ok(match format {
         Format::Yaml => {
-            console::data(batch.objects(sources, |_, _, _, object| to_yaml(&object))?.join("---\n"))
+            let texts =
+                batch.objects(sources, OnRefusal::Fail, |_, _, _, object| to_yaml(&object))?;
+            console::data(texts.join("---\n"))
         }
         Format::Json => {
-            let objects = batch
-                .objects(sources, |_, located, _, object| (object, located.path.0.is_empty()))?;
+            let objects = batch.objects(sources, OnRefusal::Fail, |_, located, _, object| {
+                (object, located.path.0.is_empty())
+            })?;
             match objects.into_iter().unzip::<_, _, Vec<_>, Vec<_>>() {
                 (only, stands_alone) if stands_alone == [true] => console::json(&only[0]),
                 (all, _) => {

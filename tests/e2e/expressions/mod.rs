@@ -104,9 +104,41 @@ fn what_cannot_be_read_or_computed_is_an_error_that_follows_on_error() {
 }
 
 #[test]
+fn a_denial_is_explained_with_what_led_to_it_beside_the_other_workloads() {
+    let spec = "mutators: [{plugin: node-selector, computed: {labels: {pool: workload.metadata.name}}}, \
+                {plugin: guardrails, config: {nodeLabels: {pool: [web]}}}]";
+    let both = yaml(&list(["gpu", "web"].map(|name| workload("Deployment", name, "{}"))));
+    run("explain", spec, &[], &both).fails(1, &["pool=gpu", "--keep-going"]);
+    let text = run("explain --keep-going", spec, &[], &both);
+    assert_eq!(text.code, 1);
+    mentions(&text.stderr, &["error: ", "the node selector pool=gpu"]);
+    mentions(&text.text(), &["refused, so those edits do not count", "labels.pool: \"gpu\""]);
+
+    let report = yaml(&run("explain --keep-going -o json", spec, &[], &both).text());
+    let [denied, admitted] = [0, 1].map(|place| &report["workloads"][place]["templates"][0]);
+    mentions(denied["refused"].as_str().unwrap(), &["`guardrails`", "pool=gpu"]);
+    assert_eq!((&denied["edits"][0]["new"], &denied["warnings"]), (&json!("gpu"), &json!([])));
+    assert_eq!((&admitted["edits"][0]["new"], &admitted["refused"]), (&json!("web"), &Value::Null));
+}
+
+#[test]
+fn a_pod_that_comes_without_the_owner_that_a_policy_reads_brings_a_warning() {
+    let spec =
+        |when| format!("mutators: [{{plugin: scheduler, when: \"{when}\", config: {{name: a}}}}]");
+    let (reads_owner, owner) =
+        (spec("'team' in workload.metadata.labels"), workload("StatefulSet", "db", "{}"));
+    let mut pod = workload("Pod", "db-0", "{}");
+    pod["metadata"]["ownerReferences"] =
+        yaml("[{apiVersion: apps/v1, kind: StatefulSet, name: db, controller: true}]");
+    mentions(&run("mutate", &reads_owner, &[], &pod).stderr, &["StatefulSet `db`", "--context"]);
+    assert_eq!(run("mutate", &reads_owner, &[owner], &pod).stderr, "");
+    assert_eq!(run("mutate", &spec("'team' in pod.metadata.labels"), &[], &pod).stderr, "");
+}
+
+#[test]
 fn a_mistake_in_a_rule_is_refused_when_the_policy_loads() {
     let mutator = |fields: &str| format!("mutators: [{{plugin: node-selector, {fields}}}]");
-    let cases: [(String, &[&str]); 7] = [
+    let cases: [(String, &[&str]); 9] = [
         (
             "match: {when: 'reqests.cpu'}".into(),
             &["policy.yaml:1", "spec.match.when", "column 1", "`requests`"],
@@ -122,6 +154,8 @@ fn a_mistake_in_a_rule_is_refused_when_the_policy_loads() {
             "lookups: {a: {kind: Secret, name: a}}".into(),
             &["spec.lookups.a.kind", "Secrets cannot"],
         ),
+        ("lookups: {a: {kind: Configmap}}".into(), &["spec.lookups.a.kind", "`ConfigMap`"]),
+        ("lookups: {a: {kind: Deployment}}".into(), &["no kind `Deployment`", "`apiVersion`"]),
         ("lookups: {a: {kind: ConfigMap, nmae: a}}".into(), &["`name`"]),
     ];
     for (spec, words) in cases {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::args::ApplyArgs;
-use super::batch::Batch;
+use super::batch::{Batch, OnRefusal};
 use super::console::{self, Problems};
 use super::{documents, live};
 use crate::cluster::{Cluster, SnapshotPart};
@@ -42,10 +42,11 @@ pub fn run(args: &ApplyArgs, catalog: &Catalog) -> Result<(), Problems> {
         let mut batch = Batch::new(&args.input, policies, snapshot, &sources)?;
         batch.namespace = Some(namespace.clone());
 
-        let mut items = batch.objects(&sources, |document, located, examined, object| {
-            let place = format!("{}: {}", document.place(&located.path), located.view());
-            ApplyItem::new(place, object, examined, batch.snapshot.node_index())
-        })?;
+        let mut items =
+            batch.objects(&sources, OnRefusal::Fail, |document, located, examined, object| {
+                let place = format!("{}: {}", document.place(&located.path), located.view());
+                ApplyItem::new(place, object, examined, batch.snapshot.node_index())
+            })?;
         if items.is_empty() {
             return Err(Problem::input("there is no object in the input").into());
         }

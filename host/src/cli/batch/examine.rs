@@ -17,7 +17,7 @@ use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CallBudget, Failure};
 use crate::support::error::{Problem, Result};
 use crate::workload::ownership::exemption;
-use crate::workload::{EvalContext, ObjectView, Template, malformed};
+use crate::workload::{EvalContext, ObjectView, Template, kinds, malformed};
 
 /// An evaluation copies its view several times. No real workload comes near this.
 const MAX_VIEW_VALUES: usize = 200_000;
@@ -34,6 +34,22 @@ fn place(document: &Document, located: &Located, path: &Path) -> String {
     format!("{}: {}", document.place(&located.path.join(path)), located.view())
 }
 
+fn stop_problem(document: &Document, located: &Located, part: &Part) -> Option<Problem> {
+    let place = |path: &Path| place(document, located, path);
+    let stop = part.outcome.stop.as_ref()?;
+    let at = match stop {
+        Stop::Plugin { failure: Failure::Edit(EditError::Malformed { path, .. }), .. } => {
+            place(&part.template.as_ref().map_or(path.clone(), |of| of.locate(path)))
+        }
+        Stop::Undecidable(_) => {
+            let namespace = part.template.as_ref().map(|of| &*of.context.namespace.name);
+            format!("{}: namespace `{}`", place(&Path::default()), namespace.unwrap_or_default())
+        }
+        _ => place(&Path::default()),
+    };
+    Some(stop.problem().at(at))
+}
+
 /// One pod template, or one Node.
 pub struct Part<'p> {
     pub before: Arc<Value>,
@@ -47,6 +63,8 @@ pub struct Examined<'p> {
     pub parts: Vec<Part<'p>>,
     pub left_alone: Option<String>,
     pub remarks: Remarks,
+    /// Why the first chain that stopped did so, at the object's line.
+    pub problem: Option<Problem>,
 }
 
 impl Examined<'_> {
@@ -67,7 +85,7 @@ impl Examined<'_> {
 }
 
 impl Batch {
-    /// As [`Self::examine`], but a chain that stopped is no error: its part says why.
+    /// As [`Self::examine`], but a chain that stopped is no error: `problem` says why.
     pub fn evaluate<'b>(&'b self, document: &Document, located: &Located) -> Result<Examined<'b>> {
         let workload = located.view();
         let here = || place(document, located, &Path::default());
@@ -93,6 +111,7 @@ impl Batch {
         } else if !templates.is_empty() {
             let warning = self.check_namespace(located).map_err(|problem| problem.at(here()))?;
             examined.remarks.warnings.extend(warning);
+            examined.remarks.warnings.extend(self.check_owner(&context).map(placed));
             examined.parts.extend(templates.into_iter().map(|template| self.pod_part(template)));
         } else if self.is_governed_node(located) {
             examined.parts.push(self.node_part(located.object))
@@ -107,39 +126,23 @@ impl Batch {
         } else if self.policies.of(PolicyKind::Pod).next().is_some() {
             examined.remarks.warnings.extend(unknown_kind::warning(workload).map(placed));
         }
+        examined.problem =
+            examined.parts.iter().find_map(|part| stop_problem(document, located, part));
+        for part in examined.parts.iter().filter(|part| part.outcome.stop.is_none()) {
+            examined.remarks.warnings.extend(part.outcome.warnings().map(placed));
+            tracing::debug!(
+                object = ?workload.to_string(),
+                edits = part.outcome.edit_count(),
+                "evaluated"
+            );
+        }
         Ok(examined)
     }
 
     /// Runs the policies over one object. A denial or a plugin's failure is an error at the object's line.
     pub fn examine<'b>(&'b self, document: &Document, located: &Located) -> Result<Examined<'b>> {
         let mut examined = self.evaluate(document, located)?;
-        let place = |path: &Path| place(document, located, path);
-        let here = || place(&Path::default());
-        let placed = |text: String| format!("{}: {text}", here());
-        for part in &examined.parts {
-            if let Some(stop) = &part.outcome.stop {
-                let at = match stop {
-                    Stop::Plugin {
-                        failure: Failure::Edit(EditError::Malformed { path, .. }),
-                        ..
-                    } => place(&part.template.as_ref().map_or(path.clone(), |of| of.locate(path))),
-                    Stop::Undecidable(_) => {
-                        let namespace =
-                            part.template.as_ref().map(|of| &*of.context.namespace.name);
-                        format!("{}: namespace `{}`", here(), namespace.unwrap_or_default())
-                    }
-                    _ => here(),
-                };
-                return Err(stop.problem().at(at));
-            }
-            examined.remarks.warnings.extend(part.outcome.warnings().map(placed));
-            tracing::debug!(
-                object = ?located.view().to_string(),
-                edits = part.outcome.edit_count(),
-                "evaluated"
-            );
-        }
-        Ok(examined)
+        examined.problem.take().map_or(Ok(examined), Err)
     }
 
     fn templates(
@@ -188,6 +191,21 @@ impl Batch {
         let outcome =
             nodes::evaluate(&self.policies, before.clone(), context, CallBudget::Full).outcome;
         Part { before, template: None, outcome }
+    }
+
+    /// The operator would read the owner's labels, so a Pod that comes alone may get other edits here.
+    fn check_owner(&self, context: &EvalContext) -> Option<String> {
+        let owner = context.owners.last()?;
+        let is_missed = self.policies.kinds().reads.workload_metadata
+            && context.owner_metadata.is_none()
+            && kinds::known(&owner.api_version, &owner.kind).is_some();
+        is_missed.then(|| {
+            format!(
+                "the policies read the metadata of its owner, {} `{}`, and got its own instead; \
+                 give the owner with --context",
+                owner.kind, owner.name
+            )
+        })
     }
 
     fn check_namespace(&self, located: &Located) -> Result<Option<String>> {

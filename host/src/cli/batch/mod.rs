@@ -7,4 +7,5 @@ mod setup;
 mod unknown_kind;
 
 pub use examine::{Examined, Part};
+pub use rewrite::OnRefusal;
 pub use setup::Batch;

@@ -7,7 +7,15 @@ use super::setup::Batch;
 use crate::cli::console::{Problems, Remarks};
 use crate::cli::documents::{self, Results};
 use crate::manifest::{Document, Located, Source};
-use crate::support::error::Result;
+use crate::support::error::{ErrorKind, Problem, Result};
+
+/// What becomes of an object that a policy denies, or on which a plugin fails.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnRefusal {
+    Fail,
+    /// It goes on unedited, with its problem.
+    Report,
+}
 
 impl Batch {
     /// The document's value after all edits, if there are any, with the remarks.
@@ -49,15 +57,22 @@ impl Batch {
     pub fn objects<T: Send>(
         &self,
         sources: &[Source],
+        on_refusal: OnRefusal,
         finish: impl Fn(&Document, &Located, &Examined, Value) -> T + Sync,
     ) -> Result<Vec<T>, Problems> {
         let results = documents::process_all(sources, |document| {
             let mut objects = Vec::new();
             let mut remarks = Remarks::default();
             for located in document.objects()? {
-                let examined = self.examine(document, &located)?;
+                let mut examined = self.evaluate(document, &located)?;
+                let is_fatal = |problem: &mut Problem| {
+                    on_refusal == OnRefusal::Fail || problem.kind != ErrorKind::Refused
+                };
+                if let Some(problem) = examined.problem.take_if(is_fatal) {
+                    return Err(problem.into());
+                }
                 let mut object = located.to_object();
-                if examined.changes() {
+                if examined.problem.is_none() && examined.changes() {
                     examined.apply(&mut object);
                     document.refuse_ambiguous_edit(&located.path, &object)?;
                 }

@@ -162,6 +162,11 @@ impl Stop<'_> {
 }
 
 impl<'p> Outcome<'p> {
+    /// Whether this is the step whose failure ended the chain.
+    pub fn stopped_at(&self, step: &PluginCall) -> bool {
+        self.stop.is_some() && self.steps.last().is_some_and(|last| std::ptr::eq(last, step))
+    }
+
     /// The steps whose edits are in `after`.
     pub fn enforced(&self) -> impl Iterator<Item = &PluginCall<'p>> {
         self.steps.iter().filter(|step| !step.policy.audits())

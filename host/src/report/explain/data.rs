@@ -36,6 +36,8 @@ pub struct TemplateReport {
     pub expressions: Vec<ExpressionReport>,
     pub notes: Vec<Remark>,
     pub warnings: Vec<Remark>,
+    /// Why the chain stopped. None of the edits before that count then.
+    pub refused: Option<String>,
     pub settles: bool,
     pub footprint: Option<FootprintChange>,
 }
@@ -145,6 +147,7 @@ pub fn report(
     let mut kept = Vec::new();
     let mut notes = Vec::new();
     let mut warnings = Vec::new();
+    let refused = outcome.stop.as_ref().map(|stop| stop.problem().message);
     for step in &outcome.steps {
         let field =
             |path: &Path, action, old: Option<&Value>, new: Option<&Value>, reason: &str| {
@@ -172,12 +175,12 @@ pub fn report(
         let remark = |text: &String| Remark { text: text.clone(), author: author(step) };
         notes.extend(step.entries.notes.iter().map(remark));
         warnings.extend(step.entries.warnings.iter().map(remark));
-        warnings.extend(
-            step.failure.iter().map(|failure| remark(&format!("no edit counts: it {failure}"))),
-        );
+        let skipped = step.failure.iter().filter(|_| !outcome.stopped_at(step));
+        warnings.extend(skipped.map(|failure| remark(&format!("no edit counts: it {failure}"))));
     }
     let unmatched = outcome.passed_over.iter();
-    let footprint = template.filter(|template| !template.is_bare()).and_then(|template| {
+    let edited = template.filter(|_| refused.is_none());
+    let footprint = edited.filter(|template| !template.is_bare()).and_then(|template| {
         FootprintChange::of(
             template,
             &template.with_view(outcome.after.clone()),
@@ -202,7 +205,8 @@ pub fn report(
             .collect(),
         notes,
         warnings,
-        settles: template
+        refused,
+        settles: edited
             .iter()
             .all(|template| chain::settles(policies.of(PolicyKind::Pod), template, &outcome.after)),
         footprint,

@@ -63,8 +63,11 @@ fn footprint(FootprintChange { replicas, before, after }: &FootprintChange) -> V
 
 fn template(report: &TemplateReport) -> Vec<String> {
     let mut lines: Vec<String> = report.edits.iter().flat_map(edit).collect();
-    if lines.is_empty() {
-        lines.push("no change".to_owned());
+    match (&report.refused, lines.is_empty()) {
+        (Some(why), true) => lines.push(format!("refused: {why}")),
+        (Some(why), false) => lines.push(format!("refused, so those edits do not count: {why}")),
+        (None, true) => lines.push("no change".to_owned()),
+        (None, false) => {}
     }
     for FieldReport { field, old, new, author, .. } in &report.kept {
         lines.extend([
