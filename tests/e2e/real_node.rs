@@ -16,6 +16,7 @@ const STAGES: &[Stage] = &[
     ("install", install),
     ("pace, halt and undo", pace_halt_and_undo),
     ("follow the manual's incident", follow_the_incident),
+    ("see that a forged mirror pod never runs", forge_a_mirror_pod),
     ("drop a plugin in", drop_a_plugin_in),
     ("pull by name over TLS", pull_by_name_over_tls),
     ("upgrade under load", upgrade_under_load),
@@ -130,6 +131,19 @@ fn follow_the_incident(node: &RealNode) {
     }
     node.kubectl("delete deployment api web").run().ok();
     node.delete_policy("runtime");
+}
+
+/// podloom leaves every mirror pod alone, which is safe only because of what the kubelet does here.
+fn forge_a_mirror_pod(node: &RealNode) {
+    let mut pod = workload("Pod", "forged", &pod_spec(&app("forged")).to_string());
+    pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "a"});
+    pod["spec"]["nodeName"] = "node1".into();
+    node.apply([pod]);
+    eventually(true, || {
+        let found = node.get("pod forged");
+        assert!(found["status"]["startTime"].is_null(), "{found}");
+        found.is_null()
+    });
 }
 
 fn drop_a_plugin_in(node: &RealNode) {

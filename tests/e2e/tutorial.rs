@@ -242,6 +242,41 @@ fn the_pages_that_need_no_cluster_print_what_they_show() {
     }
 }
 
+/// podloom's parser takes a few things that kubectl's does not, such as a bare `?` between braces.
+#[test]
+fn kubectl_parses_every_example_and_every_yaml_block_of_the_manual() {
+    let mut texts = Vec::new();
+    let folders = ["docs", "examples", "README.md"].map(repository);
+    for entry in folders.into_iter().flat_map(walkdir::WalkDir::new) {
+        let file = entry.unwrap().into_path();
+        let text = || fs::read_to_string(&file).unwrap();
+        match file.extension().and_then(|ending| ending.to_str()) {
+            Some("yaml") => texts.push(text()),
+            Some("md") => texts.extend(
+                (text().split("\n```yaml\n").skip(1))
+                    .map(|rest| rest.split_once("```").unwrap().0.to_owned()),
+            ),
+            _ => {}
+        }
+    }
+    // kubectl reads only objects, so each text becomes a field of one.
+    let parse = |text: &str| {
+        let wrap = |document: &str| {
+            let head = "apiVersion: v1\nkind: Example\nmetadata: {name: a}\ntext:";
+            format!("---\n{head}\n  {}\n", document.replace('\n', "\n  "))
+        };
+        Command::new(tool("cluster", "kubectl"))
+            .args("label --local --filename - a=b --output name".split(' '))
+            .feed(text.split("\n---\n").map(wrap).collect::<String>())
+    };
+    assert!(texts.len() > 30);
+    for text in texts {
+        let output = parse(&text);
+        assert_eq!(output.code, 0, "{}\n{text}", output.stderr);
+    }
+    assert_ne!(parse("computed: {name: labels.?name}").code, 0);
+}
+
 #[test]
 fn a_page_that_is_wrong_is_caught() {
     let text = read(TUTORIAL);
