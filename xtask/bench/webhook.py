@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import workload
@@ -24,8 +25,8 @@ from harness import (
 # Many short turns, so that the machine's drift falls on both alike.
 ROUNDS = 7
 SECONDS = 2
-# To tell apart two servers that differ by a tenth. Each turn starts a new pair.
-CLOSE_ROUNDS = 35
+# To tell apart two servers that differ by a tenth. Each turn starts new ones.
+CLOSE_ROUNDS = 36
 # As in load.lua.
 MARK = 7777777
 
@@ -138,23 +139,41 @@ def with_many_policies(folder: Path) -> None:
 
 
 def with_expressions(folder: Path) -> None:
-    reviews = prepare(folder)
-    policy = workload.policy(workload.COMPUTING, target="Pods", lookups=workload.LOOKUPS)
-    other, (differing, _) = beside(folder, "expressions", [policy]), write_varied(folder)
-    (other / "pools.json").write_text(json.dumps(workload.POOLS))
+    reviews, (differing, _) = prepare(folder), write_varied(folder)
+    plain = workload.policy(workload.THREE, target="Pods")
+    computing = workload.policy(workload.COMPUTING, target="Pods", lookups=workload.LOOKUPS)
+    elsewhere = workload.policy(
+        workload.COMPUTING,
+        "elsewhere",
+        target="Pods",
+        lookups=workload.LOOKUPS,
+        match={"namespaces": ["elsewhere"]},
+    )
+    others = {
+        "with expressions": beside(folder, "expressions", [computing]),
+        "with none, beside a policy that has them": beside(folder, "both", [plain, elsewhere]),
+    }
+    for other in others.values():
+        (other / "pools.json").write_text(json.dumps(workload.POOLS))
 
-    def one_pair(checked: list[workload.Json]) -> list[dict[str, float]]:
-        with podloom(other, "--context=pools.json") as computing, podloom(folder) as plain:
-            for server in (computing, plain):
-                right_answers(server, "/mutate", checked)
-            targets = [(server, "/mutate", differing) for server in (computing, plain)]
-            return in_turns(targets, rounds=1)
+    def one_turn(turn: int) -> list[dict[str, float]]:
+        with ExitStack() as stack:
+            servers = [podloom(other, "--context=pools.json") for other in others.values()]
+            running = [stack.enter_context(server) for server in [podloom(folder), *servers]]
+            for server in running:
+                right_answers(server, "/mutate", reviews[:20] if turn else reviews)
+            # Each goes first as often as the others.
+            order = [(turn + step) % len(running) for step in range(len(running))]
+            runs = in_turns([(running[at], "/mutate", differing) for at in order], rounds=1)
+            return [runs[order.index(at)] for at in range(len(running))]
 
-    pairs = [one_pair(reviews[:20] if turn else reviews) for turn in range(CLOSE_ROUNDS)]
-    for what, figure in [("/s", "per_second"), ("for each processor second", "per_core")]:
-        ratios = [ours[figure] / without[figure] for ours, without in pairs]
-        low, median, high = statistics.quantiles(ratios)
-        report(f"reviews {what}", f"ratio {median:.3f}; middle half {low:.3f} to {high:.3f}")
+    turns = [one_turn(turn) for turn in range(CLOSE_ROUNDS)]
+    for at, name in enumerate(others, start=1):
+        report(name, "against a server that has no expression")
+        for what, figure in [("/s", "per_second"), ("for each processor second", "per_core")]:
+            ratios = [runs[at][figure] / runs[0][figure] for runs in turns]
+            low, median, high = statistics.quantiles(ratios)
+            report(f"  reviews {what}", f"ratio {median:.3f}; middle half {low:.3f} to {high:.3f}")
 
 
 def start_up(folder: Path) -> None:
