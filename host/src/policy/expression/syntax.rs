@@ -80,12 +80,17 @@ fn parse_here(source: &str) -> Result<(IdedExpr, SourceInfo), Problem> {
         }
         let message =
             error.msg.split(" expecting {").next().unwrap_or("").replace("'<EOF>'", "at the end");
-        let problem = Problem::input(clip(&message, 200)).at(position(
-            source,
-            error.pos.0.unsigned_abs(),
-            error.pos.1.unsigned_abs(),
-        ));
-        problem.hint("this is CEL, where text needs quotes of its own, as in \"'text'\"")
+        let (line, column) = (error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs());
+        let problem = Problem::input(clip(&message, 200)).at(position(source, line, column));
+        let text = source.split('\n').nth(line.saturating_sub(1)).unwrap_or("");
+        problem.hint(match text.chars().nth(column.saturating_sub(1)) {
+            // Text that was pasted from a page brings these, and they look like the plain ones.
+            Some(odd) if !odd.is_ascii() && !odd.is_alphanumeric() => format!(
+                "the character there is U+{:04X}; CEL takes only plain spaces and straight quotes",
+                u32::from(odd)
+            ),
+            _ => "this is CEL, where text needs quotes of its own, as in \"'text'\"".to_owned(),
+        })
     })?;
     if is_within(&mut expr, MAX_DEPTH) { Ok((expr, positions)) } else { Err(too_deep()) }
 }

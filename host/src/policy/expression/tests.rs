@@ -145,6 +145,8 @@ fn a_mistake_is_refused_with_its_position_and_the_near_match() {
         ("request.object.spec.hostNetwork", &["no variable `request`", "are in `pod`"]),
         ("pod.metadata.labels.cost-center", &["no variable `center`", "in brackets"]),
         ("big-pool", &["\"'big-pool'\""]),
+        ("'é' == 'é' &&\u{a0}true", &["column 14", "U+00A0"]),
+        ("true &&\nworkload.kind == ‘Job’", &["U+2018", "straight quotes"]),
         ("map.size", &["no variable `map`"]),
         ("requests.memory > quantity('1GB')", &["column 19", "`1GB` is not a quantity"]),
         (&format!("{}1{}", "(".repeat(100), ")".repeat(100)), &["more than 48 levels"]),
