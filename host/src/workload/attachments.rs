@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::model::read;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostPort {
     pub number: u64,
@@ -51,8 +53,7 @@ impl ClaimTemplate {
 
 impl Attachments {
     pub fn of(spec: &Value) -> Self {
-        let sidecars =
-            items(&spec["initContainers"]).filter(|init| init["restartPolicy"] == "Always");
+        let sidecars = items(&spec["initContainers"]).filter(|init| read::is_sidecar(init));
         let ports = sidecars.chain(items(&spec["containers"])).flat_map(|one| items(&one["ports"]));
         let host_port = |port: &Value| {
             let implied = port["containerPort"].as_u64().filter(|_| spec["hostNetwork"] == true);

@@ -98,7 +98,9 @@ impl Footprint {
         if self.windows {
             found.push("a Windows pod cannot have pod-level resources".to_owned());
         }
-        let (aggregate, block) = (self.aggregate(), self.defaulted());
+        let totals = self.totals();
+        let (aggregate, block) =
+            (totals.resources(|total| total.containers), totals.resources(|total| total.pod_level));
         block_objections("the pod", &block, &mut found);
         for (name, request) in &block.requests {
             if let Some(sum) = aggregate.requests.get(name).filter(|sum| *sum > request) {

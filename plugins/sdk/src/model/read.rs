@@ -205,8 +205,8 @@ readable! {
     }
 }
 
-pub fn is_sidecar(init_container: &Value) -> Result<bool, EditError> {
-    with_field(init_container, &["restartPolicy"], |policy| Ok(policy == SIDECAR_POLICY))
+pub fn is_sidecar(init_container: &Value) -> bool {
+    init_container["restartPolicy"] == SIDECAR_POLICY
 }
 
 /// A template's init containers and sidecars in order, then its app containers.

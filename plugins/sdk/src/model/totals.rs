@@ -143,7 +143,7 @@ impl<'a> Totals<'a> {
         read::with_field(template, &["spec"], |spec| {
             for (list, is_init) in [("initContainers", true), ("containers", false)] {
                 read::each_item(spec, &[list], |container| {
-                    let ends = is_init && !read::is_sidecar(container)?;
+                    let ends = is_init && !read::is_sidecar(container);
                     place += 1;
                     let holder = if ends { Holder::Init(place) } else { Holder::Running(place) };
                     read_block((container, holder), &mut stated)
