@@ -15,7 +15,7 @@ use super::error::ApiError;
 use super::object::Object;
 use super::resources;
 use super::watch_cache::{self, ChangeSignal, WatchCache};
-use crate::engine::undo::Record;
+use crate::engine::write::Record;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::names;

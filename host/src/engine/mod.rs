@@ -3,10 +3,10 @@
 //! Throughout, the *place* of a policy, a node or a resource is its index in the list that holds it, and a
 //! *view* is the scheduling fields of a template. Amounts are in thousandths of their unit.
 
+pub mod assess;
 pub mod chain;
 pub mod fit;
-pub mod impact;
 pub mod inquiry;
-pub mod pacing;
+pub mod rollout;
 pub mod simulation;
-pub mod undo;
+pub mod write;

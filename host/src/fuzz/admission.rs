@@ -9,7 +9,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::engine::{DEPLOYMENT, REVIEWER};
 use super::granted::Submission;
 use super::oracle::{Reach, tells_of_a_trap};
-use crate::engine::undo::{Decision, Intent, Write, condensed};
+use crate::engine::write::{Decision, Intent, Write, condensed};
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::types::Namespace;
 use crate::operator::webhook::answer::{ReviewKind, answer};

@@ -135,7 +135,7 @@ impl RolloutSpec {
         if keeps_pods { rollout.gradual() } else { rollout }
     }
 
-    /// For a built-in kind. Call it on the whole object, since `engine::undo::condensed` drops fields that it reads.
+    /// For a built-in kind. Call it on the whole object, since `engine::write::condensed` drops fields that it reads.
     pub fn of_built_in(view: ObjectView) -> Option<Self> {
         Some(Self::of(view, &Path::of(kinds::built_in(view.api_version, view.kind)?.template)))
     }

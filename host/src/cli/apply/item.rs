@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::cli::batch::{Examined, Part};
-use crate::engine::impact::Transition;
+use crate::engine::assess::Transition;
 use crate::snapshot::NodeIndex;
 
 pub const CRD: &str = "CustomResourceDefinition";

@@ -10,7 +10,7 @@ use self::policies::PlannedPolicies;
 use super::args::{PlanArgs, PlanFormat};
 use super::console::{self, Problems};
 use super::progress;
-use crate::engine::impact::{Planner, play_all};
+use crate::engine::assess::{Planner, play_all};
 use crate::operator::ALWAYS_EXCLUDED;
 use crate::plugin::{Catalog, PolicyKind};
 use crate::policy;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::engine::impact::{StoredWorkload, is_planned};
+use crate::engine::assess::{StoredWorkload, is_planned};
 use crate::model::journal::EditError;
 use crate::operator::excluded_namespaces;
 use crate::plugin::PolicyKind;

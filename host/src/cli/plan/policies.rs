@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::cli::console;
-use crate::engine::impact::Plan;
+use crate::engine::assess::Plan;
 use crate::plugin::{Catalog, PolicyKind};
 use crate::policy::spec::{Mode, MutatorSpec, OnError};
 use crate::policy::status::{PolicyStatus, pinned_reference};

@@ -15,7 +15,7 @@ use super::args::{Report, WhyArgs};
 use super::console::{self, Problems};
 use super::live;
 use crate::cluster::{Cluster, SnapshotPart, resources};
-use crate::engine::impact::RunningWorkload;
+use crate::engine::assess::RunningWorkload;
 use crate::engine::inquiry::{self, Lineage};
 use crate::model::read;
 use crate::plugin::{Catalog, PolicyKind};

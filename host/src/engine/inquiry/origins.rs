@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::additions::{self, Addition};
-use crate::engine::impact::{FieldChange, field_changes};
-use crate::engine::undo::{Record, RecordedEdit, Trace, revert};
+use crate::engine::assess::{FieldChange, field_changes};
+use crate::engine::write::{Record, RecordedEdit, Trace, revert};
 use crate::model::edit::{Change, Path};
 use crate::model::pod::{ClusterFacts, view};
 use crate::workload::attachments::items;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::engine::assess::summary;
 use crate::engine::fit::Obstacle;
-use crate::engine::impact::summary;
 use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::json;
 use crate::model::pod::view::CONTAINER_LISTS;

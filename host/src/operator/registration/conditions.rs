@@ -8,7 +8,7 @@ use serde_json::json;
 use super::cel::{FALSE, TRUE, all, any, bind, field_or, is_in, matches_any, meets, not};
 use super::foreign::ForeignPatterns;
 use super::scope::{Criteria, Purpose, Scope};
-use crate::engine::undo::StepRequest;
+use crate::engine::write::StepRequest;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::workload::kinds::{self, BUILT_IN, WorkloadKind};
 use crate::workload::ownership::CONTROLLER_MANAGER;

@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::engine::assess::FootprintChange;
 use crate::engine::chain::{self, Outcome, PluginCall};
-use crate::engine::impact::FootprintChange;
 use crate::model::edit::{Change, Path};
 use crate::plugin::PolicyKind;
 use crate::policy::{Evaluation, PolicySet};

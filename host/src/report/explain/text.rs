@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::data::{
     Author, Conflict, Explanation, ExpressionReport, FieldReport, Remark, TemplateReport, Unmatched,
 };
-use crate::engine::impact::FootprintChange;
+use crate::engine::assess::FootprintChange;
 use crate::model::types::{Amounts, Resources};
 use crate::report::format::{amounts, moved, printable_lines};
 use crate::support::text::{clip, count};

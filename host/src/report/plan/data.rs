@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use crate::engine::impact::{Plan, PlanVerdict, PlannedChange, Timing};
+use crate::engine::assess::{Plan, PlanVerdict, PlannedChange, Timing};
 use crate::engine::simulation::{Caution, PoolLoad};
 use crate::policy::API_VERSION;
 use crate::snapshot::ClusterSnapshot;

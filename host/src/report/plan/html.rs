@@ -9,7 +9,7 @@ use ring::digest::{SHA256, digest};
 
 use super::data::{PlanReport, PoolChange, ResourceUse};
 use super::wording;
-use crate::engine::impact::{PlanVerdict, PlannedChange};
+use crate::engine::assess::{PlanVerdict, PlannedChange};
 use crate::support::text::{count, printable};
 
 const STYLE: &str = include_str!("page.css");

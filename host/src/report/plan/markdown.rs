@@ -2,7 +2,7 @@
 
 use super::data::{PlanReport, PoolChange};
 use super::wording;
-use crate::engine::impact::PlannedChange;
+use crate::engine::assess::PlannedChange;
 use crate::support::text::{clip, count, printable};
 
 /// GitHub takes 65,536 characters. These two leave room for the rest, and for a line of the caller's own.

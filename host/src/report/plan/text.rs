@@ -2,7 +2,7 @@
 
 use super::data::PlanReport;
 use super::wording;
-use crate::engine::impact::PlannedChange;
+use crate::engine::assess::PlannedChange;
 use crate::report::format::printable_lines;
 use crate::support::text::table;
 

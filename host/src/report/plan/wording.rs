@@ -1,8 +1,8 @@
 //! What every rendering of a plan says, as plain text.
 
 use super::data::{PlanReport, ResourceUse};
+use crate::engine::assess::{PlanVerdict, PlannedChange, Timing};
 use crate::engine::fit::amount::rounded;
-use crate::engine::impact::{PlanVerdict, PlannedChange, Timing};
 use crate::engine::simulation::Caution;
 use crate::support::text::count;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::engine::undo::condensed;
+use crate::engine::write::condensed;
 use crate::model::pod::details::WorkloadMetadata;
 use crate::snapshot::pods::stable_hash;
 use crate::workload::ObjectView;

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 
 use super::workload_index::WorkloadIndex;
 use crate::cluster::{Cluster, PodWatch, UsageWatch};
-use crate::engine::impact::Proposal;
-use crate::engine::impact::step_check::{self, StepHold};
-use crate::engine::pacing::{CheckRound, FitAnswer, FitPurpose, FitQuery};
+use crate::engine::assess::Proposal;
+use crate::engine::assess::step_check::{self, StepHold};
+use crate::engine::rollout::{CheckRound, FitAnswer, FitPurpose, FitQuery};
 use crate::engine::simulation::Simulator;
 use crate::policy::Policy;
 use crate::snapshot::ClusterSnapshot;

@@ -13,11 +13,11 @@ use super::fit_checker::FitChecker;
 use super::step;
 use super::stored::StoredPolicy;
 use super::workload_index::WorkloadIndex;
-use crate::engine::impact::sync_state::SyncState;
-use crate::engine::pacing::{
+use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::rollout::{
     FitQuery, PolicyRollout, Readiness, RolloutMemory, RolloutStep, StepResult, pace,
 };
-use crate::engine::undo::StepRequest;
+use crate::engine::write::StepRequest;
 use crate::operator::controller::context::{ControllerContext, Urgency, next_pass};
 use crate::operator::controller::report::{Reporter, base_status};
 use crate::operator::policies::PolicyDocument;

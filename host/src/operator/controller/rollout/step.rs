@@ -4,8 +4,8 @@ use kube::api::{ApiResource, Patch, PostParams};
 use serde_json::{Value, json};
 
 use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER, resources};
-use crate::engine::pacing::{PodState, StepResult};
-use crate::engine::undo::{Intent, StepRequest, Write};
+use crate::engine::rollout::{PodState, StepResult};
+use crate::engine::write::{Intent, StepRequest, Write};
 use crate::policy::PolicySet;
 use crate::workload::{EvalContext, ObjectView};
 

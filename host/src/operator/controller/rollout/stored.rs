@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::engine::pacing::{Readiness, Steering};
+use crate::engine::rollout::{Readiness, Steering};
 use crate::operator::policies::{LoadedPolicies, PolicyDocument, PolicyLoad};
 use crate::operator::registration::Registered;
 use crate::plugin::PolicyKind;

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::cached_workload::CachedWorkload;
 use super::tracked_workload::{PolicyChange, TrackedWorkload};
-use crate::engine::impact::dependencies::FactsChange;
-use crate::engine::impact::sync_state::SyncState;
-use crate::engine::undo::{Intent, Write};
+use crate::engine::rollout::dependencies::FactsChange;
+use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::write::{Intent, Write};
 use crate::fuzz::engine::REVIEWER;
 use crate::fuzz::fixtures::{policy_set, scaled, snapshot};
 use crate::fuzz::random_policies::{load, namespace, policy_spec, workload};

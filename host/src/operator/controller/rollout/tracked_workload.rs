@@ -6,9 +6,9 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::cached_workload::CachedWorkload;
-use crate::engine::impact::dependencies::{ClassDependencies, FactsChange};
-use crate::engine::impact::sync_state::{SyncState, SyncStates};
-use crate::engine::undo::Record;
+use crate::engine::rollout::dependencies::{ClassDependencies, FactsChange};
+use crate::engine::rollout::sync_state::{SyncState, SyncStates};
+use crate::engine::write::Record;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
 use crate::plugin::PolicyKind;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::state::{PolicyRollout, WorkloadState, Workloads};
-use crate::engine::impact::sync_state::SyncState;
+use crate::engine::rollout::sync_state::SyncState;
 use crate::policy::status::InFlight;
 use crate::support::text::one_line;
 use crate::support::time::{age, written};

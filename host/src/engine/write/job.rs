@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::record::RecordedEdit;
 use super::replay::{RecordingChain, entries};
-use super::write::{Intent, Write};
+use super::request::{Intent, Write};
 use crate::engine::chain::{self, PluginCall, Stop};
 use crate::model::edit::Change;
 use crate::plugin::sandbox::{CallBudget, Failure};

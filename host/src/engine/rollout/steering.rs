@@ -1,7 +1,7 @@
 //! What a person can do to keep a rollout from going on: a pause, a canary and windows.
 
 use super::state::{PolicyRollout, Steering, WorkloadState, Workloads};
-use crate::engine::impact::sync_state::SyncState;
+use crate::engine::rollout::sync_state::SyncState;
 use crate::policy::status::Reason;
 use crate::workload::health::Health;
 

@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 
 use super::decision::Decision;
 use super::record::{MAX_TEMPLATES, Record, annotation};
+use super::request::{Intent, Write};
 use super::step::{MAX_STEP_POLICIES, StepRequest};
-use super::write::{Intent, Write};
 use crate::engine::chain::Stop;
-use crate::engine::impact::sync_state::SyncState;
+use crate::engine::rollout::sync_state::SyncState;
 use crate::fuzz::engine::REVIEWER;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;

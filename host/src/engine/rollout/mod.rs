@@ -3,13 +3,16 @@
 //! A workload that restarts holds a slot in the `status.inFlight` of each policy that it is edited for, until
 //! it is healthy again. A slot whose workload fails halts that policy's rollout.
 
+pub mod dependencies;
 mod evictions;
 mod fit_check;
 mod memory;
+pub mod pod_sync;
 mod schedule;
 mod slots;
 mod state;
 mod steering;
+pub mod sync_state;
 mod tally;
 #[cfg(test)]
 mod tests;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::field_changes::summary;
+use crate::engine::assess::summary;
 use crate::engine::chain;
-use crate::engine::undo::{RecordedEdit, Trace, is_derived, revert, same_scheduling};
+use crate::engine::write::{RecordedEdit, Trace, is_derived, revert, same_scheduling};
 use crate::model::edit::{Change, Edit, Path};
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::spec::Target;

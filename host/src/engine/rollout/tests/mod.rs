@@ -10,7 +10,7 @@ use super::fit_check::{CheckRound, FitAnswer, FitQuery};
 use super::memory::{Readiness, RolloutMemory, StepResult};
 use super::schedule::{RolloutStep, pace};
 use super::state::{PolicyRollout, Steering, WorkloadState, Workloads};
-use crate::engine::impact::sync_state::{SyncState, SyncStates};
+use crate::engine::rollout::sync_state::{SyncState, SyncStates};
 use crate::plugin::PolicyKind;
 use crate::policy::Policy;
 use crate::policy::spec::{Existing, Spec, Target};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::dependencies::ClassDependencies;
-use super::field_changes::summary;
-use crate::engine::undo::{Decision, Edited, Intent, Record, Write, skipped_with_edits};
+use crate::engine::assess::summary;
+use crate::engine::write::{Decision, Edited, Intent, Record, Write, skipped_with_edits};
 use crate::model::journal::EditError;
 use crate::plugin::sandbox::Failure;
 use crate::policy::spec::Target;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::engine::fit::volumes::WorkloadVolumes;
 use crate::engine::simulation::{PodOwner, WorkloadRollout};
-use crate::engine::undo::condensed;
+use crate::engine::write::condensed;
 use crate::model::read;
 use crate::model::types::LabelSelector;
 use crate::snapshot::ClusterSnapshot;

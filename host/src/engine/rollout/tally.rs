@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::state::{PolicyRollout, Workloads};
-use crate::engine::impact::sync_state::SyncState;
+use crate::engine::rollout::sync_state::SyncState;
 use crate::policy::spec::Target;
 use crate::policy::status::{
     ConditionType, FailureEntry, InFlight, MAX_LISTED, OutOfLine, PolicyStatus, Reason,

@@ -1,7 +1,7 @@
 //! `existing: Evict`.
 
 use super::*;
-use crate::engine::pacing::{PodState, WorkloadPods};
+use crate::engine::rollout::{PodState, WorkloadPods};
 
 impl Simulation {
     /// Workloads `a` and `b`, each with two Pods that are out of line.

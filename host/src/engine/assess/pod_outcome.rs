@@ -3,7 +3,7 @@
 
 use super::transition::Transition;
 use crate::engine::chain::{self, Outcome, Stop};
-use crate::engine::undo::Edited;
+use crate::engine::write::Edited;
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::PolicySet;
 use crate::snapshot::NodeIndex;

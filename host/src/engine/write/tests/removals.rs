@@ -1,7 +1,7 @@
 //! Rules that a policy took away, and how they come back.
 
 use super::*;
-use crate::engine::undo::record::{RecordedEdit, revert};
+use crate::engine::write::record::{RecordedEdit, revert};
 use crate::model::journal::{Caps, EditError};
 use crate::model::pod::PodDraft;
 use crate::model::types::Attraction;

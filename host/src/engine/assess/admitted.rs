@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::engine::chain::{self, Outcome, pod_level};
 use crate::engine::fit::limit_range;
-use crate::engine::undo::Record;
+use crate::engine::write::Record;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};

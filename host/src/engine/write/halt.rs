@@ -4,7 +4,7 @@
 use super::claims::Claims;
 use super::record::RecordedEdit;
 use super::replay::{RecordingChain, entries, same_edits};
-use super::write::{Intent, Write};
+use super::request::{Intent, Write};
 use crate::engine::chain::Outcome;
 use crate::policy::spec::Target;
 use crate::policy::{Policy, PolicySet};

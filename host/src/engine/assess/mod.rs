@@ -2,17 +2,14 @@
 
 mod admitted;
 mod blame;
-pub mod dependencies;
 mod field_changes;
 mod planner;
 mod pod_outcome;
-pub mod pod_sync;
 mod proposal;
 mod sequence;
 mod size;
 pub mod step_check;
 mod stored;
-pub mod sync_state;
 #[cfg(test)]
 mod tests;
 mod transition;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::corrections;
 use super::record::RecordedEdit;
 use super::replay::{RecordingChain, entries, same_edits};
-use super::write::Write;
+use super::request::Write;
 use crate::engine::chain::{self, Outcome, PluginCall};
 use crate::model::pod::view;
 use crate::plugin::sandbox::CallBudget;

@@ -3,9 +3,9 @@
 use super::admitted::PodAdmission;
 use super::proposal::Proposal;
 use super::stored::RunningWorkload;
-use super::sync_state::advance;
 use super::transition::Transition;
 use super::verdict::PlanVerdict;
+use crate::engine::rollout::sync_state::advance;
 use crate::engine::simulation::Simulator;
 use crate::policy::spec::Target;
 use crate::policy::status::Reason;

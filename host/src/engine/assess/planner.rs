@@ -16,7 +16,7 @@ use super::stored::RunningWorkload;
 use super::transition::Transition;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::chain::{self, Outcome};
-use crate::engine::undo::{Decision, Intent, Record, RecordedEdit, Write, same_scheduling};
+use crate::engine::write::{Decision, Intent, Record, RecordedEdit, Write, same_scheduling};
 use crate::model::journal::{self, EditError};
 use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::Failure;

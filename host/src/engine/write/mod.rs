@@ -14,12 +14,12 @@ mod halt;
 mod job;
 mod record;
 mod replay;
+mod request;
 mod restore;
 mod step;
 #[cfg(test)]
 mod tests;
 mod trace;
-mod write;
 
 pub use advance::skipped_with_edits;
 pub use compare::same_scheduling;
@@ -27,6 +27,6 @@ pub use condense::condensed;
 pub use decision::{Decision, Edited};
 pub use halt::halt_warnings;
 pub use record::{Record, RecordedEdit, revert};
+pub use request::{Intent, Write};
 pub use step::{MAX_STEP_POLICIES, StepRequest};
 pub use trace::{Trace, is_derived};
-pub use write::{Intent, Write};

@@ -8,7 +8,7 @@ use super::claims::Claims;
 use super::decision::{Decision, Edited};
 use super::record::{Record, RecordedEdit, annotation, revert};
 use super::replay::{RecordingChain, same_edits};
-use super::write::{Intent, Write};
+use super::request::{Intent, Write};
 use crate::engine::chain::Stop;
 use crate::model::journal::{EditError, RECORD_ANNOTATION};
 use crate::workload::ObjectView;

@@ -8,8 +8,8 @@ use super::fit_check::{CheckRound, FitAnswer, FitCheck, FitPurpose, FitQuery};
 use super::memory::Readiness;
 use super::slots::failed_with_edit;
 use super::state::{PodState, PolicyRollout, WorkloadState, Workloads};
-use crate::engine::impact::sync_state::SyncState;
-use crate::engine::undo::MAX_STEP_POLICIES;
+use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::write::MAX_STEP_POLICIES;
 use crate::policy::status::{InFlight, Reason};
 use crate::support::time::written;
 

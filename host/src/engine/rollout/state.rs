@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::memory::{Readiness, RolloutMemory};
-use crate::engine::impact::sync_state::{SyncState, SyncStates};
+use crate::engine::rollout::sync_state::{SyncState, SyncStates};
 use crate::policy::Policy;
 use crate::policy::spec::Target;
 use crate::policy::status::{InFlight, PolicyStatus};

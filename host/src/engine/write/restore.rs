@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::record::{Record, RecordedEdit, revert};
-use super::write::Write;
+use super::request::Write;
 
 impl<'p> Write<'p, '_> {
     /// Whether running the policies can show that this edit is theirs.
