@@ -45,6 +45,8 @@ pub enum Reason {
     NoneHeld,
     WouldStrand,
     WouldBlock,
+    Unchecked,
+    Downtime,
     Reverted,
     Refused,
     ClusterLimit,
@@ -83,6 +85,8 @@ impl Reason {
             self,
             Self::WouldStrand
                 | Self::WouldBlock
+                | Self::Unchecked
+                | Self::Downtime
                 | Self::Reverted
                 | Self::Refused
                 | Self::DisruptionBudget
