@@ -4,8 +4,10 @@ use crate::support::*;
 
 #[test]
 fn each_case_gives_its_fields_and_a_second_run_changes_nothing() {
-    let files =
-        [include_str!("../fixtures/plugin-cases.yaml"), include_str!("../fixtures/pod-cases.yaml")];
+    let files = [
+        include_str!("../../fixtures/plugin-cases.yaml"),
+        include_str!("../../fixtures/pod-cases.yaml"),
+    ];
     for case in files.map(yaml).iter().flat_map(|cases| cases.as_array().unwrap()) {
         let (name, kind) = (&case["name"], case["kind"].as_str().unwrap_or("Deployment"));
         let mut object = workload(kind, "web", &case.get("spec").unwrap_or(&json!({})).to_string());

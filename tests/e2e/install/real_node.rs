@@ -120,7 +120,7 @@ fn pace_halt_and_undo(node: &RealNode) {
 fn follow_the_incident(node: &RealNode) {
     node.apply([app("api"), app("web")]);
     ["api", "web"].into_iter().for_each(|name| node.await_rollout(name));
-    crate::tutorial::follow_on_call(&|program| node.command(program, ""));
+    crate::manual::tutorial::follow_on_call(&|program| node.command(program, ""));
     for pod in
         node.items("pods").iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
     {

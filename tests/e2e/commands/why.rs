@@ -221,7 +221,7 @@ fn why_names_who_set_each_field_and_what_keeps_a_pod_pending() {
 /// By now the operator has served both kinds of policy, edited a Pod, and gated a node.
 fn assert_monitoring_names_real_metrics(operator: &Operator) {
     let values = "monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}, dashboard: {enabled: true}}";
-    let rendered = crate::chart::render("helm4", values).ok();
+    let rendered = crate::install::chart::render("helm4", values).ok();
     let mut named: Vec<_> = rendered
         .split(|c: char| !(c.is_alphanumeric() || c == '_'))
         .filter(|word| word.starts_with("podloom_"))

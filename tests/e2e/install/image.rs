@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::oci::Registry;
+use crate::plugins::oci::Registry;
 use crate::support::image::{VERSION, archive, xtask_image};
 use crate::support::*;
 

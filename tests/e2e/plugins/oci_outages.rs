@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-use crate::oci::Registry;
+use crate::plugins::oci::Registry;
 use crate::support::*;
 
 /// Requests whose path starts with the first part get the status and the body that follow.

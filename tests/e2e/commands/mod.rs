@@ -1,0 +1,7 @@
+//! The commands, but for `plan` and `plugin`.
+
+mod apply;
+mod bad_input;
+mod explain;
+mod policy_tests;
+mod why;

@@ -1,0 +1,7 @@
+//! The chart and the image.
+
+pub mod chart;
+#[cfg(target_os = "linux")]
+mod image;
+#[cfg(target_os = "linux")]
+mod real_node;

@@ -1,0 +1,4 @@
+//! The README and the pages in `docs`.
+
+mod links;
+pub mod tutorial;
