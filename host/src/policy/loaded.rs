@@ -119,6 +119,11 @@ impl Policy {
         self.spec.mode == Mode::Audit
     }
 
+    /// Whether it is a boundary, which no write gets past.
+    pub fn is_strict(&self) -> bool {
+        self.spec.is_strict() && !(self.audits() || self.retiring || self.kind == PolicyKind::Node)
+    }
+
     /// An audit changes nothing, so what the policy did while it was enforced stays too.
     pub fn keeps_old_edits(&self) -> bool {
         self.audits() && !self.retiring

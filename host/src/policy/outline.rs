@@ -169,6 +169,9 @@ fn check_rollout(spec: &Spec, errors: &mut Vec<PolicyError>) {
     {
         errors.extend((value == 0).then(|| PolicyError::new(at(key), "it must be at least 1")));
     }
+    if let Some(Err(cause)) = rollout.canary_selector.as_ref().map(|selector| selector.check()) {
+        errors.push(PolicyError::new(at("canarySelector"), cause));
+    }
     if rollout.canary == Some(0) {
         errors.push(
             PolicyError::new(at("canary"), "it must be at least 1")

@@ -23,6 +23,7 @@ pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
     kinds: KindRegistry,
     halts: Halts,
+    has_strict: bool,
     /// For each [place](Self::place_of), the index in `policies`, which holds NodePolicies too.
     positions: Vec<usize>,
     places: HashMap<String, usize>,
@@ -68,6 +69,7 @@ impl PolicySet {
                 .collect(),
             index: PolicyIndex::new(on_pods),
             positions,
+            has_strict: policies.iter().any(|policy| policy.is_strict()),
             policies,
             halts: Halts::new(),
         }
@@ -101,6 +103,25 @@ impl PolicySet {
 
     pub fn is_halted(&self, policy: &str) -> bool {
         self.halts.contains_key(policy)
+    }
+
+    pub fn has_strict(&self) -> bool {
+        self.has_strict
+    }
+
+    pub fn id_of(&self, name: &str) -> Option<usize> {
+        self.place_of(name)
+    }
+
+    pub fn next_among(
+        &self,
+        last: Option<usize>,
+        also: &[usize],
+        context: &PodContext,
+        view: &Value,
+    ) -> Option<usize> {
+        let later = also.iter().copied().filter(|id| Some(*id) > last);
+        later.chain(self.next_candidate(last.map_or(0, |last| last + 1), context, view)).min()
     }
 
     pub fn all(&self) -> &[Arc<Policy>] {

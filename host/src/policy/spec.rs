@@ -35,6 +35,10 @@ pub struct Spec {
     pub mutators: Vec<MutatorSpec>,
     /// Deny pods that set nodeName, which bypasses the scheduler and so all placement.
     pub deny_node_name: bool,
+    /// The policy is a boundary: it judges the final result of every write, and its edits are never left out.
+    /// Default: true with guardrails, denyNodeName, or runtime-class with override.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
     /// Note this policy's edits in an annotation of each Pod that it edits. Default true.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub trace: bool,
@@ -45,11 +49,40 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Without what only steers a rollout. Pausing a policy must neither end its halt nor void its approval.
+    /// Without what only steers a rollout, which makes no new revision.
     pub fn unsteered(&self) -> Self {
-        let rollout =
-            Rollout { paused: false, canary: None, windows: Vec::new(), ..self.rollout.clone() };
+        let Rollout {
+            existing,
+            max_in_flight,
+            timeout_seconds,
+            check_fit,
+            pools_grow,
+            argo_rollouts,
+            ..
+        } = self.rollout;
+        let rollout = Rollout {
+            existing,
+            max_in_flight,
+            timeout_seconds,
+            check_fit,
+            pools_grow,
+            argo_rollouts,
+            canary_selector: self.rollout.canary_selector.clone(),
+            ..Rollout::default()
+        };
         Self { rollout, ..self.clone() }
+    }
+
+    pub fn is_strict(&self) -> bool {
+        let is_boundary = |mutator: &MutatorSpec| match mutator.plugin.as_str() {
+            "guardrails" => true,
+            "runtime-class" => {
+                mutator.config.get("override") == Some(&Value::Bool(true))
+                    || mutator.computed.as_ref().is_some_and(|all| all.contains_key("override"))
+            }
+            _ => false,
+        };
+        self.strict.unwrap_or_else(|| self.deny_node_name || self.mutators.iter().any(is_boundary))
     }
 }
 
@@ -107,6 +140,7 @@ impl From<NodeSpec> for Spec {
             lookups: spec.lookups,
             mutators: spec.mutators,
             deny_node_name: false,
+            strict: None,
             trace: true,
             rollout: Rollout::default(),
             workloads: Vec::new(),
@@ -223,6 +257,18 @@ pub struct Rollout {
     /// Stop after this many workloads, until someone approves this revision of the policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<u32>,
+    /// Labels of the workloads to try first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary_selector: Option<LabelSelector>,
+    /// How long the workloads on trial must stay healthy before the others follow. Default 60.
+    #[serde(skip_serializing_if = "is_default_soak")]
+    pub soak_seconds: u32,
+    /// Revert, the default: a workload that fails gets its earlier edits back. Keep: it stays as it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+    /// Hold, the default: a workload whose restart means downtime is left alone. Allow: it is restarted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub downtime: Downtime,
     /// Workloads are started only inside one of these. Absent means at any time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<WindowSpec>,
@@ -239,6 +285,30 @@ pub struct WindowSpec {
     pub time_zone: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    #[default]
+    Revert,
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Downtime {
+    #[default]
+    Hold,
+    Allow,
+}
+
+const SOAK_SECONDS: u32 = 60;
+
+fn is_default_soak(seconds: &u32) -> bool {
+    *seconds == SOAK_SECONDS
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 impl Default for Rollout {
     fn default() -> Self {
         Self {
@@ -250,6 +320,10 @@ impl Default for Rollout {
             argo_rollouts: false,
             paused: false,
             canary: None,
+            canary_selector: None,
+            soak_seconds: SOAK_SECONDS,
+            on_failure: OnFailure::Revert,
+            downtime: Downtime::Hold,
             windows: Vec::new(),
         }
     }

@@ -3,6 +3,7 @@
 pub mod attachments;
 pub mod diagnosis;
 pub mod health;
+mod key;
 pub mod kinds;
 mod knative;
 mod lookalikes;
@@ -20,6 +21,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
+pub use key::WorkloadKey;
 pub use lookalikes::Lookalikes;
 pub use object::{ObjectView, malformed, workload_key};
 pub use template::{EvalContext, Template};

@@ -6,8 +6,9 @@ pub mod pod_level;
 mod pods;
 #[cfg(test)]
 mod shortcut_tests;
+mod strict;
 #[cfg(test)]
 mod tests;
 
 pub use outcome::{Outcome, PluginCall, Stop};
-pub use pods::{Chain, evaluate, evaluate_matching, settles};
+pub use pods::{Chain, evaluate, evaluate_matching, objection, settles};

@@ -40,15 +40,14 @@ pub struct Outcome<'p> {
 }
 
 impl<'p> PluginCall<'p> {
+    /// Stands for an earlier call, whose edits are made again without the plugin.
+    pub fn replayed(policy: &'p Policy, plugin: &'p str) -> Self {
+        Self { policy, plugin, entries: Entries::default(), failure: None, elapsed: Duration::ZERO }
+    }
+
     /// A call that failed before the plugin could run.
     pub fn failed(policy: &'p Policy, plugin: &'p str, failure: Failure) -> Self {
-        Self {
-            policy,
-            plugin,
-            entries: Entries::default(),
-            failure: Some(failure),
-            elapsed: Duration::ZERO,
-        }
+        Self { failure: Some(failure), ..Self::replayed(policy, plugin) }
     }
 
     /// For a policy whose `match` or `exclude` expression failed. That counts as a failure of its strictest

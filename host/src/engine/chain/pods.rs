@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::outcome::{Outcome, PluginCall, Stop, call, failure_of};
-use crate::model::edit::{Change, Path};
+use super::strict;
+use crate::model::edit::{Change, Edit, Path};
 use crate::model::pod::{NODE_TERMS, PodContext, PodDraft};
 use crate::model::read::Read;
 use crate::model::types::Requirement;
@@ -20,6 +21,8 @@ pub struct Chain<'p, 't> {
     draft: PodDraft,
     budget: CallBudget,
     outcome: Outcome<'p>,
+    /// Each strict policy that has had its turn, with the view as it left it.
+    strict: Vec<(&'p Policy, Value)>,
 }
 
 /// Runs the policies over a template, in the order given.
@@ -30,6 +33,9 @@ pub fn evaluate<'p>(
 ) -> Outcome<'p> {
     let mut chain = Chain::new(template, budget);
     policies.into_iter().for_each(|policy| chain.run(policy));
+    for (policy, left) in std::mem::take(&mut chain.strict) {
+        chain.judge_by(policy, &left);
+    }
     chain.finish()
 }
 
@@ -41,20 +47,30 @@ pub fn evaluate_matching<'p>(
     template: &Template,
     budget: CallBudget,
 ) -> Outcome<'p> {
-    let (mut chain, mut start) = (Chain::new(template, budget), 0);
-    while let Some(place) = policies.next_candidate(start, &template.context, chain.view()) {
-        if runs(policies.at(place)) {
-            chain.run(policies.at(place));
+    let (mut chain, mut last) = (Chain::new(template, budget), None);
+    while let Some(id) = policies.next_among(last, &[], &template.context, chain.view()) {
+        if runs(policies.at(id)) {
+            chain.run(policies.at(id));
         }
-        start = place + 1;
+        last = Some(id);
     }
     chain.finish()
+}
+
+/// The policy's refusal of `after`, or its edits to it, as far as it does not do the same to `before`.
+pub fn objection<'p>(
+    policy: &'p Policy,
+    before: &Template,
+    after: &Template,
+    budget: CallBudget,
+) -> Option<Outcome<'p>> {
+    strict::new_in(evaluate([policy], after, budget), || evaluate([policy], before, budget))
 }
 
 impl<'p, 't> Chain<'p, 't> {
     pub fn new(template: &'t Template, budget: CallBudget) -> Self {
         let draft = PodDraft::new(template.view.clone(), template.context.clone());
-        Self { template, draft, budget, outcome: Outcome::default() }
+        Self { template, draft, budget, outcome: Outcome::default(), strict: Vec::new() }
     }
 
     pub fn steps(&self) -> &[PluginCall<'p>] {
@@ -106,6 +122,68 @@ impl<'p, 't> Chain<'p, 't> {
                     run_mutators(policy, &mut self.draft, self.budget, &mut self.outcome)
             }
         }
+        if policy.is_strict() {
+            self.strict.push((policy, self.view().clone()));
+        }
+    }
+
+    /// Gives the strict policies the last word. Each judges what has changed since its turn, or since `before` if it
+    /// has had none.
+    pub fn judge(&mut self, policies: &'p PolicySet, before: &Value) {
+        let (turns, mut last) = (std::mem::take(&mut self.strict), None);
+        while policies.has_strict()
+            && let Some(id) = policies.next_among(last, &[], &self.template.context, self.view())
+        {
+            let policy = policies.at(id);
+            if policy.is_strict() {
+                let turn = turns.iter().rfind(|(other, _)| other.name == policy.name);
+                self.judge_by(policy, turn.map_or(before, |(_, left)| left));
+            }
+            last = Some(id);
+        }
+    }
+
+    fn judge_by(&mut self, policy: &'p Policy, before: &Value) {
+        // A policy on Pods has its say when they are made.
+        let has_say = policy.edits_templates() || self.template.context.workload.is_pod;
+        if self.outcome.stop.is_some() || before == self.view() || !has_say {
+            return;
+        }
+        let [before, after] =
+            [before, self.view()].map(|view| self.template.with_view(view.clone()));
+        let Some(objection) = objection(policy, &before, &after, self.budget) else { return };
+        if !self.outcome.matched.iter().any(|ran| ran.name == policy.name) {
+            self.outcome.matched.push(policy);
+        }
+        for mut step in objection.steps {
+            for Edit { path, change, reason } in std::mem::take(&mut step.entries.edits) {
+                let made = self.replay(&path, &change).into_iter();
+                step.entries.edits.extend(made.map(|(path, change)| Edit {
+                    path,
+                    change,
+                    reason: reason.clone(),
+                }));
+            }
+            self.outcome.steps.push(step);
+        }
+        self.outcome.stop = objection.stop;
+    }
+
+    /// [Replays](Self::replay) an edit as a step of its plugin's.
+    pub fn repeat(&mut self, policy: &'p Policy, plugin: &'p str, path: &Path, change: &Change) {
+        if self.outcome.stop.is_some() {
+            return;
+        }
+        let made = self.replay(path, change).into_iter();
+        let edits = made.map(|(path, change)| Edit { path, change, reason: String::new() });
+        let steps = &mut self.outcome.steps;
+        if !steps
+            .last()
+            .is_some_and(|last| last.policy.name == policy.name && last.plugin == plugin)
+        {
+            steps.push(PluginCall::replayed(policy, plugin));
+        }
+        steps.last_mut().expect("there is one now").entries.edits.extend(edits);
     }
 
     /// Takes over the steps and the stop of another run, unless this chain has stopped already.
