@@ -22,8 +22,9 @@ rules:
   # Node policies, and the check that a workload still fits.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  # The check that a rollout would finish.
+  # The check that a rollout would finish, and within its budgets.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::client::Cluster;
 use super::listing::SnapshotPart;
+use super::live_usage::UsageCaches;
 use super::watch_cache::{self, ChangeSignal, WatchCache};
+use crate::snapshot::usage::UsagePart;
 use crate::snapshot::{ClusterSnapshot, SnapshotEntry};
 use crate::support::latest::Latest;
 use crate::support::own_thread::on_own_thread;
@@ -63,7 +65,10 @@ async fn keep(
         ));
         WatchedPart { part, cache, shown: 0 }
     });
-    let mut snapshot = ClusterSnapshot::default();
+    // Admission needs these to tell what a template's Pods are like, and whether pools grow.
+    let usage =
+        UsageCaches::start(&cluster, [UsagePart::LimitRanges, UsagePart::Autoscaler], &own_signal);
+    let (mut snapshot, mut usage_shown) = (ClusterSnapshot::default(), None);
     let (mut probed, mut indexed) = (None::<Instant>, None::<Instant>);
     loop {
         let mut is_changed = probed.is_none_or(|at| at.elapsed() >= FEATURES_LAST);
@@ -74,7 +79,12 @@ async fn keep(
             probed = Some(Instant::now());
         }
         let mut patience = FEATURES_LAST;
-        if parts.iter().all(|watched| watched.cache.is_synced()) {
+        if let Some(version) = usage.version()
+            && parts.iter().all(|watched| watched.cache.is_synced())
+        {
+            if usage_shown.replace(version) != Some(version) {
+                (snapshot.usage, is_changed) = (usage.usage().into(), true);
+            }
             for watched in
                 parts.iter_mut().filter(|watched| watched.cache.version() != watched.shown)
             {

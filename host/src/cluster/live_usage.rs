@@ -15,22 +15,28 @@ use crate::snapshot::usage::{
 };
 use crate::workload::ObjectView;
 
-pub struct UsageWatch {
-    pods: Arc<PodWatch>,
+/// Some kinds of the usage. One that may not be listed counts as empty.
+pub(super) struct UsageCaches {
     caches: Vec<(UsagePart, Arc<WatchCache<UsageEntry>>)>,
     _watches: JoinSet<()>,
 }
 
-impl UsageWatch {
-    pub fn start(cluster: &Cluster, pods: Arc<PodWatch>) -> Self {
-        // The fit check reads these when it has a question, so nobody need wake for a change.
-        let (signal, shapes) = (ChangeSignal::new(()), Arc::new(SharedPodParts::default()));
+pub struct UsageWatch {
+    pods: Arc<PodWatch>,
+    others: UsageCaches,
+}
+
+impl UsageCaches {
+    pub fn start(
+        cluster: &Cluster,
+        parts: impl IntoIterator<Item = UsagePart>,
+        signal: &ChangeSignal,
+    ) -> Self {
+        let shapes = Arc::new(SharedPodParts::default());
         let (mut caches, mut watches) = (Vec::new(), JoinSet::new());
-        for part in UsagePart::ALL {
+        for part in parts {
             let config = watch_cache::config();
             let (config, namespace) = match part {
-                // Pods have a watch of their own, and budgets never hold a workload.
-                UsagePart::Pods | UsagePart::Budgets => continue,
                 UsagePart::Autoscaler => (
                     config.fields(&format!("metadata.name={AUTOSCALER_STATUS}")),
                     Some(AUTOSCALER_NAMESPACE),
@@ -44,27 +50,21 @@ impl UsageWatch {
                 cluster,
                 (resources::of_usage(part), namespace),
                 config,
-                &signal,
+                signal,
                 entry,
             ));
             caches.push((part, cache));
         }
-        Self { pods, caches, _watches: watches }
+        Self { caches, _watches: watches }
     }
 
     /// Moves on with every change. Absent until everything has been listed.
     pub fn version(&self) -> Option<u64> {
-        let others = self.caches.iter().map(|(_, cache)| cache.synced_version());
-        others.chain([self.pods.cache.synced_version()]).sum()
+        self.caches.iter().map(|(_, cache)| cache.synced_version()).sum()
     }
 
     pub fn usage(&self) -> ClusterUsage {
-        let mut usage = ClusterUsage { is_listed: true, ..ClusterUsage::default() };
-        usage.forbidden.extend(self.pods.cache.is_forbidden().then(|| UsagePart::Pods.plural()));
-        let pods = self.pods.cache.read();
-        usage.pods.reserve_exact(pods.len());
-        pods.values().filter_map(|pod| pod.facts.clone()).for_each(|pod| usage.add_pod(pod));
-        drop(pods);
+        let mut usage = ClusterUsage::default();
         for (part, cache) in &self.caches {
             usage.forbidden.extend(cache.is_forbidden().then(|| part.plural()));
             for (key, entry) in cache.read().iter() {
@@ -72,6 +72,28 @@ impl UsageWatch {
                 usage.insert(namespace, name, entry.clone());
             }
         }
+        usage
+    }
+}
+
+impl UsageWatch {
+    pub fn start(cluster: &Cluster, pods: Arc<PodWatch>) -> Self {
+        let parts = UsagePart::ALL.into_iter().filter(|part| *part != UsagePart::Pods);
+        // The fit check reads these when it has a question, so nobody need wake for a change.
+        Self { pods, others: UsageCaches::start(cluster, parts, &ChangeSignal::new(())) }
+    }
+
+    /// Moves on with every change. Absent until everything has been listed.
+    pub fn version(&self) -> Option<u64> {
+        Some(self.others.version()? + self.pods.cache.synced_version()?)
+    }
+
+    pub fn usage(&self) -> ClusterUsage {
+        let mut usage = ClusterUsage { is_listed: true, ..self.others.usage() };
+        usage.forbidden.extend(self.pods.cache.is_forbidden().then(|| UsagePart::Pods.plural()));
+        let pods = self.pods.cache.read();
+        usage.pods.reserve_exact(pods.len());
+        pods.values().filter_map(|pod| pod.facts.clone()).for_each(|pod| usage.add_pod(pod));
         usage
     }
 }

@@ -66,7 +66,7 @@ pub struct ClusterSnapshot {
     pub has_all_lookups: bool,
     /// From files: that of each workload that may own a Pod there, by its key.
     pub workload_metadata: HashMap<String, Arc<WorkloadMetadata>>,
-    /// Empty unless a rollout is to be played.
+    /// Whole only where a rollout is to be played. The operator always has the LimitRanges and the autoscaler.
     pub usage: Arc<ClusterUsage>,
 }
 

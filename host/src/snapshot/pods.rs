@@ -16,7 +16,7 @@ use crate::support::interner::Interner;
 use crate::workload::ObjectView;
 use crate::workload::attachments::{Attachments, HostPort, items};
 use crate::workload::ownership::stated_owners;
-use crate::workload::running_pod::is_live;
+use crate::workload::running_pod::{TRACE_ANNOTATION, is_live};
 
 /// Amounts as a list, which is a sixth of the size of a map.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,6 +45,8 @@ pub struct PodShape {
     pub crosses_namespaces: bool,
     /// Whether it was written by hand, and so may leave out its owner.
     pub is_declared: bool,
+    /// The annotation that says which edits it got at admission.
+    pub trace: Option<Arc<str>>,
 }
 
 /// A Pod that is neither done nor on its way out.
@@ -65,7 +67,8 @@ pub struct PodFacts {
 pub struct SharedPodParts {
     shapes: Interner<PodShape>,
     amounts: Interner<[Amount]>,
-    nodes: Interner<str>,
+    /// Node names and traces.
+    texts: Interner<str>,
 }
 
 /// The same in every run.
@@ -114,8 +117,10 @@ impl PodShape {
     /// Of a Pod or a template, with no owner yet.
     pub fn of(
         pod: &Value,
-        (namespace, labels): (&str, LabelSet),
-        (amounts, qos_class): (Resources, &str),
+        namespace: &str,
+        labels: LabelSet,
+        amounts: Resources,
+        qos_class: &str,
         attachments: &Attachments,
     ) -> Result<Self, EditError> {
         let repelling = required_pod_terms(pod, "podAntiAffinity")?;
@@ -168,15 +173,16 @@ impl PodFacts {
         let footprint = Footprint::of(pod)?;
         let amounts = with_overhead(footprint.effective(), read::at(pod, &["spec", "overhead"])?);
         let labels = LabelSet::new(&read::at(pod, &["metadata", "labels"])?);
-        let size = (amounts, footprint.qos_class());
-        let mut shape =
-            PodShape::of(pod, (namespace, labels), size, &Attachments::of(&pod["spec"]))?;
+        let (qos_class, attachments) = (footprint.qos_class(), Attachments::of(&pod["spec"]));
+        let mut shape = PodShape::of(pod, namespace, labels, amounts, qos_class, &attachments)?;
         for AmountList(list) in [&mut shape.requests, &mut shape.limits] {
             *list = shared.amounts.share(list.clone());
         }
         let owner = stated_owners(pod).pop();
         let owner = owner.as_ref().map_or(("Pod", view.name()), |owner| (&owner.kind, &owner.name));
         (shape.owner, shape.is_declared) = (format!("{}/{}", owner.0, owner.1).into(), is_declared);
+        let trace = pod["metadata"]["annotations"][TRACE_ANNOTATION].as_str();
+        shape.trace = trace.map(|text| shared.texts.share(text.into()));
 
         let ready = items(&status["conditions"]).find(|condition| condition["type"] == "Ready");
         let extended = shape
@@ -192,7 +198,7 @@ impl PodFacts {
                 && ready.map_or(is_declared, |ready| ready["status"] == "True"),
             ordinal: view.name().rsplit_once('-').and_then(|(_, number)| number.parse().ok()),
             tolerates_its_resources: extended.filter(|_| !is_declared).map(tolerates),
-            node: node.map(|name| shared.nodes.share(name.into())),
+            node: node.map(|name| shared.texts.share(name.into())),
             shape: shared.shapes.share(shape.into()),
         }))
     }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::cli::batch::{Examined, Part};
-use crate::engine::assess::Transition;
-use crate::snapshot::NodeIndex;
+use crate::engine::assess::Prospect;
+use crate::snapshot::ClusterSnapshot;
 
 pub const CRD: &str = "CustomResourceDefinition";
 
@@ -16,11 +16,15 @@ pub struct ApplyItem {
 }
 
 impl ApplyItem {
-    pub fn new(place: String, object: Value, examined: &Examined, nodes: &NodeIndex) -> Self {
+    pub fn new(
+        place: String,
+        object: Value,
+        examined: &Examined,
+        snapshot: &ClusterSnapshot,
+    ) -> Self {
         let stranding = |part: &Part| {
-            let transition =
-                Transition { before: part.template.as_ref()?, outcomes: &[&part.outcome] };
-            Some(format!("{place}: {}", transition.stranding(nodes)?))
+            let prospect = Prospect::of_run(snapshot, part.template.as_ref()?, &part.outcome);
+            Some(format!("{place}: {}", prospect.ok()?.warning()?))
         };
         let warnings = examined.parts.iter().filter_map(stranding).collect();
         let edits = examined.parts.iter().map(|part| part.outcome.edit_count()).sum();

@@ -45,7 +45,7 @@ pub fn run(args: &ApplyArgs, catalog: &Catalog) -> Result<(), Problems> {
         let mut items =
             batch.objects(&sources, OnRefusal::Fail, |document, located, examined, object| {
                 let place = format!("{}: {}", document.place(&located.path), located.view());
-                ApplyItem::new(place, object, examined, batch.snapshot.node_index())
+                ApplyItem::new(place, object, examined, &batch.snapshot)
             })?;
         if items.is_empty() {
             return Err(Problem::input("there is no object in the input").into());

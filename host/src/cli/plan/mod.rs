@@ -10,7 +10,7 @@ use self::policies::PlannedPolicies;
 use super::args::{PlanArgs, PlanFormat};
 use super::console::{self, Problems};
 use super::progress;
-use crate::engine::assess::{Planner, play_all};
+use crate::engine::assess::{Planner, RunningPods, play_all};
 use crate::operator::ALWAYS_EXCLUDED;
 use crate::plugin::{Catalog, PolicyKind};
 use crate::policy;
@@ -55,6 +55,7 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
     let excluded = Vec::from_iter(objects.excluded.iter().cloned());
     let planner = Planner {
         snapshot: &objects.snapshot,
+        running: &RunningPods::new(&objects.snapshot.usage.pods, objects.snapshot.node_index()),
         installed: &policies.installed,
         proposed: &policies.proposed,
         given: &policies.given,

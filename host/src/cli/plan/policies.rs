@@ -16,7 +16,7 @@ use crate::support::text::{near_match, suggestion};
 use crate::workload::ObjectView;
 
 pub struct PlannedPolicies {
-    /// Those that the running Pods are taken to have been admitted under.
+    /// Those in force before the change.
     pub installed: PolicySet,
     pub proposed: PolicySet,
     /// The names of those that the plan is for.
@@ -102,8 +102,8 @@ impl PlannedPolicies {
         })
     }
 
-    /// Plans what the operator has yet to do for the installed policies. It is not known which Pods are
-    /// older than a policy, so all are taken to be.
+    /// Plans what the operator has yet to do for the installed policies. A workload with no running Pod is
+    /// taken to be older than they are.
     fn of_installed(installed: Vec<Arc<Policy>>) -> Result<Self> {
         if installed.is_empty() {
             return Err(Problem::input("no SchedulingPolicy is installed")

@@ -122,7 +122,7 @@ async fn about_workload(
     let workload = RunningWorkload { view, rollout: None, referrers: &[] };
     let selectors: Vec<_> = templates
         .iter()
-        .map(|template| workload.rollout(snapshot, template).owner.selector)
+        .map(|template| workload.owner(template).selector)
         .filter(|selector| !selector.0.is_empty())
         .collect();
     let is_own = |pod: &Value| {

@@ -1,27 +1,34 @@
-//! What a change of policy or template does to a workload and its pods.
+//! What a change of policy or template comes to for a workload's pods, and what is to blame.
+//!
+//! Each side of a change is an [`AdmittedPods`], and [`assess`] compares the two. A write asks through [`Prospect`],
+//! the controller through [`StepChecker`], and `plan` through [`play_all`].
 
 mod admitted;
 mod blame;
+mod change;
 mod field_changes;
 mod planner;
-mod pod_outcome;
 mod proposal;
+mod prospect;
+mod running;
 mod sequence;
 mod size;
-pub mod step_check;
+mod step;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod transition;
 mod unchecked;
 mod verdict;
 
+pub use admitted::{AdmittedPods, PodAdmission};
+pub use blame::Cause;
+pub use change::{ChangeSide, assess};
 pub use field_changes::{FieldChange, field_changes, summary};
 pub use planner::{PlannedChange, Planner, Timing};
-pub use pod_outcome::PodOutcome;
-pub use proposal::Proposal;
+pub use prospect::{Harm, Interruption, Prospect};
+pub use running::RunningPods;
 pub use sequence::{Plan, play_all};
 pub use size::FootprintChange;
+pub use step::{Hold, ProposedStep, StepChecker, StepInFlight};
 pub use stored::{RunningWorkload, StoredWorkload, is_planned};
-pub use transition::Transition;
 pub use verdict::PlanVerdict;

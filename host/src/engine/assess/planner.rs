@@ -8,21 +8,21 @@ use std::collections::HashMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::admitted::PodAdmission;
+use super::admitted::{AdmittedPods, PodAdmission};
 use super::field_changes::{FieldChange, field_changes};
 use super::proposal::Proposal;
+use super::running::{PodsSoFar, RunningPods};
 use super::size::FootprintChange;
 use super::stored::RunningWorkload;
-use super::transition::Transition;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::chain::{self, Outcome};
-use crate::engine::write::{Decision, Intent, Record, RecordedEdit, Write, same_scheduling};
+use crate::engine::write::{Decision, Intent, Record, Write, same_scheduling};
 use crate::model::journal::{self, EditError};
 use crate::plugin::PolicyKind;
-use crate::plugin::sandbox::Failure;
+use crate::plugin::sandbox::{CallBudget, Failure};
 use crate::policy::{Policy, PolicySet};
 use crate::snapshot::ClusterSnapshot;
-use crate::workload::health::{ArgoStatus, is_evictable, restarting_pods};
+use crate::workload::health::{ArgoStatus, restarting_pods};
 use crate::workload::ownership::Ownership;
 use crate::workload::{EvalContext, Template};
 
@@ -57,7 +57,8 @@ pub struct PlannedChange {
 
 pub struct Planner<'a> {
     pub snapshot: &'a ClusterSnapshot,
-    /// Those that the running Pods were admitted under.
+    pub running: &'a RunningPods,
+    /// Those in force before the change. They say what a workload's Pods are like where no running Pod shows it.
     pub installed: &'a PolicySet,
     /// The installed policies, with the given ones in place of their namesakes.
     pub proposed: &'a PolicySet,
@@ -75,9 +76,7 @@ struct PlannedTemplate<'a> {
     template: &'a Template,
     /// False where another operator owns it. It is then left alone, and its Pods are edited.
     inherits: bool,
-    /// What the installed policies do to its Pods.
-    pods: Outcome<'a>,
-    recorded: &'a [RecordedEdit],
+    pods: PodsSoFar<'a>,
 }
 
 /// A change whose rollout is yet to be played.
@@ -113,9 +112,9 @@ impl<'a> Planner<'a> {
             is_alone && paced.as_ref().is_some_and(|step| step.changes_template(view.object));
         let full = (inherits && !is_whole).then(|| decide(Intent::Reevaluate)).transpose()?;
         let candidate = |template| {
-            let pods = self.admission(self.installed, inherits).run(view.object, template);
-            let subject =
-                PlannedTemplate { workload, template, inherits, pods, recorded: record.current() };
+            let earlier = self.admission(self.installed, view.object, inherits);
+            let pods = self.running.of(workload, template, record.current(), &earlier);
+            let subject = PlannedTemplate { workload, template, inherits, pods };
             let at_once =
                 paced.as_ref().and_then(|step| self.candidate(&subject, Some(step), Timing::Now));
             let later = (!is_whole)
@@ -141,31 +140,29 @@ impl<'a> Planner<'a> {
             .filter(|policy| self.is_given(&policy.name) && policy.is_paced())
     }
 
-    pub(super) fn admission(&self, policies: &'a PolicySet, inherits: bool) -> PodAdmission<'a> {
-        PodAdmission { policies, usage: &self.snapshot.usage, inherits }
+    pub(super) fn admission<'s>(
+        &'s self,
+        policies: &'s PolicySet,
+        workload: &'s Value,
+        inherits: bool,
+    ) -> PodAdmission<'s> {
+        let (snapshot, budget) = (self.snapshot, CallBudget::Full);
+        PodAdmission { policies, snapshot, workload, inherits, kept: &[], budget }
     }
 
-    fn is_given(&self, policy: &String) -> bool {
-        self.given.contains(policy)
+    fn is_given(&self, policy: &str) -> bool {
+        self.given.iter().any(|name| name == policy)
     }
 
     /// Whether the given policies would do anything that they do not do already. If not, what else may be
     /// due to the workload is no part of this plan.
-    fn is_reached(&self, subject: &PlannedTemplate, outcomes: &[&Outcome]) -> bool {
-        let edits_of = |outcome: &&Outcome| -> Vec<_> {
-            let steps = outcome.enforced().filter(|step| self.is_given(&step.policy.name));
-            let edits = steps.flat_map(|step| &step.entries.edits);
-            edits.map(|edit| (edit.path.clone(), edit.change.clone())).collect()
+    fn is_reached(&self, before: &AdmittedPods, after: &AdmittedPods) -> bool {
+        let edits_of = |pods: &AdmittedPods| -> Vec<_> {
+            let own = pods.calls().into_iter().filter(|call| self.is_given(&call.policy));
+            own.flat_map(|call| call.edits).collect()
         };
-        let recorded = subject.recorded.iter().filter(|entry| {
-            self.is_given(&entry.policy) && entry.template == subject.template.path
-        });
-        let mut so_far: Vec<_> =
-            recorded.map(|entry| (entry.path.clone(), entry.change.clone())).collect();
-        so_far.extend(edits_of(&&subject.pods));
-        let mut stops = outcomes.iter().filter_map(|outcome| outcome.stop.as_ref());
-        stops.any(|stop| self.is_given(&stop.policy().name))
-            || so_far != outcomes.iter().flat_map(edits_of).collect::<Vec<_>>()
+        let mut stops = after.outcomes().filter_map(|outcome| outcome.stop.as_ref());
+        stops.any(|stop| self.is_given(&stop.policy().name)) || edits_of(before) != edits_of(after)
     }
 
     /// What a write comes to for the template's pods.
@@ -176,53 +173,48 @@ impl<'a> Planner<'a> {
         stage: Timing,
     ) -> Option<ProposedChange> {
         let PlannedTemplate { workload, template: current, .. } = *subject;
-        let edited = write.iter().flat_map(|decision| &decision.edited);
-        let mut outcomes: Vec<_> = edited
-            .filter(|edited| edited.base.path == current.path)
-            .map(|edited| &edited.outcome)
-            .collect();
-        let stored = Transition { before: current, outcomes: &outcomes }.after();
-        let ran: Vec<_> = match stage {
-            Timing::Now => outcomes.iter().flat_map(|outcome| outcome.considered()).collect(),
-            _ => self.proposed.on_templates().take_while(|_| !outcomes.is_empty()).collect(),
-        };
+        let mut edited = write.iter().flat_map(|decision| &decision.edited);
+        let run = edited.find(|edited| edited.base.path == current.path).map(|one| &one.outcome);
+        let stored =
+            run.map_or_else(|| current.clone(), |run| current.with_view(run.after.clone()));
         let holder = write.map_or(workload.view.object, |decision| &decision.object);
-        let pods = self.admission(self.proposed, subject.inherits).run(holder, &stored);
-        outcomes.push(&pods);
+        let after = self.admission(self.proposed, holder, subject.inherits).admit(&stored);
+        let after = run.into_iter().fold(after, AdmittedPods::made_by);
+        let unlike = subject.pods.unlike(&after);
+        let before = unlike.unwrap_or(subject.pods.any());
 
-        let is_stopped = outcomes.iter().any(|outcome| outcome.stop.is_some());
-        let missing = missing_plugin(&outcomes);
+        let is_stopped = after.stop().is_some();
+        let missing = missing_plugin(&after);
         let changes_template = !same_scheduling(&current.view, &stored.view);
-        let differs =
-            is_stopped || changes_template || !same_scheduling(&subject.pods.after, &pods.after);
-        let may_be_reached =
-            missing.as_ref().is_some_and(|(policy, _)| self.is_given(&policy.name));
-        if !(may_be_reached || (differs && self.is_reached(subject, &outcomes))) {
+        let differs = is_stopped || changes_template || unlike.is_some();
+        let is_listed = missing.is_some_and(|(policy, _)| self.is_given(&policy.name))
+            || (differs && self.is_reached(before, &after));
+        // Pods that have their edits are listed too, if they could not be replaced.
+        let may_be_stranded =
+            !differs && before.are_running && after.is_edited_by(|policy| self.is_given(policy));
+        if !(is_listed || may_be_stranded) {
             return None;
         }
         let mut when = if changes_template || is_stopped { stage } else { Timing::NewPods };
         let mut rollout = workload.rollout(self.snapshot, current);
+        let earlier = before.calls();
         let has_edited = |policy: &Policy| {
-            pods.matched.iter().chain(&subject.pods.matched).any(|ran| ran.name == policy.name)
-                || subject.recorded.iter().any(|entry| entry.policy == policy.name)
+            after.outcomes().flat_map(|outcome| &outcome.matched).any(|ran| ran.name == policy.name)
+                || earlier.iter().any(|call| call.policy == policy.name)
         };
-        let due: Vec<_> = self.due().filter(|policy| has_edited(policy)).collect();
+        let due: Vec<_> = self.due().filter(|policy| is_listed && has_edited(policy)).collect();
         if when == Timing::NewPods {
-            rollout.spec = rollout.spec.gradual();
-            if is_evictable(workload.view) && due.iter().any(|policy| policy.evicts()) {
-                (when, rollout.spec.is_evicted) = (Timing::Now, true);
-            }
+            workload.replace_one_by_one(&mut rollout, &due);
+            when = if rollout.spec.is_evicted { Timing::Now } else { when };
         }
-        let before = current.with_view(subject.pods.after.clone());
-        let mut proposal = Proposal::new(
-            self.snapshot,
-            &Transition { before: &before, outcomes: &outcomes },
-            &due,
-            rollout,
-        );
-        proposal.assessment.warnings.extend(
-            outcomes.iter().flat_map(|outcome| outcome.warnings()).filter(|_| missing.is_none()),
-        );
+        let mut proposal = Proposal::new(before, &after, &due, rollout);
+        if !is_listed && proposal.assessment.verdict != PlanVerdict::Stranded {
+            return None;
+        }
+        proposal
+            .assessment
+            .warnings
+            .extend(after.outcomes().flat_map(Outcome::warnings).filter(|_| missing.is_none()));
         if let Some((policy, plugin)) = missing {
             proposal.settle_as_unknown(&policy.name, plugin);
         }
@@ -246,7 +238,7 @@ impl<'a> Planner<'a> {
         }
         let is_passed_by = |due: &Policy| {
             !due.follows(view.api_version, view.kind)
-                && outcomes[0].matched.iter().any(|ran| ran.name == due.name)
+                && run.iter().flat_map(|run| &run.matched).any(|ran| ran.name == due.name)
         };
         if restarts > 0 && when != Timing::Now && self.due().any(is_passed_by) {
             restarts = 0;
@@ -255,6 +247,11 @@ impl<'a> Planner<'a> {
                 view.kind
             ));
         }
+        let ran = match (run, stage) {
+            (None, _) => Vec::new(),
+            (Some(run), Timing::Now) => run.considered(),
+            _ => self.proposed.on_templates().collect(),
+        };
         let change = PlannedChange {
             kind: view.kind.to_owned(),
             namespace: current.context.namespace.name.clone(),
@@ -263,13 +260,13 @@ impl<'a> Planner<'a> {
             assessment: proposal.assessment.clone(),
             when,
             restarts,
-            changes: match field_changes(&before.view, &proposal.after.view) {
+            changes: match field_changes(&before.pod.view, &after.pod.view) {
                 _ if is_stopped => Box::default(),
                 // Its Pods have these values already, from admission.
                 none if none.is_empty() => field_changes(&current.view, &stored.view),
                 changes => changes,
             },
-            footprint: journal::json(&FootprintChange::of(&before, &proposal.after, replicas))
+            footprint: journal::json(&FootprintChange::of(&before.pod, &after.pod, replicas))
                 .to_string()
                 .into(),
             settles: is_stopped
@@ -280,8 +277,8 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn missing_plugin<'p>(outcomes: &[&Outcome<'p>]) -> Option<(&'p Policy, &'p str)> {
-    let mut steps = outcomes.iter().flat_map(|outcome| outcome.enforced());
+fn missing_plugin<'p>(pods: &AdmittedPods<'p>) -> Option<(&'p Policy, &'p str)> {
+    let mut steps = pods.outcomes().flat_map(Outcome::enforced);
     steps
         .find(|step| matches!(step.failure, Some(Failure::NotLoaded(_))))
         .map(|step| (step.policy, step.plugin))

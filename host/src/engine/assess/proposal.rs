@@ -1,26 +1,26 @@
 //! A change to one template, and what its rollout comes to in the cluster as it is.
 
-use super::blame::NewSteps;
-use super::transition::Transition;
+use super::admitted::AdmittedPods;
+use super::blame::Suspects;
+use super::change::{ChangeSide, assess};
 use super::unchecked::Unchecked;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::simulation::{
     Caution, Forecast, NewPod, NodeSource, Simulator, Stall, WorkloadRollout,
 };
 use crate::policy::Policy;
-use crate::snapshot::ClusterSnapshot;
 use crate::support::text::count;
 use crate::workload::Template;
 use crate::workload::strategy::Strategy;
 
 pub struct Proposal {
     /// As its Pods are admitted.
-    pub before: Template,
-    pub after: Template,
+    before: Template,
+    after: Template,
     pub rollout: WorkloadRollout,
     /// For empty nodes.
     pub assessment: Assessment,
-    steps: NewSteps,
+    suspects: Suspects,
     /// Absent where the verdict is settled without playing.
     pod: Option<NewPod>,
 }
@@ -29,27 +29,28 @@ impl Proposal {
     /// `due` are the Paced policies that the change brings up to date on this workload. One whose edits it takes
     /// back no longer matches, but still says whether pools grow.
     pub fn new(
-        snapshot: &ClusterSnapshot,
-        transition: &Transition,
+        before: &AdmittedPods,
+        after: &AdmittedPods,
         due: &[&Policy],
         mut rollout: WorkloadRollout,
     ) -> Self {
-        let after = transition.after();
-        let matched = transition.outcomes.iter().flat_map(|outcome| &outcome.matched);
+        let snapshot = after.snapshot;
+        let matched = after.outcomes().flat_map(|outcome| &outcome.matched);
         rollout.pools_grow =
             matched.chain(due).any(|policy| policy.spec.rollout.pools_grow && !policy.audits());
-        let (mut assessment, fit) = transition.assess(rollout.fit_context(snapshot), &after);
+        let side = |pods| ChangeSide { pods, volumes: &rollout.volumes.reach };
+        let (mut assessment, fit) = assess(side(before), side(after));
         let is_open = matches!(assessment.verdict, PlanVerdict::Fits | PlanVerdict::LosesNodes);
         if is_open {
-            assessment.unchecked = Unchecked::of(snapshot, &rollout, &after, &fit);
+            assessment.unchecked = Unchecked::of(snapshot, &rollout, &after.pod, &fit);
         } else if assessment.verdict != PlanVerdict::Denied {
             assessment.unchecked.extend(Unchecked::of_growth(snapshot));
         }
         Self {
-            pod: is_open.then(|| NewPod::with_fit(snapshot, &rollout, &after, "(new)", fit)),
-            steps: NewSteps::new(transition.before, transition.outcomes),
-            before: transition.before.clone(),
-            after,
+            pod: is_open.then(|| NewPod::with_fit(snapshot, &rollout, &after.pod, "(new)", fit)),
+            suspects: if is_open { after.suspects(before) } else { Suspects::default() },
+            before: before.pod.clone(),
+            after: after.pod.clone(),
             rollout,
             assessment,
         }
@@ -104,7 +105,7 @@ impl Proposal {
             let is_new = self.stall_with(simulator, &self.before).is_none();
             if is_new && next.is_by_own_rule() {
                 let is_cured = |without: &Template| self.could_roll_again(simulator, without);
-                assessment.cause = Some(self.steps.blame(&self.after, is_cured));
+                assessment.cause = Some(self.suspects.blame(&self.after, is_cured));
                 return blocked(
                     assessment,
                     format!("it could never surge again: in its next rollout, {next}"),
@@ -155,7 +156,8 @@ impl Proposal {
             );
         }
         assessment.cause = Some(
-            self.steps.blame(&self.after, |without| !is_same(self.stall_with(simulator, without))),
+            self.suspects
+                .blame(&self.after, |without| !is_same(self.stall_with(simulator, without))),
         );
         blocked(assessment, stall.to_string(), stall)
     }

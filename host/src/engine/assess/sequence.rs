@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::admitted::AdmittedPods;
 use super::planner::{PlannedChange, Planner, ProposedChange};
 use super::stored::{RunningWorkload, StoredWorkload, is_planned};
 use super::unchecked::Unchecked;
@@ -108,15 +109,16 @@ impl Planner<'_> {
             return Vec::new();
         }
         let found = self.with_templates(stored, |workload, templates, _| {
-            let admission =
-                self.admission(self.installed, Ownership::of(workload.view).is_top_level());
+            let inherits = Ownership::of(workload.view).is_top_level();
+            let admission = self.admission(self.installed, workload.view.object, inherits);
             let missing = |template: &Template| {
                 let rollout = Some(workload.rollout(self.snapshot, template))
                     .filter(|one| !simulator.has_pods(&one.owner))?;
-                let pods = admission
-                    .run_only(workload.view.object, template, |_| !self.is_excluded(stored));
-                let pod =
-                    NewPod::new(self.snapshot, &rollout, &template.with_view(pods.after), "(old)");
+                let pods = match self.is_excluded(stored) {
+                    true => AdmittedPods::unedited(self.snapshot, template),
+                    false => admission.admit(template),
+                };
+                let pod = NewPod::new(self.snapshot, &rollout, &pods.pod, "(old)");
                 Some((rollout, pod))
             };
             Ok(templates.iter().filter_map(missing).collect())

@@ -7,9 +7,10 @@ use crate::engine::simulation::{PodOwner, WorkloadRollout};
 use crate::engine::write::condensed;
 use crate::model::read;
 use crate::model::types::LabelSelector;
+use crate::policy::Policy;
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::selector::Selector;
-use crate::workload::health::{ArgoStatus, Health};
+use crate::workload::health::{ArgoStatus, Health, is_evictable};
 use crate::workload::kinds::{self, KindRegistry, OnChange};
 use crate::workload::ownership::Ownership;
 use crate::workload::strategy::RolloutSpec;
@@ -60,15 +61,28 @@ impl StoredWorkload {
 
 impl RunningWorkload<'_> {
     pub fn rollout(&self, snapshot: &ClusterSnapshot, template: &Template) -> WorkloadRollout {
-        let Self { view, referrers, .. } = *self;
         let mut spec =
-            self.rollout.cloned().unwrap_or_else(|| RolloutSpec::of(view, &template.path));
-        let mut names = vec![format!("{}/{}", view.kind, view.name())];
-        for referrer in referrers {
-            names.push(format!("Rollout/{}", referrer.name));
+            self.rollout.cloned().unwrap_or_else(|| RolloutSpec::of(self.view, &template.path));
+        for referrer in self.referrers {
             (spec.replicas, spec.strategy) =
                 (spec.replicas.saturating_add(referrer.replicas), referrer.strategy);
         }
+        let owner = self.owner(template);
+        let volumes = WorkloadVolumes::of(snapshot, &owner.namespace, self.view.name(), &spec);
+        WorkloadRollout { owner, spec, volumes, pools_grow: false }
+    }
+
+    /// For a change that leaves the template alone, and reaches each Pod only when that goes or is evicted.
+    pub(super) fn replace_one_by_one(&self, rollout: &mut WorkloadRollout, due: &[&Policy]) {
+        let is_evicted = is_evictable(self.view) && due.iter().any(|policy| policy.evicts());
+        rollout.spec = RolloutSpec { is_evicted, ..rollout.spec.clone().gradual() };
+    }
+
+    pub fn owner(&self, template: &Template) -> PodOwner {
+        let view = self.view;
+        let referrers = self.referrers.iter().map(|referrer| format!("Rollout/{}", referrer.name));
+        let names =
+            [format!("{}/{}", view.kind, view.name())].into_iter().chain(referrers).collect();
         let by_labels = || {
             let match_labels =
                 read::at(&template.view, &["metadata", "labels"]).unwrap_or_default();
@@ -78,13 +92,7 @@ impl RunningWorkload<'_> {
             _ if view.is_pod() => Selector::default(),
             selector => selector.as_ref().map_or_else(by_labels, Selector::new),
         };
-        let namespace = &template.context.namespace.name;
-        WorkloadRollout {
-            volumes: WorkloadVolumes::of(snapshot, (namespace, view.name()), &spec),
-            owner: PodOwner { namespace: namespace.clone(), names, selector },
-            pools_grow: false,
-            spec,
-        }
+        PodOwner { namespace: template.context.namespace.name.clone(), names, selector }
     }
 }
 

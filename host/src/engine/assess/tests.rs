@@ -1,10 +1,14 @@
+use serde_json::json;
+
 use super::verdict::Assessment;
-use super::{PlanVerdict, Transition};
+use super::*;
 use crate::engine::chain;
-use crate::engine::fit::FitContext;
-use crate::fuzz::fixtures::{policy_set, snapshot, template};
+use crate::fuzz::fixtures::{policy_set, snapshot, template, yaml};
 use crate::plugin::sandbox::CallBudget;
-use crate::snapshot::NodeIndex;
+use crate::policy::status::Reason;
+use crate::snapshot::pods::SharedPodParts;
+use crate::snapshot::usage::UsageEntry;
+use crate::workload::ObjectView;
 
 const NODES: &str = "
 - {apiVersion: v1, kind: Node, metadata: {name: one, labels: {pool: a, zone: east}}}
@@ -18,20 +22,15 @@ fn select(label: &str) -> String {
     format!("mutators: [{{plugin: node-selector, config: {{{config}}}}}]")
 }
 
-fn assess(step: &Transition, index: &NodeIndex) -> Assessment {
-    step.assess(FitContext::of(index), &step.after()).0
-}
-
-/// Looks at the step from the spec `running` to what the policies make of the spec `written`.
-fn with_transition<T>(
-    (kind, running, written): (&str, &str, &str),
-    specs: &[&str],
-    look: impl FnOnce(Transition, &NodeIndex) -> T,
-) -> T {
+/// The change from the spec `running` to what the policies make of the spec `written`.
+fn assessed(kind: &str, running: &str, written: &str, specs: &[&str]) -> (Assessment, Prospect) {
     let (cluster, policies) = (snapshot(NODES), policy_set("SchedulingPolicy", specs));
     let [before, base] = [running, written].map(|spec| template(&cluster, kind, spec));
-    let outcome = chain::evaluate(policies.on_templates(), &base, CallBudget::Full);
-    look(Transition { before: &before, outcomes: &[&outcome] }, cluster.node_index())
+    let run = chain::evaluate(policies.on_templates(), &base, CallBudget::Full);
+    let before = AdmittedPods::new(&cluster, before);
+    let after = AdmittedPods::new(&cluster, base.with_view(run.after.clone())).made_by(&run);
+    let side = |pods| ChangeSide { pods, volumes: &[] };
+    (assess(side(&before), side(&after)).0, Prospect::of(&before, &after).unwrap())
 }
 
 #[test]
@@ -47,13 +46,16 @@ fn the_verdict_follows_from_the_nodes_before_and_after() {
         ("Deployment", "nodeSelector: {pool: c}", some, (PlanVerdict::Fits, 0, 1)),
         ("Deployment", "nodeName: one", "denyNodeName: true", (PlanVerdict::Denied, 1, 1)),
     ] {
-        with_transition((kind, spec, spec), &[policy], |transition, index| {
-            let found = assess(&transition, index);
-            assert_eq!((found.verdict, found.eligible_before, found.eligible_after), expected);
-            assert_eq!(found.reason.is_none(), found.verdict == PlanVerdict::Fits, "{policy}");
-            let strands = found.verdict == PlanVerdict::Stranded;
-            assert_eq!(transition.stranding(index).is_some(), strands, "{policy}");
-        });
+        let (found, prospect) = assessed(kind, spec, spec, &[policy]);
+        assert_eq!((found.verdict, found.eligible_before, found.eligible_after), expected);
+        assert_eq!(found.reason.is_none(), found.verdict == PlanVerdict::Fits, "{policy}");
+        match (found.verdict, prospect) {
+            (PlanVerdict::Stranded, Prospect::Stranded(harm))
+            | (PlanVerdict::Denied, Prospect::Refused(harm)) => {
+                assert_eq!(harm.policy.unwrap(), "a")
+            }
+            (verdict, prospect) => assert!(!verdict.is_bad() && prospect == Prospect::Runs),
+        }
     }
 }
 
@@ -72,16 +74,82 @@ fn the_step_that_makes_the_difference_is_blamed() {
         ("Deployment", "", &[&pool_c, MISSING_CLASS], "policy `b`, plugin `runtime-class`"),
     ];
     for (kind, running, specs, blamed) in cases {
-        let found = with_transition((kind, running, ""), specs, |step, index| assess(&step, index));
-        assert!(found.cause.as_ref().unwrap().starts_with(blamed), "{specs:?}: {:?}", found.cause);
+        let cause = assessed(kind, running, "", specs).0.cause.unwrap().to_string();
+        assert!(cause.starts_with(blamed), "{specs:?}: {cause}");
     }
 }
 
 #[test]
-fn an_undo_that_strands_blames_no_policy() {
-    let undo = ("Deployment", "nodeSelector: {pool: a}", "nodeSelector: {pool: gone}");
+fn an_undo_that_strands_blames_no_plugin() {
+    let [running, written] = ["nodeSelector: {pool: a}", "nodeSelector: {pool: gone}"];
     assert_eq!(
-        with_transition(undo, &[HARMLESS], |step, index| step.stranding(index)).unwrap(),
+        assessed("Deployment", running, written, &[HARMLESS]).1.warning().unwrap(),
         "it would fit 0 of 2 nodes: 2 lack pool=gone; caused by taking back an earlier edit"
     );
+}
+
+#[test]
+fn each_side_is_fitted_to_its_own_nodes() {
+    let all = snapshot(NODES);
+    let fewer =
+        snapshot("[{apiVersion: v1, kind: Node, metadata: {name: two, labels: {pool: b}}}]");
+    let pod = template(&all, "DaemonSet", "nodeSelector: {pool: a}");
+    let [before, after] = [&all, &fewer].map(|cluster| AdmittedPods::new(cluster, pod.clone()));
+    let side = |pods| ChangeSide { pods, volumes: &[] };
+    let (found, _) = assess(side(&before), side(&after));
+    assert_eq!((found.verdict, found.eligible_before), (PlanVerdict::Stranded, 1));
+}
+
+/// Against a step for a StatefulSet whose only Pod runs, under a budget that allows no disruption.
+fn reasons_against(policy: &str, pod_spec: &str) -> Vec<Reason> {
+    let (mut cluster, policies) = (snapshot(NODES), policy_set("SchedulingPolicy", &[policy]));
+    let usage = yaml(
+        "
+- {apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {maxUnavailable: 0, selector: {matchLabels: {app: db}}}}
+- apiVersion: v1
+  kind: Pod
+  metadata:
+    name: db-0
+    labels: {app: db}
+    ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, controller: true}]
+  spec: {nodeName: one}
+",
+    );
+    for object in usage.as_array().unwrap() {
+        let entry = UsageEntry::read(ObjectView::of(object), &SharedPodParts::default()).unwrap();
+        std::sync::Arc::make_mut(&mut cluster.usage).insert("default", "db", entry.unwrap());
+    }
+    let pod = json!({"metadata": {"labels": {"app": "db"}}, "spec": yaml(pod_spec)});
+    let object = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": {"template": pod}});
+    let view = ObjectView::of(&object);
+    let step = ProposedStep {
+        policies: &policies,
+        due: &[policies.named("a").unwrap()],
+        workload: RunningWorkload { view, rollout: None, referrers: &[] },
+        context: &cluster.context(view, "default"),
+        kept: &[],
+    };
+    StepChecker::new(cluster).holds(&step, &[]).into_iter().map(|hold| hold.reason).collect()
+}
+
+#[test]
+fn a_step_is_told_all_that_stands_against_it() {
+    use Reason::{Denied, DisruptionBudget, Downtime, Unchecked, WouldStrand};
+    let on_pods = |rest: &str| format!("target: Pods, {rest}");
+    let evicting = on_pods(&format!("rollout: {{existing: Evict}}, {HARMLESS}"));
+    let lost = "{nodeSelector: {pool: gone}}";
+    let cases: &[(&str, &str, &[Reason])] = &[
+        (HARMLESS, "{}", &[Downtime, DisruptionBudget]),
+        (&evicting, "{}", &[Downtime, DisruptionBudget]),
+        (&select("pool: c"), "{}", &[WouldStrand, Downtime, DisruptionBudget]),
+        (HARMLESS, lost, &[WouldStrand, Downtime, DisruptionBudget]),
+        (&on_pods(HARMLESS), "{}", &[]),
+        (HARMLESS, "{tolerations: [{key: t, operator: Exists}]}", &[]),
+        (&on_pods("denyNodeName: true"), "{nodeName: one}", &[Denied]),
+        (HARMLESS, "{tolerations: 7}", &[Unchecked]),
+        (HARMLESS, "7", &[Unchecked]),
+    ];
+    for (policy, pod_spec, expected) in cases {
+        assert_eq!(reasons_against(policy, pod_spec), *expected, "{policy} on {pod_spec}");
+    }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::blame::Cause;
 use super::unchecked::Unchecked;
 use crate::engine::simulation::Caution;
 
@@ -16,7 +17,7 @@ pub enum PlanVerdict {
     Unknown,
     NeedsNodes,
     LosesNodes,
-    /// It fitted no node before either, and the edit adds no obstacle.
+    /// No Pod of it is known to run, it fitted no node before either, and the edit adds no obstacle.
     AlreadyStranded,
     Fits,
 }
@@ -26,8 +27,7 @@ pub enum PlanVerdict {
 pub struct Assessment {
     pub verdict: PlanVerdict,
     pub reason: Option<String>,
-    /// The policy and plugin that caused it.
-    pub cause: Option<String>,
+    pub cause: Option<Cause>,
     pub next_step: Option<String>,
     pub eligible_before: usize,
     pub eligible_after: usize,

@@ -1,5 +1,7 @@
 //! Where a workload can run before an edit, and after it.
 
+use std::collections::HashSet;
+
 use super::filter::{Fit, FitContext};
 use super::obstacle::Obstacle;
 use super::requirements::PodRequirements;
@@ -32,7 +34,12 @@ fn fit_without(context: FitContext, pod: &PodRequirements, waived: &[Obstacle]) 
 }
 
 /// Takes old obstacles away until the pod would have fitted, and sees whether the edited one does then.
-fn behind_old_obstacles(context: FitContext, before: &Fit, after: &Fit) -> Option<Fit> {
+fn behind_old_obstacles(
+    context: FitContext,
+    before: &Fit,
+    later: FitContext,
+    after: &Fit,
+) -> Option<Fit> {
     let (mut old, mut new) = (before.pod.clone(), after.pod.clone());
     new.refusals.retain(|refusal| !old.refusals.contains(refusal));
     old.refusals.clear();
@@ -40,7 +47,7 @@ fn behind_old_obstacles(context: FitContext, before: &Fit, after: &Fit) -> Optio
     for _ in 0..MAX_WAIVED {
         let fit = fit_without(context, &old, &waived);
         if !fit.is_nowhere() {
-            return Some(fit_without(context, &new, &waived)).filter(Fit::is_nowhere);
+            return Some(fit_without(later, &new, &waived)).filter(Fit::is_nowhere);
         }
         // Another webhook may well lift a taint or a label for it, but none makes a node larger.
         let mut obstacles: Vec<_> =
@@ -56,20 +63,31 @@ fn behind_old_obstacles(context: FitContext, before: &Fit, after: &Fit) -> Optio
 }
 
 impl Comparison {
-    pub fn new(context: FitContext, before: &Template, after: &Template) -> Self {
+    pub fn new(
+        earlier: FitContext,
+        before: &Template,
+        later: FitContext,
+        after: &Template,
+    ) -> Self {
         let is_daemon_set = after.context.workload.kind == "DaemonSet";
-        let [mut fit_before, mut fit_after] =
-            [before, after].map(|template| context.fit(PodRequirements::of(template)));
+        let mut fit_before = earlier.fit(PodRequirements::of(before));
+        let mut fit_after = later.fit(PodRequirements::of(after));
         // The DaemonSet controller picks nodes by the template alone; the class's selector and the
         // requests only come in once the Pod exists.
-        let stuck = |template: &Template, fit: &Fit| {
+        let stuck = |context: FitContext, template: &Template, fit: &Fit| -> HashSet<String> {
             let picked =
                 FitContext::of(context.index).fit(PodRequirements::of_daemon_controller(template));
-            picked.nodes.difference(&fit.nodes).collect::<fixedbitset::FixedBitSet>()
+            picked
+                .nodes
+                .difference(&fit.nodes)
+                .map(|node| context.index.names[node].clone())
+                .collect()
         };
         let mut stuck_daemons = 0;
         if is_daemon_set {
-            stuck_daemons = stuck(after, &fit_after).difference_count(&stuck(before, &fit_before));
+            stuck_daemons = stuck(later, after, &fit_after)
+                .difference(&stuck(earlier, before, &fit_before))
+                .count();
             // A DaemonSet's Pod makes no pool grow, so a pool keeps only one that runs nowhere yet from being stranded.
             if !fit_before.nodes.is_clear() {
                 fit_before.pools.clear();
@@ -77,7 +95,7 @@ impl Comparison {
             }
         }
         let hidden = (fit_before.is_nowhere() && fit_after.is_nowhere())
-            .then(|| behind_old_obstacles(context, &fit_before, &fit_after))
+            .then(|| behind_old_obstacles(earlier, &fit_before, later, &fit_after))
             .flatten();
         Self { before: fit_before, after: fit_after, stuck_daemons, hidden, is_daemon_set }
     }

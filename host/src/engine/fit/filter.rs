@@ -9,7 +9,7 @@ use super::pools::pool_rules;
 use super::requirements::PodRequirements;
 use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint, Toleration};
-use crate::snapshot::NodeIndex;
+use crate::snapshot::{ClusterSnapshot, NodeIndex};
 use crate::support::text::count;
 
 const MAX_OBSTACLES: usize = 6;
@@ -48,6 +48,11 @@ impl<'a> FitContext<'a> {
     /// A context with nodes only: it has no volumes, and assumes that extended resources get their tolerations.
     pub fn of(index: &'a NodeIndex) -> Self {
         Self { index, volumes: &[], adds_resource_tolerations: true }
+    }
+
+    pub fn in_cluster(snapshot: &'a ClusterSnapshot, volumes: &'a [VolumeReach]) -> Self {
+        let adds_resource_tolerations = snapshot.usage.adds_resource_tolerations != Some(false);
+        Self { index: snapshot.node_index(), volumes, adds_resource_tolerations }
     }
 
     pub fn fit(self, pod: PodRequirements) -> Fit {

@@ -1,5 +1,7 @@
 //! What the API server adds to a Pod's resources, and when it refuses them.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 use super::amount::rounded;
@@ -108,16 +110,10 @@ fn breach(limit: &Limit, amounts: &Resources) -> Option<String> {
         })
 }
 
-/// Why the API server would refuse the Pods of a template that has had its defaults.
-pub fn refusal(template: &Template, shape: &PodShape, usage: &ClusterUsage) -> Option<String> {
-    let footprint = footprint_in_cluster(template).ok()?;
-    let drops = template.context.cluster.drops_pod_resources;
-    if let Some(objection) = footprint.objections().into_iter().next() {
-        return Some(objection);
-    }
-    let containers =
-        std::cell::LazyCell::new(|| read::containers(&template.view).unwrap_or_default());
-    let of_range = |(range, limit): (&String, &Limit)| {
+/// The LimitRange that a template's Pods go against, once they have had their defaults.
+pub fn breach_by(template: &Template, usage: &ClusterUsage) -> Option<String> {
+    let containers = LazyCell::new(|| read::containers(&template.view).unwrap_or_default());
+    limits(usage, template).find_map(|(range, limit)| {
         let wants = |subject: String, amounts: &Resources| {
             Some(format!(
                 "LimitRange `{range}` wants {subject} to have {}",
@@ -128,10 +124,20 @@ pub fn refusal(template: &Template, shape: &PodShape, usage: &ClusterUsage) -> O
             "Container" => containers
                 .iter()
                 .find_map(|one| wants(format!("container `{}`", one.name), &one.resources)),
-            "Pod" => wants("the pod".to_owned(), &footprint.effective()),
+            "Pod" => wants("the pod".to_owned(), &footprint_in_cluster(template).ok()?.effective()),
             _ => None,
         }
-    };
+    })
+}
+
+/// Why the API server would refuse the Pods of a template that has had its defaults.
+pub fn refusal(template: &Template, shape: &PodShape, usage: &ClusterUsage) -> Option<String> {
+    let footprint = footprint_in_cluster(template).ok()?;
+    let drops = template.context.cluster.drops_pod_resources;
+    if let Some(objection) = footprint.objections().into_iter().next() {
+        return Some(objection);
+    }
+    let containers = LazyCell::new(|| read::containers(&template.view).unwrap_or_default());
     // A quota on cpu or memory wants them stated, unless the pod has amounts of its own.
     let unstated = |quota: &String, key: &String| {
         let (side, name) = key.split_once('.').unwrap_or(("requests", key));
@@ -155,7 +161,7 @@ pub fn refusal(template: &Template, shape: &PodShape, usage: &ClusterUsage) -> O
             .is_ok_and(|own| !own.is_empty());
     let mut quotas = in_namespace(&usage.quotas, &shape.namespace)
         .filter(|(_, quota)| !has_own && quota.covers(shape));
-    limits(usage, template).find_map(of_range).or_else(|| {
+    breach_by(template, usage).or_else(|| {
         quotas.find_map(|(name, quota)| quota.hard.keys().find_map(|key| unstated(name, key)))
     })
 }

@@ -171,7 +171,8 @@ fn a_daemon_set_is_stranded_by_what_its_controller_does_not_see() {
     ] {
         let [before, after] = [EVERYWHERE, &format!("{EVERYWHERE}, {edit}")]
             .map(|spec| template(&cluster, kind, spec));
-        let found = Comparison::new(FitContext::of(cluster.node_index()), &before, &after);
+        let context = FitContext::of(cluster.node_index());
+        let found = Comparison::new(context, &before, context, &after);
         assert_eq!(
             (found.stuck_daemons, found.strands(), found.daemon_set_loses_nodes()),
             (stuck, strands, loses_nodes),
@@ -225,7 +226,8 @@ fn an_old_obstacle_hides_no_new_one() {
     ];
     for (before, after, hidden) in cases {
         let [old, new] = [before, after].map(|spec| template(&cluster, "Deployment", spec));
-        let found = Comparison::new(FitContext::of(cluster.node_index()), &old, &new);
+        let context = FitContext::of(cluster.node_index());
+        let found = Comparison::new(context, &old, context, &new);
         assert_eq!(found.strands(), hidden.is_some(), "{after}: {}", found.reason());
         assert!(hidden.is_none_or(|cause| found.reason().contains(cause)), "{}", found.reason());
     }

@@ -32,14 +32,10 @@ pub struct WorkloadVolumes {
 }
 
 impl WorkloadVolumes {
-    pub fn of(
-        snapshot: &ClusterSnapshot,
-        (namespace, name): (&str, &str),
-        spec: &RolloutSpec,
-    ) -> Self {
+    pub fn of(snapshot: &ClusterSnapshot, namespace: &str, name: &str, spec: &RolloutSpec) -> Self {
         let mut volumes = Self::default();
         for claim in &spec.attachments.claims {
-            volumes.add(snapshot, (namespace, claim), None, None);
+            volumes.add(snapshot, namespace, claim, None, None);
         }
         for template in &spec.attachments.ephemeral_claims {
             volumes.add_unbound(snapshot, &template.name, None, template.storage_class.as_ref());
@@ -47,7 +43,7 @@ impl WorkloadVolumes {
         for ordinal in spec.ordinals().take(MAX_ORDINALS) {
             for template in &spec.claim_templates {
                 let claim = format!("{}-{name}-{ordinal}", template.name);
-                volumes.add(snapshot, (namespace, &claim), Some(ordinal), Some(template));
+                volumes.add(snapshot, namespace, &claim, Some(ordinal), Some(template));
             }
         }
         volumes
@@ -56,7 +52,8 @@ impl WorkloadVolumes {
     fn add(
         &mut self,
         snapshot: &ClusterSnapshot,
-        (namespace, name): (&str, &str),
+        namespace: &str,
+        name: &str,
         ordinal: Option<u64>,
         template: Option<&ClaimTemplate>,
     ) {

@@ -9,11 +9,10 @@ use serde_json::Value;
 use super::additions;
 use super::origins::{Lineage, OriginEdit};
 use super::remedies::{self, Remedy};
-use crate::engine::assess::RunningWorkload;
+use crate::engine::assess::{AdmittedPods, Cause, ChangeSide, RunningWorkload, assess};
 use crate::engine::fit::amount::rounded;
 use crate::engine::fit::{Obstacle, PodRequirements};
 use crate::engine::simulation::{NewPod, NodeAvailability, Simulator, WorkloadRollout};
-use crate::engine::write::RecordedEdit;
 use crate::support::text::count;
 use crate::workload::kinds::KindRegistry;
 use crate::workload::{ObjectView, Template};
@@ -73,38 +72,27 @@ impl Inquiry<'_> {
         Placement { obstacles, open }
     }
 
-    /// The plugin without whose edits the pod would run: alone if there is one, or else with all later ones. It
-    /// comes with the pod as it would be then.
-    fn blame(&mut self, lineage: &Lineage, view: &Value) -> Option<(OriginEdit, Value)> {
-        let calls: Vec<_> = lineage
-            .edits
-            .chunk_by(|(a, _), (b, _)| (&a.policy, &a.plugin) == (&b.policy, &b.plugin))
-            .collect();
-        let alone = (0..calls.len()).rev().map(|place| &calls[place..=place]);
-        let with_later = (0..calls.len()).rev().skip(1).map(|place| &calls[place..]);
-        let mut cures = |calls: &&[&[_]]| {
-            let mut without = view.clone();
-            for (edit, _) in
-                calls.iter().flat_map(|call: &&[(RecordedEdit, &str)]| call.iter()).rev()
-            {
-                if edit.change.stands(&edit.path, &without) {
-                    edit.change.revert(&edit.path, &mut without);
-                }
-            }
-            (!self.place(&without).open.is_empty()).then_some(without)
-        };
-        let (calls, without) =
-            alone.chain(with_later).find_map(|calls| Some((calls, cures(&calls)?)))?;
-        let (edit, at) = calls[0].first()?;
-        Some((
-            OriginEdit {
-                policy: edit.policy.clone(),
-                plugin: edit.plugin_name().to_owned(),
-                old: None,
-                at,
-            },
-            without,
-        ))
+    /// The plugin that keeps the pod from running, and the pod as it would run without it.
+    fn blame(&mut self, lineage: &Lineage, view: &Value) -> (Option<OriginEdit>, Option<Value>) {
+        let snapshot = self.simulator.snapshot().clone();
+        let after = AdmittedPods::new(&snapshot, self.template.with_view(view.clone()))
+            .with_recorded(lineage.edits.iter().map(|(edit, _)| edit));
+        let before = after.without_edits();
+        let side = |pods| ChangeSide { pods, volumes: &self.rollout.volumes.reach };
+        let (found, fit) = assess(side(&before), side(&after));
+        let runs = |pod: &Template| !self.place(&pod.view).open.is_empty();
+        let cure = after.suspects(&before).cure(&after.pod, runs);
+        // The Pod exists, so a class that has gone since is not what keeps it waiting.
+        let of_empty_nodes = found.cause.filter(|_| fit.pod.refusals.is_empty());
+        let cause = of_empty_nodes.or_else(|| Some(cure.as_ref()?.0.clone()));
+        let cure = cure.filter(|(cured, _)| Some(cured) == cause.as_ref());
+        let Some(Cause::Plugin { policy, plugin }) = cause else { return (None, None) };
+        let mut edits = lineage.edits.iter();
+        let made = edits.rfind(|(edit, _)| edit.policy == policy && edit.plugin_name() == plugin);
+        (
+            made.map(|(_, at)| OriginEdit { policy, plugin, old: None, at }),
+            cure.map(|(_, pod)| Value::clone(&pod.view)),
+        )
     }
 
     /// Tries the cheapest sets of changes first.
@@ -200,7 +188,7 @@ pub fn analyse(
         nodes: nodes.iter().map(name).collect(),
     };
     let is_stuck = open.is_empty();
-    let (blame, unedited) = is_stuck.then(|| inquiry.blame(lineage, &view)).flatten().unzip();
+    let (blame, unedited) = if is_stuck { inquiry.blame(lineage, &view) } else { (None, None) };
     Some(PendingAnalysis {
         node_groups: obstacles.iter().map(group).collect(),
         open_nodes: open.iter().map(|opening| name(&opening.node)).collect(),

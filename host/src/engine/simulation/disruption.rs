@@ -1,10 +1,12 @@
 //! What a rollout that finishes costs: its own availability, and other pods.
 
 use super::forecast::Caution;
-use super::groups::GroupId;
+use super::groups::{GroupId, PodGroups};
 use super::playthrough::Effects;
+use super::rollout::WorkloadRollout;
 use super::scheduler::PreparedPod;
 use super::state::{ClusterState, Location};
+use crate::snapshot::selector::Selector;
 use crate::snapshot::usage::in_namespace;
 use crate::support::text::count;
 use crate::workload::strategy::Strategy;
@@ -15,13 +17,14 @@ fn count_pods(state: &ClusterState, groups: &[GroupId]) -> (u64, u64) {
     pods.fold((0, 0), |(all, ready), pod| (all + 1, ready + u64::from(pod.is_ready)))
 }
 
-/// `state` is from before the rollout, and `old` are the workload's groups.
+/// Downtime, and the budgets that it goes below. `state` is from before the rollout, and `old` are the workload's groups.
 pub fn of_availability(
-    of: &PreparedPod,
+    groups: &PodGroups,
+    rollout: &WorkloadRollout,
     state: &ClusterState,
     old: &[GroupId],
 ) -> Vec<(Caution, String)> {
-    let (spec, owner) = (&of.rollout.spec, &of.rollout.owner);
+    let (spec, owner) = (&rollout.spec, &rollout.owner);
     let (_, ready) = count_pods(state, old);
     let dip = ready - spec.fewest_available(ready);
     let mut cautions = Vec::new();
@@ -34,14 +37,13 @@ pub fn of_availability(
         cautions.push((Caution::Downtime, format!("the restart means downtime: {how}")));
     }
     for (name, budget) in
-        in_namespace(&of.groups.snapshot.usage.budgets, &owner.namespace).filter(|_| dip > 0)
+        in_namespace(&groups.snapshot.usage.budgets, &owner.namespace).filter(|_| dip > 0)
     {
-        let Some(selector) =
-            budget.selector.as_ref().filter(|selector| selector.matches(&of.pod.shape.labels))
-        else {
-            continue;
+        let selects_it = |selector: &&Selector| {
+            old.iter().any(|group| selector.matches(&groups[*group].shape.labels))
         };
-        let (all, healthy) = count_pods(state, &of.groups.in_namespace(&owner.namespace, selector));
+        let Some(selector) = budget.selector.as_ref().filter(selects_it) else { continue };
+        let (all, healthy) = count_pods(state, &groups.in_namespace(&owner.namespace, selector));
         let (left, wanted) = (healthy.saturating_sub(dip), budget.wanted(all));
         if left < wanted {
             let what = if spec.is_evicted {
@@ -55,6 +57,17 @@ pub fn of_availability(
             cautions.push((Caution::DisruptionBudget, text));
         }
     }
+    cautions
+}
+
+/// What the workload's own pods may keep the rollout waiting for.
+pub fn of_old_pods(
+    of: &PreparedPod,
+    state: &ClusterState,
+    old: &[GroupId],
+) -> Vec<(Caution, String)> {
+    let (spec, (_, ready)) = (&of.rollout.spec, count_pods(state, old));
+    let mut cautions = Vec::new();
     if matches!(spec.strategy, Strategy::Ordinal { .. })
         && !spec.is_gradual
         && !old.is_empty()

@@ -48,11 +48,7 @@ pub struct NewPod {
 
 impl WorkloadRollout {
     pub fn fit_context<'a>(&'a self, snapshot: &'a ClusterSnapshot) -> FitContext<'a> {
-        FitContext {
-            index: snapshot.node_index(),
-            volumes: &self.volumes.reach,
-            adds_resource_tolerations: snapshot.usage.adds_resource_tolerations != Some(false),
-        }
+        FitContext::in_cluster(snapshot, &self.volumes.reach)
     }
 
     /// The label by which its controller tells the pods of one template from those of another.
@@ -88,13 +84,16 @@ impl NewPod {
         let view = &*template.view;
         let mut labels: Labels = read::at(view, &["metadata", "labels"]).unwrap_or_default();
         labels.extend(rollout.revision_label().map(|key| (key.to_owned(), revision.to_owned())));
-        let identity = (&*rollout.owner.namespace, LabelSet::new(&labels));
-        let size = (fit.pod.amounts.clone(), fit.pod.qos_class);
-        let (mut shape, malformed) =
-            match PodShape::of(view, identity, size, &rollout.spec.attachments) {
-                Ok(shape) => (shape, None),
-                Err(error) => (PodShape::default(), Some(error.to_string())),
-            };
+        let shape = PodShape::of(
+            view,
+            &rollout.owner.namespace,
+            LabelSet::new(&labels),
+            fit.pod.amounts.clone(),
+            fit.pod.qos_class,
+            &rollout.spec.attachments,
+        );
+        let malformed = shape.as_ref().err().map(ToString::to_string);
+        let mut shape = shape.unwrap_or_default();
         shape.owner = rollout.owner.names.first().map_or("", String::as_str).into();
         let mut defaults =
             snapshot.facts.priority_classes.iter().filter(|(_, is_default)| **is_default);

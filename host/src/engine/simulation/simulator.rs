@@ -269,6 +269,12 @@ impl Simulator {
         played.unwrap_or(Forecast { is_skipped: true, ..Forecast::default() })
     }
 
+    /// The downtime and the broken budgets that the rollout means, whether or not it would finish.
+    pub fn disruptions(&self, rollout: &WorkloadRollout) -> Vec<(Caution, String)> {
+        let old = self.groups.owned_by(&rollout.owner);
+        disruption::of_availability(&self.groups, rollout, &self.copies[0], &old)
+    }
+
     /// For one more pod, on the nodes that would take it if they were empty. It changes nothing.
     pub fn openings(&mut self, rollout: &WorkloadRollout, pod: &NewPod) -> Vec<NodeAvailability> {
         let found = self.with_prepared(rollout, pod, |prepared, copies| {
@@ -318,7 +324,9 @@ impl Simulator {
 
 /// Plays in every copy, and says whether the new pods stay.
 fn forecast(prepared: &PreparedRollout, copies: &mut [ClusterState]) -> (Forecast, bool) {
-    let mut cautions = disruption::of_availability(prepared.of, &copies[0], prepared.old);
+    let PreparedRollout { of, old, .. } = *prepared;
+    let mut cautions = disruption::of_availability(of.groups, of.rollout, &copies[0], old);
+    cautions.extend(disruption::of_old_pods(of, &copies[0], old));
     let pending = disruption::others_pending(&copies[0], prepared.old);
     let marks: Vec<_> = copies.iter().map(ClusterState::mark).collect();
     let results: Vec<_> =

@@ -36,9 +36,11 @@ pub fn is_derived(path: &Path) -> bool {
 impl Trace {
     /// Empty where there is none, or where it cannot be read.
     pub fn of(pod: &Value) -> Self {
-        let text = pod["metadata"]["annotations"][TRACE_ANNOTATION]
-            .as_str()
-            .filter(|text| text.len() <= MAX_BYTES);
+        Self::read(pod["metadata"]["annotations"][TRACE_ANNOTATION].as_str())
+    }
+
+    pub fn read(annotation: Option<&str>) -> Self {
+        let text = annotation.filter(|text| text.len() <= MAX_BYTES);
         let read = text.and_then(|text| serde_json::from_str::<Self>(text).ok());
         read.filter(|trace| trace.version == VERSION)
             .unwrap_or(Self { version: VERSION, calls: Vec::new() })

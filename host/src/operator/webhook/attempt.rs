@@ -11,14 +11,15 @@ use super::response::AdmissionResponse;
 use super::review::Review;
 use super::reviewer::Reviewer;
 use super::route::AdmissionRoute;
-use crate::engine::assess::{PodOutcome, Transition};
+use crate::engine::assess::{AdmittedPods, Interruption, PodAdmission, Prospect};
 use crate::engine::chain::nodes::{self, NodeContext};
-use crate::engine::chain::{self, Outcome, Stop, pod_level};
-use crate::engine::write::{Decision, Edited, Intent, StepRequest, Trace, Write, halt_warnings};
+use crate::engine::chain::{self, Outcome, Stop};
+use crate::engine::write::{
+    Decision, Edited, Intent, PodWrite, StepRequest, Trace, Write, halt_warnings,
+};
 use crate::model::edit::Path;
 use crate::model::journal::EditError;
 use crate::model::pod::view;
-use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};
 use crate::snapshot::ClusterSnapshot;
@@ -47,13 +48,9 @@ pub enum EarlyExit {
     Slow(String),
 }
 
-impl EarlyExit {
-    fn if_interrupted(outcome: &Outcome) -> Result<(), Self> {
-        if !outcome.stop.as_ref().is_some_and(Stop::is_interruption) {
-            return Ok(());
-        }
-        let names: Vec<_> = outcome.matched.iter().map(|policy| policy.name.as_str()).collect();
-        Err(Self::Slow(format!("the plugins of policy {}", names.join(", "))))
+impl From<Interruption> for EarlyExit {
+    fn from(Interruption { policies }: Interruption) -> Self {
+        Self::Slow(format!("the plugins of policy {}", policies.join(", ")))
     }
 }
 
@@ -82,9 +79,19 @@ impl Admission {
             AdmissionRoute::Node => self.node(budget),
             AdmissionRoute::Foreign(_) => Ok(AdmissionResponse::default()),
             AdmissionRoute::Pod { inherits } => {
-                self.plain(|policy| policy.edits_pod(inherits), budget)
+                let (policies, sized) = (&*self.policies, &self.sized);
+                let has_pod_level = self.review.object["spec"]["resources"].is_object();
+                if !has_pod_level && policies.on_pods(inherits).next().is_none() {
+                    return Ok(AdmissionResponse::default());
+                }
+                self.plain(|pod| PodWrite { policies, inherits, sized, kept: &[], budget }.run(pod))
             }
-            AdmissionRoute::Claimed => self.plain(Policy::edits_templates, budget),
+            AdmissionRoute::Claimed if self.policies.on_templates().next().is_none() => {
+                Ok(AdmissionResponse::default())
+            }
+            AdmissionRoute::Claimed => self.plain(|template| {
+                chain::evaluate_matching(&self.policies, Policy::edits_templates, template, budget)
+            }),
             AdmissionRoute::Recorded { afresh } => self.recorded(afresh, budget),
         }
     }
@@ -94,7 +101,7 @@ impl Admission {
         &self,
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
     ) -> Result<(), EarlyExit> {
-        outcomes.clone().try_for_each(EarlyExit::if_interrupted)?;
+        outcomes.clone().try_for_each(Interruption::check)?;
         outcomes.for_each(|outcome| self.reviewer.metrics.calls(outcome));
         Ok(())
     }
@@ -136,40 +143,32 @@ impl Admission {
     fn pod_outcome(
         &self,
         decision: &Decision,
-        edited: &Edited,
+        Edited { base, outcome }: &Edited,
         budget: CallBudget,
     ) -> Result<Option<String>, EarlyExit> {
-        let running = decision.with_former_edits(&edited.base);
-        let befores = (running.as_ref(), Some(&edited.base));
-        let pod_outcome =
-            PodOutcome::of(&self.policies, self.snapshot.node_index(), edited, befores, budget);
-        if let PodOutcome::Stopped(pods) = &pod_outcome {
-            EarlyExit::if_interrupted(pods)?;
+        let (policies, snapshot, workload) = (&*self.policies, &*self.snapshot, &decision.object);
+        let admission =
+            PodAdmission { policies, snapshot, workload, inherits: true, kept: &[], budget };
+        let after = admission.admit(&base.with_view(outcome.after.clone())).made_by(outcome);
+        if let Some(former) = decision.with_former_edits(base)
+            && let Some(warning) = Prospect::of(&admission.admit(&former), &after)?.warning()
+        {
+            return Ok(Some(warning));
         }
-        Ok(pod_outcome.warning())
+        Ok(Prospect::of(&AdmittedPods::unedited(snapshot, base), &after)?.warning())
     }
 
-    fn plain(
+    fn plain<'p>(
         &self,
-        runs: impl Fn(&Policy) -> bool,
-        budget: CallBudget,
+        evaluate: impl Fn(&Template) -> Outcome<'p>,
     ) -> Result<AdmissionResponse, EarlyExit> {
-        let has_pod_level = self.review.object["spec"]["resources"].is_object();
-        if !(has_pod_level || self.policies.of(PolicyKind::Pod).any(&runs)) {
-            return Ok(AdmissionResponse::default());
-        }
         let workload = ObjectView::of(&self.review.object);
         let templates =
             workload.templates(self.policies.kinds(), &self.context)?.unwrap_or_default();
-        let evaluate = |template| chain::evaluate_matching(&self.policies, &runs, template, budget);
-        let mut outcomes: Vec<_> = templates.iter().map(evaluate).collect();
+        let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
         let mut warnings = self.judge(outcomes.iter())?;
-        for (template, outcome) in templates.iter().zip(&mut outcomes) {
-            if template.context.workload.is_pod {
-                pod_level::cover_pod(&mut outcome.after, template, &self.policies, &self.sized);
-            }
-            let transition = Transition { before: template, outcomes: &[outcome] };
-            warnings.splice(..0, transition.stranding(self.snapshot.node_index()));
+        for (template, outcome) in templates.iter().zip(&outcomes) {
+            warnings.splice(..0, Prospect::of_run(&self.snapshot, template, outcome)?.warning());
         }
         let steps = outcomes.iter().flat_map(|outcome| &outcome.steps);
         if let Some(counted) = &self.counted

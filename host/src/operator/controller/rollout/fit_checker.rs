@@ -8,11 +8,10 @@ use jiff::Timestamp;
 
 use super::workload_index::WorkloadIndex;
 use crate::cluster::{Cluster, PodWatch, UsageWatch};
-use crate::engine::assess::Proposal;
-use crate::engine::assess::step_check::{self, StepHold};
+use crate::engine::assess::{Hold, ProposedStep, StepChecker, StepInFlight};
 use crate::engine::rollout::{CheckRound, FitAnswer, FitPurpose, FitQuery};
-use crate::engine::simulation::Simulator;
 use crate::policy::Policy;
+use crate::policy::status::Reason;
 use crate::snapshot::ClusterSnapshot;
 use crate::workload::ObjectView;
 
@@ -31,12 +30,12 @@ pub struct FitChecker {
     /// The Pod index's watch, if it has one. The usage then takes its Pods from there.
     shared_pods: Weak<PodWatch>,
     /// With the version of the usage and the snapshot that it was made from.
-    simulator: Option<(Simulator, u64, Arc<ClusterSnapshot>)>,
+    checker: Option<(StepChecker, u64, Arc<ClusterSnapshot>)>,
     /// The version of the usage that pacing has been told of, and since when it may be told of the next.
     announced: u64,
     rested_at: Instant,
-    /// In this pass: what the workloads in flight come to, and whether the simulator is known to be current.
-    in_flight: HashMap<String, Vec<Proposal>>,
+    /// In this pass: what the workloads in flight come to, and whether the checker is known to be current.
+    in_flight: HashMap<String, Option<StepInFlight>>,
     is_current: bool,
     warned_of: Vec<&'static str>,
     /// The time that this pass has spent on checks, the round that it belongs to, and whether it ran out of time.
@@ -46,15 +45,22 @@ pub struct FitChecker {
     last_asked: String,
 }
 
-fn propose(
+/// `None` for a workload that has gone.
+fn with_step<T>(
     index: &WorkloadIndex,
-    snapshot: &ClusterSnapshot,
     key: &str,
     due: &[&Policy],
-) -> Result<Vec<Proposal>, StepHold> {
-    let Some((object, context)) = index.object(key) else { return Ok(Vec::new()) };
+    ask: impl FnOnce(&ProposedStep) -> T,
+) -> Option<T> {
+    let (object, context) = index.object(key)?;
     let workload = index.running(key, ObjectView::of(&object));
-    step_check::propose((&index.policies, due), (workload, &context), snapshot)
+    Some(ask(&ProposedStep {
+        policies: &index.policies,
+        due,
+        workload,
+        context: &context,
+        kept: &[],
+    }))
 }
 
 impl FitChecker {
@@ -63,7 +69,7 @@ impl FitChecker {
             cluster: cluster.clone(),
             watch: None,
             shared_pods: Weak::new(),
-            simulator: None,
+            checker: None,
             announced: 0,
             rested_at: Instant::now(),
             in_flight: HashMap::new(),
@@ -89,7 +95,7 @@ impl FitChecker {
         let has_moved = !self.shared_pods.ptr_eq(&shared);
         self.shared_pods = shared;
         if self.watch.take_if(|(_, asked)| has_moved || asked.elapsed() > WATCH_LASTS).is_some() {
-            self.simulator = None;
+            self.checker = None;
         }
         if let Some(version) = self
             .watch
@@ -116,10 +122,9 @@ impl FitChecker {
         let wanted = if purpose == FitPurpose::Status { self.announced } else { version };
         let is_fresh =
             |(_, made, from): &(_, u64, _)| *made >= wanted && Arc::ptr_eq(from, &index.snapshot);
-        if !(self.is_current || self.simulator.as_ref().is_some_and(is_fresh)) {
-            self.simulator = None;
-            let mut usage = watch.usage();
-            let pods = std::mem::take(&mut usage.pods);
+        if !(self.is_current || self.checker.as_ref().is_some_and(is_fresh)) {
+            self.checker = None;
+            let usage = watch.usage();
             if usage.forbidden != self.warned_of && !usage.forbidden.is_empty() {
                 tracing::warn!(
                     resources = usage.forbidden.join(", "),
@@ -129,11 +134,7 @@ impl FitChecker {
             self.warned_of.clone_from(&usage.forbidden);
             let snapshot =
                 ClusterSnapshot { usage: usage.into(), ..ClusterSnapshot::clone(&index.snapshot) };
-            self.simulator = Some((
-                Simulator::with_pods(snapshot.into(), &pods, 0),
-                version,
-                index.snapshot.clone(),
-            ));
+            self.checker = Some((StepChecker::new(snapshot), version, index.snapshot.clone()));
             self.is_current = true;
         }
         true
@@ -153,60 +154,43 @@ impl FitChecker {
         }
         query.workload.clone_into(&mut self.last_asked);
         let started = Instant::now();
-        let answer = match self.hold(index, policies, query) {
-            None => FitAnswer::NotYetKnown,
-            Some(None) => FitAnswer::Fits,
-            Some(Some((reason, why))) => FitAnswer::Hold(reason, why),
+        let counts = |hold: &Hold| match hold.reason {
+            Reason::Downtime | Reason::DisruptionBudget => false,
+            Reason::WouldBlock => query.purpose != FitPurpose::Correction,
+            _ => true,
         };
+        let answer =
+            match self.holds(index, policies, query).map(|all| all.into_iter().find(counts)) {
+                None => FitAnswer::NotYetKnown,
+                Some(None) => FitAnswer::Fits,
+                Some(Some(Hold { reason: Reason::Denied, why })) => {
+                    FitAnswer::Hold(Reason::WouldStrand, why)
+                }
+                Some(Some(Hold { reason, why })) => FitAnswer::Hold(reason, why),
+            };
         self.spent += started.elapsed();
         self.rested_at = self.rested_at.max(started) + started.elapsed() * REST_FACTOR;
         answer
     }
 
-    /// `None` while that is not known.
-    fn hold(
+    /// All that stands against the step. `None` while that is not known.
+    fn holds(
         &mut self,
         index: &WorkloadIndex,
         policies: &[&Policy],
         query: &FitQuery,
-    ) -> Option<Option<StepHold>> {
-        let at = |places: &[usize]| places.iter().map(|place| policies[*place]).collect::<Vec<_>>();
-        let due = at(query.policies);
-        // Without any node, as on a control plane by itself, nothing can be said.
-        if index.snapshot.node_index().is_empty() || self.watch.is_none() {
-            match propose(index, &index.snapshot, query.workload, &due) {
-                Err(hold) => return Some(Some(hold)),
-                Ok(proposals)
-                    if !(proposals.is_empty() || index.snapshot.node_index().is_empty()) => {}
-                _ => return Some(None),
-            }
-        }
+    ) -> Option<Vec<Hold>> {
         if !self.refresh(index, query.purpose) {
             return None;
         }
-        let (simulator, ..) = self.simulator.as_mut()?;
-        let proposals = match propose(index, simulator.snapshot(), query.workload, &due) {
-            Ok(proposals) => proposals,
-            Err(hold) => return Some(Some(hold)),
-        };
-        let stranding = proposals.iter().find_map(step_check::stranding);
-        if stranding.is_some() || query.purpose == FitPurpose::Correction {
-            return Some(stranding);
-        }
+        let at = |places: &[usize]| places.iter().map(|place| policies[*place]).collect::<Vec<_>>();
+        let (checker, ..) = self.checker.as_mut()?;
         for (key, places) in query.in_flight {
-            let make =
-                || propose(index, simulator.snapshot(), key, &at(places)).unwrap_or_default();
+            let make = || with_step(index, key, &at(places), |step| checker.in_flight(step));
             self.in_flight.entry(key.clone()).or_insert_with(make);
         }
-        let of_others = query
-            .in_flight
-            .iter()
-            .flat_map(|(key, _)| self.in_flight[key].iter().map(|other| (key.as_str(), other)));
-        let mut in_flight: Vec<_> = of_others.collect();
-        Some(proposals.iter().find_map(|proposal| {
-            let hold = step_check::blockage(simulator, proposal, &in_flight);
-            in_flight.push((query.workload, proposal));
-            hold
-        }))
+        let others: Vec<_> =
+            query.in_flight.iter().flat_map(|(key, _)| &self.in_flight[key]).collect();
+        with_step(index, query.workload, &at(query.policies), |step| checker.holds(step, &others))
     }
 }

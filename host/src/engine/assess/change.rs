@@ -1,0 +1,88 @@
+//! What a change comes to on empty nodes, and what is to blame. `plan`, the controller, the webhook, `apply` and
+//! `why` all ask here.
+
+use super::admitted::AdmittedPods;
+use super::blame::{Cause, Suspects};
+use super::verdict::{Assessment, PlanVerdict};
+use crate::engine::fit::volumes::VolumeReach;
+use crate::engine::fit::{Comparison, Fit, FitContext, PodRequirements};
+use crate::workload::Template;
+
+/// The Pods before a change or after it, which bring their policies and their snapshot.
+#[derive(Clone, Copy)]
+pub struct ChangeSide<'a> {
+    pub pods: &'a AdmittedPods<'a>,
+    /// Where their volumes are in that snapshot, as far as that is known.
+    pub volumes: &'a [VolumeReach],
+}
+
+impl<'a> ChangeSide<'a> {
+    fn context(self) -> FitContext<'a> {
+        FitContext::in_cluster(self.pods.snapshot, self.volumes)
+    }
+}
+
+/// The verdict for empty nodes, and where the new Pods fit.
+pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
+    let compare =
+        |pod: &Template| Comparison::new(before.context(), &before.pods.pod, after.context(), pod);
+    let found = compare(&after.pods.pod);
+    let (mut reason, mut next_step, mut cause) = (None, None, None);
+    let verdict = if let Some(problem) = after.pods.stop().map(|stop| stop.problem()) {
+        (reason, next_step) = (Some(problem.message), problem.hint);
+        PlanVerdict::Denied
+    } else if found.strands() {
+        (reason, next_step) = (Some(found.reason()), found.decisive().next_step());
+        cause = Some(blame(before.pods, after.pods, &found, compare));
+        PlanVerdict::Stranded
+    } else if found.after.is_nowhere() && before.pods.are_running {
+        // The cluster has changed since they started, so any of their edits may be what no longer works.
+        let suspects = Suspects { added: after.pods.calls(), lost: Vec::new() };
+        let fits = |pod: &Template| !after.context().fit(PodRequirements::of(pod)).is_nowhere();
+        cause = suspects.cure(&after.pods.pod, fits).map(|(cause, _)| cause);
+        reason = Some(format!("its Pods run, but a new one would fit {}", found.after));
+        next_step = found.after.next_step();
+        PlanVerdict::Stranded
+    } else if found.after.is_nowhere() {
+        (reason, next_step) = (Some(found.reason()), found.after.next_step());
+        PlanVerdict::AlreadyStranded
+    } else if found.daemon_set_loses_nodes() {
+        let advice = "if it must run on those nodes, leave DaemonSets out of the policy";
+        (reason, next_step) = (Some(found.reason()), Some(advice.to_owned()));
+        cause = Some(blame(before.pods, after.pods, &found, compare));
+        PlanVerdict::LosesNodes
+    } else {
+        PlanVerdict::Fits
+    };
+    let assessment = Assessment {
+        verdict,
+        reason,
+        cause,
+        next_step,
+        eligible_before: found.before.eligible(),
+        eligible_after: found.after.eligible(),
+        cautions: Vec::new(),
+        warnings: Vec::new(),
+        unchecked: Vec::new(),
+    };
+    (assessment, found.after)
+}
+
+fn blame(
+    before: &AdmittedPods,
+    after: &AdmittedPods,
+    found: &Comparison,
+    compare: impl Fn(&Template) -> Comparison,
+) -> Cause {
+    after.suspects(before).blame(&after.pod, |without| {
+        // The verdict names a refusal, such as a missing class, rather than any other obstacle.
+        if let Some(refusal) = found.decisive().pod.refusals.first() {
+            return !PodRequirements::of(without).refusals.contains(refusal);
+        }
+        let other = compare(without);
+        match found.strands() {
+            true => !other.strands() || other.after.eligible() > found.after.eligible(),
+            false => !other.daemon_set_loses_nodes(),
+        }
+    })
+}
