@@ -7,23 +7,17 @@ use super::source::{ObjectReader, ObjectSource};
 use crate::cluster::{SnapshotPart, resources};
 use crate::engine::inquiry::{self, Lineage, OriginEdit, PendingAnalysis};
 use crate::engine::simulation::Simulator;
+use crate::model::edit::Path;
 use crate::model::{defaults, names};
 use crate::report::why::StuckPod;
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::Result;
 use crate::workload::attachments::items;
-use crate::workload::diagnosis::{Diagnosis, NO_HANDLER};
+use crate::workload::diagnosis::Diagnosis;
 use crate::workload::ownership::{MAX_OWNERS, controller_of};
 use crate::workload::{ObjectView, kinds, running_pod};
 
 const MAX_POD_GROUPS: usize = 5;
-/// Phrases in the kubelet's messages, each with a part of the name of the field that causes it.
-const FIELDS_BY_MESSAGE: [(&str, &str); 4] = [
-    (NO_HANDLER[0], "runtimeClassName"),
-    (NO_HANDLER[1], "runtimeClassName"),
-    ("last with OOMKilled", "limits.memory"),
-    ("OutOf", "requests."),
-];
 
 /// Its built-in controllers, nearest first, as far as they can be read.
 pub async fn owners(reader: &mut ObjectReader, object: &Value) -> Result<Vec<Value>> {
@@ -69,7 +63,7 @@ fn waiting(pod: &Value) -> String {
 }
 
 /// Why a Pod that has its node does not run, if it shows a reason.
-async fn failing(reader: &mut ObjectReader, pod: &Value) -> Result<Option<String>> {
+async fn failing(reader: &mut ObjectReader, pod: &Value) -> Result<Option<Diagnosis>> {
     let (view, uid) = (ObjectView::of(pod), pod["metadata"]["uid"].as_str().unwrap_or(""));
     let mut found = Vec::from_iter(Diagnosis::of_pod(pod, ""));
     if found.is_empty() && pod["status"]["phase"] == "Pending" {
@@ -78,19 +72,26 @@ async fn failing(reader: &mut ObjectReader, pod: &Value) -> Result<Option<String
         let own = events.iter().rev().filter(|event| event["involvedObject"]["uid"] == uid);
         found.extend(own.filter_map(|event| Diagnosis::of_event(event, "")));
     }
-    let prefix = format!("pod {}: ", view.name());
-    Ok(Diagnosis::worst(found)
-        .map(|diagnosis| diagnosis.text.trim_start_matches(&prefix).to_owned()))
+    Ok(Diagnosis::worst(found))
 }
 
-fn field_to_blame(message: &str) -> Option<&'static str> {
-    FIELDS_BY_MESSAGE.iter().find(|(words, _)| message.contains(words)).map(|(_, field)| *field)
+/// The field that keeps the scheduler from looking at a Pod with no node, if one does.
+fn holding_field(pod: &Value) -> Option<&'static str> {
+    match items(&pod["spec"]["schedulingGates"]).next() {
+        Some(_) => Some("schedulingGates"),
+        None => items(&pod["status"]["conditions"]).next().is_none().then_some("schedulerName"),
+    }
 }
 
-fn author_of(lineage: &Lineage, snapshot: &ClusterSnapshot, field: &str) -> Option<OriginEdit> {
+fn author_of(
+    mut lineage: Lineage,
+    snapshot: &ClusterSnapshot,
+    is_suspect: impl Fn(&Path) -> bool,
+) -> Option<OriginEdit> {
+    lineage.edits.retain(|(edit, _)| is_suspect(&edit.path));
     let origins = lineage.origins(&snapshot.facts).into_iter();
     origins
-        .filter(|origin| origin.field.contains(field) && origin.value.is_some())
+        .filter(|origin| origin.value.is_some())
         .find_map(|origin| origin.edits.into_iter().next())
 }
 
@@ -146,22 +147,23 @@ pub async fn stuck(
             break;
         }
         let pod = group[0];
-        let message = if *is_pending { Some(waiting(pod)) } else { failing(reader, pod).await? };
-        let Some(message) = message else { continue };
+        let diagnosis = if *is_pending { None } else { failing(reader, pod).await? };
+        let message = match &diagnosis {
+            Some(Diagnosis { reason, message, .. }) => format!("{reason}: {message}"),
+            None if *is_pending => waiting(pod),
+            None => continue,
+        };
         let lineage = Lineage::of_pod(pod, &owners(reader, pod).await?);
         let analysed = simulator
             .as_mut()
             .filter(|_| *is_pending)
             .and_then(|simulator| inquiry::analyse(simulator, pod, &lineage));
         let mut analysis: PendingAnalysis = analysed.unwrap_or_default();
-        let field = match is_pending {
-            true if items(&pod["spec"]["schedulingGates"]).next().is_some() => {
-                Some("schedulingGates")
-            }
-            true => items(&pod["status"]["conditions"]).next().is_none().then_some("schedulerName"),
-            false => field_to_blame(&message),
+        let is_suspect = |path: &Path| match &diagnosis {
+            Some(diagnosis) => diagnosis.cause.concerns(path),
+            None => holding_field(pod).is_some_and(|field| path.key_at(1) == Some(field)),
         };
-        analysis.blame = analysis.blame.or_else(|| author_of(&lineage, snapshot, field?));
+        analysis.blame = analysis.blame.or_else(|| author_of(lineage, snapshot, is_suspect));
         let node = pod["spec"]["nodeName"].as_str().map(str::to_owned);
         found.push(StuckPod {
             name: ObjectView::of(pod).name().to_owned(),
@@ -172,11 +174,4 @@ pub async fn stuck(
         });
     }
     Ok(found)
-}
-
-#[test]
-fn an_image_that_is_called_runtime_does_not_blame_the_runtime_class() {
-    let missing = r#"FailedCreatePodSandBox: no runtime for "runsc" is configured"#;
-    assert_eq!(field_to_blame(missing), Some("runtimeClassName"));
-    assert_eq!(field_to_blame("ImagePullBackOff: pulling example.com/dotnet/runtime:99"), None);
 }
