@@ -38,8 +38,8 @@ webhook:
 lookups: []
 
 eviction:
-  # Lets podloom evict Pods, which policies with `existing: Evict` need.
-  enabled: false
+  # Lets podloom evict Pods. Policies with `existing: Evict` need that, and so does putting back a failed StatefulSet.
+  enabled: true
 
 metrics:
   # The port in the pod for /metrics and the probes. The Service's port stays 8080.

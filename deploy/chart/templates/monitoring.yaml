@@ -31,6 +31,13 @@ spec:
           annotations:
             summary: A workload did not become healthy with a policy's edits.
             description: {{ `Run "podloom status {{ $labels.policy }}" to see which, and why.` | quote }}
+        - alert: PodloomWorkloadsFailed
+          expr: max by (policy) (podloom_policy_workloads{state="failed_after_deploy"}) > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: A workload failed after it took a policy's edits in a deploy or a new Pod.
+            description: {{ `Run "podloom status {{ $labels.policy }}" to see which, and why.` | quote }}
         - alert: PodloomPolicyNotReady
           expr: min by (kind, policy) (podloom_policy_ready) == 0
           for: 5m

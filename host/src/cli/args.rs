@@ -208,6 +208,8 @@ pub enum RolloutCommand {
     Pause(RolloutArgs),
     /// Go on after a pause
     Resume(RolloutArgs),
+    /// End a halt, and try the same edits again
+    Retry(RolloutArgs),
     /// Let the policy's present revision go on past its canary
     Approve {
         #[command(flatten)]

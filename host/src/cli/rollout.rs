@@ -1,5 +1,6 @@
 //! `podloom rollout`.
 
+use jiff::Timestamp;
 use kube::api::Patch;
 use serde_json::{Value, json};
 
@@ -7,7 +8,7 @@ use super::args::{RolloutArgs, RolloutCommand};
 use super::{console, installed, live};
 use crate::cluster::{self, Cluster, resources};
 use crate::plugin::PolicyKind;
-use crate::policy::status::{APPROVAL_ANNOTATION, Reason};
+use crate::policy::status::{APPROVAL_ANNOTATION, RETRY_ANNOTATION, Reason};
 use crate::report::status::PolicyReport;
 use crate::support::error::{Problem, Result};
 
@@ -42,6 +43,14 @@ async fn steer(
     let (patch, done) = match command {
         RolloutCommand::Pause(_) => (paused(true.into()), "is paused".to_owned()),
         RolloutCommand::Resume(_) => (paused(Value::Null), "is resumed".to_owned()),
+        RolloutCommand::Retry(_) if !policy.status.is_halted() => {
+            return Err(Problem::refusal(format!("the rollout of policy `{name}` is not halted"))
+                .hint(format!("`podloom status {name}` shows how it stands")));
+        }
+        RolloutCommand::Retry(_) => (
+            json!({"metadata": {"annotations": {RETRY_ANNOTATION: Timestamp::now().to_string()}}}),
+            "tries again".to_owned(),
+        ),
         RolloutCommand::Approve { revision, .. } => (
             approval(&policy, &document, revision.as_deref())?,
             format!("is approved at revision {}", policy.status.revision),
@@ -55,7 +64,7 @@ async fn steer(
         console::warnings(&[format!(
             "the controller starts no workload for policy `{name}` anyway"
         )]);
-    } else if policy.status.is_halted() {
+    } else if policy.status.is_halted() && !matches!(command, RolloutCommand::Retry(_)) {
         console::warnings(&[format!("its rollout stays halted: {}", policy.message)]);
     }
     console::data(format!("policy `{name}` {done}\n"))
@@ -64,6 +73,7 @@ async fn steer(
 pub fn run(command: &RolloutCommand) -> Result<()> {
     let (RolloutCommand::Pause(args)
     | RolloutCommand::Resume(args)
+    | RolloutCommand::Retry(args)
     | RolloutCommand::Approve { args, .. }) = command;
     live::runtime()?.block_on(steer(command, args))
 }

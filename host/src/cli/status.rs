@@ -33,6 +33,7 @@ fn has_ended(policy: &PolicyReport) -> Result<bool> {
         Problem::refusal(format!("policy `{}` {what}: {}", policy.name, policy.message))
     };
     match policy.state {
+        Reason::WorkloadsFailed => Err(stop("has workloads that failed")),
         Reason::RolloutHalted => Err(stop("has halted")
             .hint("`podloom why KIND/NAME -n NAMESPACE` shows more of that workload")),
         Reason::Invalid | Reason::PluginFailed | Reason::GrantsWidened | Reason::LookupFailed => {

@@ -1,17 +1,17 @@
-//! Follows the cluster's Pods for as long as the value lives. The fit check and the count for `target: Pods`
+//! Follows the cluster's Pods for as long as the value lives. The fit check and the rollouts
 //! share one such watch.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::task::JoinSet;
-use uuid::Uuid;
 
 use super::client::Cluster;
 use super::resources;
 use super::watch_cache::{self, ChangeSignal, WatchCache};
 use crate::snapshot::pods::{PodFacts, SharedPodParts};
 use crate::workload::pod_form::{PodForm, PodForms};
+use crate::workload::running_pod::PodState;
 use crate::workload::{ObjectView, running_pod};
 
 /// A Pod that is neither done nor on its way out.
@@ -26,9 +26,7 @@ pub struct WatchedPod {
 #[derive(PartialEq)]
 pub struct EvaluatedPod {
     pub form: Arc<PodForm>,
-    /// The API server makes each uid a UUID.
-    pub uid: Uuid,
-    pub is_ready: bool,
+    pub state: PodState,
 }
 
 pub struct PodWatch {
@@ -47,17 +45,10 @@ impl PodWatch {
         let (shared, all_forms) = (SharedPodParts::default(), forms.clone());
         let keep = move |pod: Value| {
             let view = Some(ObjectView::of(&pod)).filter(|_| running_pod::is_live(&pod))?;
-            let uid = pod["metadata"]["uid"]
-                .as_str()
-                .filter(|_| is_evaluated(view))
-                .and_then(|uid| uid.parse().ok());
+            let state = is_evaluated(view).then(|| PodState::of(&pod)).flatten();
             Some(WatchedPod {
                 facts: PodFacts::read(view, &shared).ok().flatten(),
-                evaluated: uid.map(|uid| EvaluatedPod {
-                    form: all_forms.of(&pod),
-                    uid,
-                    is_ready: running_pod::is_ready(&pod),
-                }),
+                evaluated: state.map(|state| EvaluatedPod { form: all_forms.of(&pod), state }),
             })
         };
         let config = watch_cache::pod_config().fields(resources::UNFINISHED_PODS);

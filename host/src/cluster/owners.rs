@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
@@ -21,11 +22,11 @@ use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::names;
 use crate::model::pod::details::WorkloadMetadata;
 use crate::model::types::Owner;
-use crate::workload::ObjectView;
 use crate::workload::kinds::{self, WorkloadKind};
 use crate::workload::ownership::{
     ForeignWorkload, MAX_OWNERS, OwnerChain, controller_of, is_built_in,
 };
+use crate::workload::{ObjectView, running_pod};
 
 type Metadata = PartialObjectMeta<Object>;
 /// The controller of an object, if it has one, with its uid.
@@ -37,6 +38,8 @@ struct CachedOwner {
     parent: Parent,
     /// As JSON text. Absent where a built-in workload controls it.
     metadata: Option<Arc<str>>,
+    /// Absent for a Job, whose Pods no rollout follows.
+    created: Option<Timestamp>,
     foreign: Option<Box<ForeignWorkload>>,
     /// Its namespace, and the pod-level amounts that podloom wrote in its template.
     sized: Option<Box<(String, Vec<Path>)>>,
@@ -62,6 +65,7 @@ impl CachedOwner {
                 json!({"metadata": WorkloadMetadata::of(object).to_json()}).to_string().into()
             }),
             parent,
+            created: (kind.kind != "Job").then(|| running_pod::created(object)),
             foreign: ForeignWorkload::of(kind, namespace, object).map(Box::new),
             sized: sized.map(|paths| Box::new((namespace.to_owned(), paths))),
         }
@@ -134,7 +138,7 @@ impl OwnerCache {
         mut next: Parent,
         namespace: Option<&str>,
     ) -> Result<OwnerChain, ApiError> {
-        let (mut owners, mut metadata) = (Vec::new(), None);
+        let (mut owners, mut metadata, mut created) = (Vec::new(), None, None);
         while let Some(parent) = next
             && owners.len() < MAX_OWNERS
         {
@@ -142,15 +146,16 @@ impl OwnerCache {
             let above = self.look_up(&owner, &uid, namespace).await?;
             owners.push(owner);
             metadata = above.as_ref().and_then(|above| above.metadata.clone()).or(metadata);
+            created = above.as_ref().map_or(created, |above| above.created);
             match above {
                 Some(CachedOwner { parent: None, sized, .. }) => {
                     let sized = sized.map(|sized| sized.1).unwrap_or_default();
-                    return Ok(OwnerChain { owners, inherits: true, sized, metadata });
+                    return Ok(OwnerChain { owners, inherits: true, sized, metadata, created });
                 }
                 above => next = above.and_then(|above| above.parent),
             }
         }
-        Ok(OwnerChain { owners, metadata, ..OwnerChain::default() })
+        Ok(OwnerChain { owners, metadata, created, ..OwnerChain::default() })
     }
 
     /// `None` when the owner is not a built-in workload that exists.

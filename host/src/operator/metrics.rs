@@ -221,6 +221,11 @@ impl Metrics {
                     ("pending", status.pending),
                     ("failed", status.failed),
                     ("in_flight", status.in_flight.len()),
+                    (
+                        "failed_after_deploy",
+                        status.watched.iter().filter(|slot| slot.phase.has_failed()).count(),
+                    ),
+                    ("unreached", status.unreached),
                 ];
                 for (state, count) in counts {
                     self.workloads

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
 use crate::cluster::{Cluster, resources};
+use crate::engine::rollout::{Gates, StoredGate};
 use crate::plugin::PolicyKind;
 use crate::policy::status::{PluginStatus, PolicyStatus, Reason};
 use crate::policy::{Policy, PolicySet};
@@ -21,6 +22,7 @@ pub struct PolicyDocument {
     /// As JSON text. Absent if it has none.
     spec: Option<Box<str>>,
     pub status: PolicyStatus,
+    pub gate: Arc<StoredGate>,
 }
 
 impl PolicyDocument {
@@ -29,7 +31,7 @@ impl PolicyDocument {
         let spec = object.get_mut("spec").map(|spec| spec.take().to_string().into());
         object["status"] = Value::Null;
         object["metadata"]["managedFields"] = Value::Null;
-        Arc::new(Self { object, spec, status })
+        Arc::new(Self { object, spec, gate: StoredGate::of(&status).into(), status })
     }
 
     pub fn with_spec(&self) -> Value {
@@ -107,8 +109,9 @@ pub struct PolicyLoad {
 pub type Loads = BTreeMap<(PolicyKind, String), Arc<PolicyLoad>>;
 
 /// What the loader publishes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LoadedPolicies {
+    pub gates: Arc<Gates>,
     pub serving: Arc<PolicySet>,
     pub loads: Loads,
 }

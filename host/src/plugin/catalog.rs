@@ -38,6 +38,10 @@ const BUNDLED: &[(&str, &[u8])] = bundled![
     "tolerations",
 ];
 
+pub fn is_bundled_name(name: &str) -> bool {
+    BUNDLED.iter().any(|(bundled, _)| *bundled == name)
+}
+
 /// Where a plugin's bytes are. A loaded plugin is reused for as long as its origin stays equal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {

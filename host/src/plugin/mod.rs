@@ -6,5 +6,5 @@ mod kind;
 pub mod oci;
 pub mod sandbox;
 
-pub use catalog::{Catalog, Origin};
+pub use catalog::{Catalog, Origin, is_bundled_name};
 pub use kind::PolicyKind;

@@ -124,7 +124,8 @@ impl PolicyIndex {
     /// top-level workload, and `labels` are the pod's.
     pub fn search<'l>(
         &self,
-        (namespace, name): (&Namespace, &str),
+        namespace: &Namespace,
+        name: &str,
         labels: impl Iterator<Item = (&'l str, &'l str)>,
         mut visit: impl FnMut(&[usize]),
     ) {

@@ -1,6 +1,7 @@
 //! Policies in the order in which they run, and which of them edit what.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -15,18 +16,37 @@ use crate::model::types::Namespace;
 use crate::plugin::PolicyKind;
 use crate::workload::kinds::{DeclaredKind, ExtraReads, KindRegistry};
 
-/// For each policy whose rollout is halted, the keys of the workloads that failed.
-pub type Halts = BTreeMap<String, Vec<String>>;
+/// A SchedulingPolicy's position in the order in which those of one set run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PolicyId(usize);
+
+impl PolicyId {
+    pub const LAST: Self = Self(usize::MAX);
+}
+
+/// For a list with an entry for each policy.
+impl<T> Index<PolicyId> for Vec<T> {
+    type Output = T;
+
+    fn index(&self, id: PolicyId) -> &T {
+        &self[id.0]
+    }
+}
+
+impl<T> IndexMut<PolicyId> for Vec<T> {
+    fn index_mut(&mut self, id: PolicyId) -> &mut T {
+        &mut self[id.0]
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
     kinds: KindRegistry,
-    halts: Halts,
     has_strict: bool,
-    /// For each [place](Self::place_of), the index in `policies`, which holds NodePolicies too.
+    /// For each id, the index in `policies`, which holds NodePolicies too.
     positions: Vec<usize>,
-    places: HashMap<String, usize>,
+    ids: HashMap<String, PolicyId>,
     index: PolicyIndex,
 }
 
@@ -61,17 +81,16 @@ impl PolicySet {
         Self {
             kinds: KindRegistry { declared: declared.collect(), reads },
             // Of two with one name, the first is the one that is found.
-            places: on_pods
+            ids: on_pods
                 .clone()
                 .enumerate()
                 .rev()
-                .map(|(place, policy)| (policy.name.clone(), place))
+                .map(|(index, policy)| (policy.name.clone(), PolicyId(index)))
                 .collect(),
             index: PolicyIndex::new(on_pods),
             positions,
             has_strict: policies.iter().any(|policy| policy.is_strict()),
             policies,
-            halts: Halts::new(),
         }
     }
 
@@ -93,35 +112,8 @@ impl PolicySet {
         self.policies.iter().flat_map(|policy| policy.spec.lookups.values())
     }
 
-    pub fn with_halts(self, halts: Halts) -> Self {
-        Self { halts, ..self }
-    }
-
-    pub fn halts(&self) -> &Halts {
-        &self.halts
-    }
-
-    pub fn is_halted(&self, policy: &str) -> bool {
-        self.halts.contains_key(policy)
-    }
-
     pub fn has_strict(&self) -> bool {
         self.has_strict
-    }
-
-    pub fn id_of(&self, name: &str) -> Option<usize> {
-        self.place_of(name)
-    }
-
-    pub fn next_among(
-        &self,
-        last: Option<usize>,
-        also: &[usize],
-        context: &PodContext,
-        view: &Value,
-    ) -> Option<usize> {
-        let later = also.iter().copied().filter(|id| Some(*id) > last);
-        later.chain(self.next_candidate(last.map_or(0, |last| last + 1), context, view)).min()
     }
 
     pub fn all(&self) -> &[Arc<Policy>] {
@@ -142,46 +134,57 @@ impl PolicySet {
 
     /// The SchedulingPolicy of this name.
     pub fn named(&self, name: &str) -> Option<&Policy> {
-        self.place_of(name).map(|place| self.at(place))
+        self.id_of(name).map(|id| self.at(id))
     }
 
-    /// A SchedulingPolicy's place is its position among those of its kind.
-    pub fn place_of(&self, name: &str) -> Option<usize> {
-        self.places.get(name).copied()
+    pub fn id_of(&self, name: &str) -> Option<PolicyId> {
+        self.ids.get(name).copied()
     }
 
-    pub fn at(&self, place: usize) -> &Policy {
-        &self.policies[self.positions[place]]
+    pub fn at(&self, id: PolicyId) -> &Policy {
+        &self.policies[self.positions[id]]
     }
 
-    /// The places of the policies that may match a workload of this name, if its pods can have these labels.
+    /// The SchedulingPolicies, in their order.
+    pub fn with_ids(&self) -> impl Iterator<Item = (PolicyId, &Policy)> + Clone {
+        (0..self.positions.len()).map(|index| (PolicyId(index), self.at(PolicyId(index))))
+    }
+
+    /// The policies that may match a workload of this name, if its pods can have these labels.
     pub fn candidates<'l>(
         &self,
-        workload: (&Namespace, &str),
+        namespace: &Namespace,
+        name: &str,
         labels: impl Iterator<Item = (&'l str, &'l str)>,
-    ) -> Vec<usize> {
+    ) -> Vec<PolicyId> {
         let mut all = Vec::new();
-        self.index.search(workload, labels, |places| all.extend(places));
+        self.index.search(namespace, name, labels, |found| {
+            all.extend(found.iter().copied().map(PolicyId))
+        });
         all.sort_unstable();
         all.dedup();
         all
     }
 
-    /// The first place from `start` on whose policy may match a template as it is now, or is halted. It is asked
+    /// The first policy after the `last` that may match a template as it is now, or is one of `also`. It is asked
     /// anew after each policy, which may have changed the labels.
-    pub fn next_candidate(
+    pub fn next_among(
         &self,
-        start: usize,
+        last: Option<PolicyId>,
+        also: &[PolicyId],
         context: &PodContext,
         view: &Value,
-    ) -> Option<usize> {
-        let halted = self.halts.keys().filter_map(|name| self.place_of(name));
-        let mut first = halted.filter(|place| *place >= start).min();
-        let workload = (&*context.namespace, Variables::workload_name(context));
-        self.index.search(workload, labels_of(view), |places| {
-            let next = places.get(places.partition_point(|place| *place < start));
-            first = first.into_iter().chain(next.copied()).min();
-        });
+    ) -> Option<PolicyId> {
+        let mut first = also.iter().copied().filter(|id| Some(*id) > last).min();
+        self.index.search(
+            &context.namespace,
+            Variables::workload_name(context),
+            labels_of(view),
+            |found| {
+                let next = found.get(found.partition_point(|index| Some(PolicyId(*index)) <= last));
+                first = first.into_iter().chain(next.copied().map(PolicyId)).min();
+            },
+        );
         first
     }
 

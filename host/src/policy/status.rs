@@ -1,4 +1,4 @@
-//! What the operator reports on a policy. It is also the controller's only memory across restarts.
+//! What the operator reports on a policy.
 
 use std::fmt;
 
@@ -6,14 +6,18 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::rollout_status::{InFlight, Phase, PodEdits, RolloutStatus};
 use crate::plugin::oci;
 use crate::support::text::one_line;
 use crate::support::time::written;
+use crate::workload::WorkloadKey;
 
 /// How many workloads or nodes a status names.
 pub const MAX_LISTED: usize = 50;
 /// On a policy: the revision that may go on past its canary.
 pub const APPROVAL_ANNOTATION: &str = "podloom.dev/approved-revision";
+/// On a policy: each new value ends its halts.
+pub const RETRY_ANNOTATION: &str = "podloom.dev/retry";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum ConditionType {
@@ -28,7 +32,9 @@ pub enum ConditionType {
 }
 
 /// The reason of a condition, of an entry in `failures`, or of an Event. Users' scripts read these names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum Reason {
     // Of Ready.
     Loaded,
@@ -51,10 +57,14 @@ pub enum Reason {
     Refused,
     ClusterLimit,
     DisruptionBudget,
+    DoNotDisrupt,
+    Unhealthy,
     // Of Progressing, which also takes RolloutHalted.
     RollingOut,
     Paused,
     AwaitingApproval,
+    AwaitingTrial,
+    WorkloadsFailed,
     OutsideWindow,
     Stalled,
     NotPaced,
@@ -63,9 +73,11 @@ pub enum Reason {
     Denied,
     WouldDeny,
     Malformed,
+    FailedAfterDeploy,
     // Of Events alone.
     Edited,
     Undone,
+    PutBack,
     Evicted,
     RolloutStarted,
     RolloutComplete,
@@ -90,6 +102,8 @@ impl Reason {
                 | Self::Reverted
                 | Self::Refused
                 | Self::DisruptionBudget
+                | Self::DoNotDisrupt
+                | Self::Unhealthy
         )
     }
 }
@@ -120,12 +134,24 @@ pub struct PolicyStatus {
     pub pending: usize,
     /// Those that are denied, that a plugin fails on, or that are held.
     pub failed: usize,
-    /// Workloads that were edited and are not healthy yet.
+    /// How far the present edits have come.
+    pub rollout: Option<RolloutStatus>,
+    /// Workloads that are being edited, that soak, or that have halted the rollout.
     pub in_flight: Vec<InFlight>,
+    /// Workloads that got edits lately, and whose failure would be put down to those.
+    pub watched: Vec<InFlight>,
+    /// The edits that workloads' Pods have, where the policy edits Pods.
+    pub pod_edits: Vec<PodEdits>,
+    /// How many bare Pods and Jobs lack the edits, and cannot be given them.
+    pub unreached: usize,
+    /// The first of those.
+    #[schemars(with = "Vec<String>")]
+    pub unreached_workloads: Vec<WorkloadKey>,
     /// The first of them and how many more there are, for kubectl's table.
     pub in_flight_summary: String,
     /// The workloads that the rollout may edit before it is approved.
-    pub canaries: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub canaries: Vec<WorkloadKey>,
     /// The first workloads that count as pending, with what would change.
     pub out_of_line: Vec<OutOfLine>,
     /// With target: Pods, the Pods that the policy matches, and those of them that need no edit.
@@ -169,28 +195,6 @@ pub struct PluginStatus {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct InFlight {
-    /// KIND/NAMESPACE/NAME.
-    pub workload: String,
-    /// The revision of the policy that it is being brought to.
-    pub revision: String,
-    pub since: String,
-    /// Why it did not become healthy. While this is set, the rollout is halted.
-    pub failure: String,
-    /// It failed under an earlier revision.
-    pub recovering: bool,
-    /// What it is waiting for.
-    pub detail: String,
-    /// With existing: Evict, the uid of the Pod that is being replaced.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub evicting: String,
-    /// How many Pods were left to replace, that one included.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pods_left: Option<usize>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
 pub struct OutOfLine {
     /// KIND/NAMESPACE/NAME.
     pub workload: String,
@@ -222,23 +226,25 @@ pub struct GatedNode {
     pub since: String,
 }
 
-impl InFlight {
-    pub fn has_failed(&self) -> bool {
-        !self.failure.is_empty()
-    }
-}
-
 impl PolicyStatus {
     pub fn of(document: &serde_json::Value) -> Self {
-        Self::deserialize(&document["status"]).unwrap_or_default()
+        let mut status = Self::deserialize(&document["status"]).unwrap_or_default();
+        // An upgrade restarts nothing, so a workload that failed before there were phases is not put back.
+        for slot in status.in_flight.iter_mut().filter(|slot| slot.phase == Phase::Unknown) {
+            slot.phase = if slot.failure.is_empty() { Phase::Starting } else { Phase::Kept };
+            slot.started.clone_from(&slot.since);
+        }
+        status
     }
 
     /// Adds a condition, which keeps the time that it has in `old` if its status is as it was.
     pub fn set_condition(
         &mut self,
         old: &Self,
-        (kind, is_true): (ConditionType, bool),
-        (reason, message): (Reason, &str),
+        kind: ConditionType,
+        is_true: bool,
+        reason: Reason,
+        message: &str,
         now: Timestamp,
     ) {
         let value = if is_true { "True" } else { "False" };
@@ -263,12 +269,21 @@ impl PolicyStatus {
     pub fn is_under_way(&self) -> bool {
         let progressing = self.condition(ConditionType::Progressing);
         progressing.is_some_and(|condition| {
-            !matches!(condition.reason, Reason::Complete | Reason::NotPaced)
+            !matches!(
+                condition.reason,
+                Reason::Complete | Reason::NotPaced | Reason::WorkloadsFailed
+            )
         })
     }
 
+    /// The Pods of a workload that is unhealthy anyway are left, since nothing would show their replacement safe.
+    pub fn has_nothing_to_undo(&self) -> bool {
+        let unhealthy = self.failures.iter().filter(|entry| entry.reason == Reason::Unhealthy);
+        self.pending == 0 && self.in_flight.is_empty() && self.failed == unhealthy.count()
+    }
+
     pub fn is_halted(&self) -> bool {
-        self.in_flight.iter().any(InFlight::has_failed)
+        self.in_flight.iter().any(|slot| slot.phase.halts())
     }
 }
 

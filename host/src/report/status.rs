@@ -5,11 +5,12 @@ use serde_json::Value;
 
 use super::format::printable_lines;
 use crate::plugin::PolicyKind;
+use crate::policy::rollout_status::{InFlight, Phase};
 use crate::policy::status::{
-    ConditionType, FailureEntry, GatedNode, InFlight, OutOfLine, PodCounts, PolicyStatus, Reason,
+    ConditionType, FailureEntry, GatedNode, OutOfLine, PodCounts, PolicyStatus, Reason,
 };
 use crate::support::text::{printable, table};
-use crate::workload::ObjectView;
+use crate::workload::{ObjectView, WorkloadKey};
 
 const UNSEEN: &str = "the operator has not reported on this version; check that it is running";
 
@@ -79,7 +80,8 @@ impl PolicyReport {
         let PolicyStatus { up_to_date, pending, failed, pods, in_flight, out_of_line, .. } =
             &self.status;
         let is_counted = |slot: &&InFlight| {
-            !slot.has_failed() && out_of_line.iter().all(|entry| entry.workload != slot.workload)
+            !slot.phase.halts()
+                && out_of_line.iter().all(|entry| entry.workload != slot.workload.as_str())
         };
         match pods {
             Some(PodCounts { matched, up_to_date }) if !self.is_being_deleted => {
@@ -108,7 +110,7 @@ impl PolicyReport {
             .status
             .in_flight
             .iter()
-            .filter(|slot| !slot.has_failed())
+            .filter(|slot| !(slot.phase.halts() || slot.phase == Phase::Soaking))
             .map(|slot| slot.workload.as_str());
         let parts: Vec<_> =
             of_slots.chain(Some(self.message.as_str()).filter(|text| !text.is_empty())).collect();
@@ -127,7 +129,12 @@ impl PolicyReport {
             self.target.clone().unwrap_or_else(|| "Nodes".to_owned()),
             self.state.to_string(),
             self.progress_text(),
-            self.status.in_flight.len().to_string(),
+            self.status
+                .in_flight
+                .iter()
+                .filter(|slot| slot.phase != Phase::Reverted)
+                .count()
+                .to_string(),
             self.status.failed.to_string(),
         ]
     }
@@ -146,11 +153,25 @@ impl PolicyReport {
         let rolling = |InFlight { workload, detail, .. }: &InFlight| {
             [workload.as_str(), detail].join(": ").trim_end_matches(": ").to_owned()
         };
-        list(
-            "in flight",
-            0,
-            status.in_flight.iter().filter(|slot| !slot.has_failed()).map(rolling).collect(),
-        );
+        for (label, phases) in [
+            (
+                "in flight",
+                &[Phase::Starting, Phase::RollingOut, Phase::Relapsed, Phase::Recovering][..],
+            ),
+            ("on trial", &[Phase::Soaking]),
+            ("put back", &[Phase::Reverting, Phase::Reverted]),
+        ] {
+            list(
+                label,
+                0,
+                status
+                    .in_flight
+                    .iter()
+                    .filter(|slot| phases.contains(&slot.phase))
+                    .map(rolling)
+                    .collect(),
+            );
+        }
         let (held, failed): (Vec<_>, Vec<_>) =
             status.failures.iter().partition(|entry| entry.reason.is_hold());
         let failure = |FailureEntry { object, reason, message }: &FailureEntry| {
@@ -176,7 +197,9 @@ impl PolicyReport {
             format!("{name}: it waits for {}", waiting_for.join(", "))
         };
         list("gated", status.gated, status.gated_nodes.iter().map(gated).collect());
-        list("canary", 0, status.canaries.clone());
+        let names = |keys: &[WorkloadKey]| keys.iter().map(WorkloadKey::to_string).collect();
+        list("not reached", status.unreached, names(&status.unreached_workloads));
+        list("canary", 0, names(&status.canaries));
         list("warning", 0, status.warnings.clone());
         if !(lines.is_empty() && self.message.is_empty()) {
             lines.insert(0, format!("{}: {}", self.name, self.message).trim_end().to_owned());

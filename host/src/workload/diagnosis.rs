@@ -31,6 +31,15 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Those that some edit can bring about.
+    pub const ALL: [Self; 5] = [
+        Self::OutOfMemory,
+        Self::Unschedulable,
+        Self::NoRuntimeHandler,
+        Self::RejectedByKubelet,
+        Self::PodsRefused,
+    ];
+
     /// Whether an edit of this path in a template can bring the cause about.
     pub fn concerns(self, path: &Path) -> bool {
         let Some(field) = path.key_at(1).filter(|_| path.key_at(0) == Some("spec")) else {

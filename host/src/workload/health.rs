@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::attachments::items;
 use super::kinds::{self, OnChange};
 use super::object::{ObjectView, workload_key};
 use super::strategy::Strategy;
@@ -128,6 +129,17 @@ impl Health {
         }
     }
 
+    /// `None` for a kind whose status only a policy's expression can read, and for an object with no status.
+    pub fn of_known_kind(object: &Value) -> Option<Self> {
+        let view = ObjectView::of(object);
+        match kinds::known(view.api_version, view.kind)?.group {
+            kinds::KNATIVE => None,
+            _ if object["status"].is_null() => None,
+            kinds::ARGO => Some(Self::of_own_argo_rollout(object)),
+            _ => Some(Self::of(object)),
+        }
+    }
+
     pub fn is_unwell(&self) -> bool {
         matches!(self, Self::Rolling(_) | Self::Failed(_))
     }
@@ -162,6 +174,23 @@ impl Health {
             _ => Self::Rolling(detail),
         }
     }
+}
+
+/// Whether its present template has finished rolling out, however it has fared since. Where the status cannot tell,
+/// it has.
+pub fn has_rolled_out(object: &Value) -> bool {
+    let (view, status) = (ObjectView::of(object), &object["status"]);
+    let is_complete = |condition: &Value| condition["reason"] == "NewReplicaSetAvailable";
+    has_seen_generation(object) != Some(false)
+        && match kinds::built_in(view.api_version, view.kind).map_or("", |known| known.kind) {
+            "Deployment" => items(&status["conditions"]).any(is_complete),
+            "StatefulSet" => status["currentRevision"] == status["updateRevision"],
+            "DaemonSet" => {
+                status["updatedNumberScheduled"].as_u64().unwrap_or(0)
+                    >= status["desiredNumberScheduled"].as_u64().unwrap_or(0)
+            }
+            _ => true,
+        }
 }
 
 /// Whether one of Kubernetes' own controllers would replace an evicted Pod of this workload with one like it.

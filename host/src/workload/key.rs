@@ -47,6 +47,12 @@ impl WorkloadKey {
     }
 }
 
+impl From<&str> for WorkloadKey {
+    fn from(written: &str) -> Self {
+        Self(written.into())
+    }
+}
+
 impl fmt::Display for WorkloadKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)

@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
+use super::key::WorkloadKey;
 use super::kinds::{self, KindRegistry, WorkloadKind};
 use super::knative;
 use super::object::ObjectView;
@@ -93,9 +95,21 @@ pub struct OwnerChain {
     pub sized: Vec<Path>,
     /// The labels and annotations of the highest built-in one, as the JSON of an object.
     pub metadata: Option<Arc<str>>,
+    /// When that one was made.
+    pub created: Option<Timestamp>,
 }
 
 impl OwnerChain {
+    /// What a rollout counts the Pod under: the highest built-in owner, or else the highest of all.
+    pub fn workload(&self, namespace: &str) -> Option<WorkloadKey> {
+        let owner = self.owners.iter().rfind(|owner| is_built_in(owner)).or(self.owners.last())?;
+        Some(WorkloadKey::new(
+            &kinds::key_name(&owner.api_version, &owner.kind),
+            namespace,
+            &owner.name,
+        ))
+    }
+
     pub fn workload_metadata(&self) -> Option<Arc<WorkloadMetadata>> {
         Some(WorkloadMetadata::of(&serde_json::from_str(self.metadata.as_ref()?).ok()?).into())
     }

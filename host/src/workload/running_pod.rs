@@ -1,8 +1,13 @@
 //! A stored Pod, less what has happened to it since it was admitted.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use jiff::Timestamp;
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::attachments::items;
+use super::diagnosis::Diagnosis;
 use crate::model::edit::{Change, Path};
 use crate::model::pod::details::PodDetails;
 use crate::model::pod::view;
@@ -65,4 +70,53 @@ pub fn is_live(pod: &Value) -> bool {
     pod["metadata"]["deletionTimestamp"].is_null()
         && pod["status"]["phase"] != "Succeeded"
         && pod["status"]["phase"] != "Failed"
+}
+
+pub fn created(object: &Value) -> Timestamp {
+    object["metadata"]["creationTimestamp"]
+        .as_str()
+        .and_then(|time| time.parse().ok())
+        .unwrap_or_default()
+}
+
+/// Of the name of a StatefulSet's revision.
+pub fn revision_hash(name: &str) -> u32 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name) as u32
+}
+
+/// What has become of a live Pod since it was admitted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodState {
+    pub uid: Uuid,
+    pub created: Timestamp,
+    pub is_ready: bool,
+    /// Whether it is marked as one that autoscalers must not disrupt.
+    pub is_protected: bool,
+    /// Of the container that has had the most.
+    pub restarts: u32,
+    pub revision: u32,
+    pub trouble: Option<Box<Diagnosis>>,
+}
+
+impl PodState {
+    /// `None` if its uid is not one that the API server gives.
+    pub fn of(pod: &Value) -> Option<Self> {
+        let (metadata, status) = (&pod["metadata"], &pod["status"]);
+        let containers =
+            items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+        let restarts = containers.filter_map(|container| container["restartCount"].as_u64()).max();
+        Some(Self {
+            uid: metadata["uid"].as_str()?.parse().ok()?,
+            created: created(pod),
+            is_ready: is_ready(pod),
+            is_protected: metadata["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+                || metadata["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"]
+                    == "false",
+            restarts: restarts.unwrap_or(0).try_into().unwrap_or(u32::MAX),
+            revision: revision_hash(
+                metadata["labels"]["controller-revision-hash"].as_str().unwrap_or(""),
+            ),
+            trouble: Diagnosis::of_pod(pod, "").map(Box::new),
+        })
+    }
 }

@@ -94,7 +94,7 @@ impl<'a> AdmittedPods<'a> {
     pub fn with_recorded<'e>(mut self, edits: impl IntoIterator<Item = &'e RecordedEdit>) -> Self {
         let mut calls = Vec::<CallEdits>::new();
         for entry in edits {
-            let (policy, plugin) = (&entry.policy, entry.plugin_name());
+            let (policy, plugin) = (&entry.policy, entry.plugin.as_str());
             let edit = (entry.path.clone(), entry.change.clone());
             match calls.last_mut().filter(|last| last.policy == *policy && last.plugin == plugin) {
                 Some(last) => last.edits.push(edit),

@@ -54,6 +54,7 @@ pub fn evaluate_matching<'p>(
         }
         last = Some(id);
     }
+    chain.judge(policies, &template.view);
     chain.finish()
 }
 

@@ -159,7 +159,7 @@ impl Lineage {
                     rows.push(row((field.into(), after)));
                     rows.len() - 1
                 });
-                let (policy, plugin) = (edit.policy.clone(), edit.plugin_name().to_owned());
+                let (policy, plugin) = (edit.policy.clone(), edit.plugin.clone());
                 rows[place].source = FieldSource::Policy;
                 rows[place].edits.push(OriginEdit {
                     policy,

@@ -88,7 +88,7 @@ impl Inquiry<'_> {
         let cure = cure.filter(|(cured, _)| Some(cured) == cause.as_ref());
         let Some(Cause::Plugin { policy, plugin }) = cause else { return (None, None) };
         let mut edits = lineage.edits.iter();
-        let made = edits.rfind(|(edit, _)| edit.policy == policy && edit.plugin_name() == plugin);
+        let made = edits.rfind(|(edit, _)| edit.policy == policy && edit.plugin == plugin);
         (
             made.map(|(_, at)| OriginEdit { policy, plugin, old: None, at }),
             cure.map(|(_, pod)| Value::clone(&pod.view)),

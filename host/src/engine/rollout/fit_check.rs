@@ -1,15 +1,17 @@
-//! What pacing asks about a workload before it lets the workload restart.
+//! What the controller asks about a workload before it lets the workload restart.
 
 use jiff::Timestamp;
 
-use crate::policy::status::Reason;
+use crate::engine::assess::Hold;
+use crate::policy::PolicyId;
+use crate::workload::WorkloadKey;
 
 pub struct FitQuery<'a> {
-    pub workload: &'a str,
-    /// The places of the policies whose edits it would get.
-    pub policies: &'a [usize],
-    /// The other workloads that are rolling out, each with the places of its policies.
-    pub in_flight: &'a [(String, Vec<usize>)],
+    pub workload: &'a WorkloadKey,
+    /// The policies whose edits it would get.
+    pub policies: &'a [PolicyId],
+    /// The other workloads that are rolling out, each with its policies.
+    pub in_flight: &'a [(WorkloadKey, Vec<PolicyId>)],
     pub purpose: FitPurpose,
 }
 
@@ -22,14 +24,6 @@ pub enum FitPurpose {
     Status,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum FitAnswer {
-    Fits,
-    /// The Pods are still being listed, or this pass has no more time for checks.
-    NotYetKnown,
-    Hold(Reason, String),
-}
-
 /// The state of the cluster that checks count as made in. It stays the same while one round of checks takes
 /// several passes, so that the first workloads are not checked again before the last have been.
 #[derive(Clone, Copy)]
@@ -39,4 +33,6 @@ pub struct CheckRound {
     pub began: Timestamp,
 }
 
-pub type FitCheck<'a> = &'a mut dyn FnMut(FitQuery) -> FitAnswer;
+/// Gives all that stands against the step. `None` while the Pods are being listed, or once this pass has no more
+/// time for checks.
+pub type FitCheck<'a> = &'a mut dyn FnMut(FitQuery) -> Option<Vec<Hold>>;

@@ -1,12 +1,19 @@
 //! What the controller remembers of a rollout between passes, and whom it therefore leaves alone.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::fit_check::CheckRound;
-use crate::policy::status::{FailureEntry, Reason};
+use super::gate::Closed;
+use super::sync_state::PolicySync;
+use crate::engine::assess::Hold;
+use crate::engine::write::StepKind;
+use crate::policy::Policy;
+use crate::policy::status::{FailureEntry, PolicyStatus, Reason};
+use crate::workload::WorkloadKey;
+use serde_json::Value;
 
 /// After this many edits that did not last, a workload is left alone until the policy changes.
 const MAX_ATTEMPTS: u32 = 3;
@@ -46,6 +53,7 @@ pub enum Readiness {
 pub enum StepResult {
     /// With the workload's generation afterwards.
     Edited(i64),
+    PutBack,
     /// A Pod was evicted, or was gone already.
     Evicted,
     /// A disruption budget forbids the eviction.
@@ -54,6 +62,23 @@ pub enum StepResult {
     Refused(String),
     /// The same request may well succeed later.
     Unavailable(String),
+}
+
+impl StepResult {
+    /// For a write that the API server took, by how the workload stood with the policy before it and stands now.
+    pub fn of_edit(
+        kind: StepKind,
+        before: &PolicySync,
+        after: &PolicySync,
+        stored: &Value,
+    ) -> Self {
+        match kind {
+            StepKind::Revert if after.has != before.has => Self::PutBack,
+            StepKind::Revert => Self::StillPending,
+            _ if after.state.is_pending() => Self::StillPending,
+            _ => Self::Edited(stored["metadata"]["generation"].as_i64().unwrap_or(0)),
+        }
+    }
 }
 
 struct Attempts {
@@ -68,7 +93,7 @@ struct Attempts {
 
 /// The last fit check of a workload.
 struct FitFinding {
-    hold: Option<(Reason, String)>,
+    hold: Option<Hold>,
     /// Absent once something has happened that may well have ended the hold.
     at: Option<Timestamp>,
     cluster_version: u64,
@@ -76,12 +101,10 @@ struct FitFinding {
 
 /// What is remembered about one revision of a policy.
 pub struct RolloutMemory {
-    pub revision: String,
+    revision: String,
     first_seen: Timestamp,
-    attempts: HashMap<String, Attempts>,
-    findings: HashMap<String, FitFinding>,
-    /// The workloads in flight whose step left them with none of the policy's edits.
-    pub(super) stripped: HashSet<String>,
+    attempts: HashMap<WorkloadKey, Attempts>,
+    findings: HashMap<WorkloadKey, FitFinding>,
 }
 
 /// A clock that is set back must not make a pause last.
@@ -90,8 +113,27 @@ fn apart(then: Timestamp, now: Timestamp) -> Duration {
 }
 
 impl RolloutMemory {
-    /// After a restart, the stored `failures` tell which workloads were given up on.
-    pub fn new(revision: &str, failures: &[FailureEntry], now: Timestamp) -> Self {
+    /// What is remembered of this revision, given the `earlier` memory of the policy. After a restart, the stored
+    /// status tells which workloads were given up on.
+    pub fn recall(
+        earlier: Option<Self>,
+        policy: &Policy,
+        status: &PolicyStatus,
+        is_respecified: bool,
+        now: Timestamp,
+    ) -> Self {
+        match earlier {
+            Some(memory) if memory.revision == policy.revision => memory,
+            // Looked-up objects that keep changing must not keep a rollout from starting.
+            Some(Self { first_seen, .. }) if !is_respecified => {
+                Self { first_seen, ..Self::new(&policy.revision, &[], now) }
+            }
+            None if !is_respecified => Self::new(&policy.revision, &status.failures, now),
+            _ => Self::new(&policy.revision, &[], now),
+        }
+    }
+
+    fn new(revision: &str, failures: &[FailureEntry], now: Timestamp) -> Self {
         let exhausted = |entry: &FailureEntry| {
             let (reason, cause) = (entry.reason, entry.message.clone());
             let attempts = Attempts {
@@ -102,7 +144,7 @@ impl RolloutMemory {
                 reason,
                 cause,
             };
-            (entry.object.clone(), attempts)
+            (WorkloadKey::from(entry.object.as_str()), attempts)
         };
         let given_up = failures
             .iter()
@@ -112,103 +154,101 @@ impl RolloutMemory {
             first_seen: now,
             attempts: given_up.map(exhausted).collect(),
             findings: HashMap::new(),
-            stripped: HashSet::new(),
         }
     }
 
-    /// For a revision that differs only in what was looked up. Objects that keep changing must not keep a
-    /// rollout from starting.
-    pub fn succeeding(self, earlier: &Self) -> Self {
-        Self { first_seen: earlier.first_seen, ..self }
-    }
-
     /// Notes how a step ended, and says whether it was an edit that had not been made before.
-    pub fn note_step(&mut self, key: &str, epoch: u64, result: StepResult, now: Timestamp) -> bool {
+    pub fn note_step(
+        &mut self,
+        key: &WorkloadKey,
+        epoch: u64,
+        result: StepResult,
+        now: Timestamp,
+    ) -> bool {
         let earlier = self.attempts.remove(key).filter(|earlier| earlier.epoch == epoch);
         let (count, mut generation) =
             earlier.map_or((0, None), |earlier| (earlier.count, earlier.generation));
         let is_edit = matches!(result, StepResult::Edited(_));
-        let is_eviction = matches!(result, StepResult::Evicted);
+        let is_put_back = matches!(result, StepResult::PutBack);
+        let is_done = matches!(result, StepResult::Evicted | StepResult::PutBack);
         let refusal = |why| format!("the API server refuses the edit: {why}");
         let (counts, reason, cause) = match result {
             // The same generation again means only that the cache was behind.
             StepResult::Edited(after) => {
                 (generation.replace(after) != Some(after), Reason::Reverted, KEEPS_REVERTING.into())
             }
-            StepResult::Evicted => (false, Reason::Evicted, String::new()),
+            StepResult::Evicted | StepResult::PutBack => (false, Reason::Evicted, String::new()),
             StepResult::Blocked(why) => (true, Reason::DisruptionBudget, why),
             StepResult::StillPending => (true, Reason::Reverted, DOES_NOT_REACH.into()),
             StepResult::Refused(why) => (true, Reason::Refused, refusal(why)),
             StepResult::Unavailable(why) => (false, Reason::Refused, refusal(why)),
         };
         let attempts = Attempts {
-            count: if is_eviction { 0 } else { count + u32::from(counts) },
+            count: if is_done { 0 } else { count + u32::from(counts) },
             last: now,
             generation,
             epoch,
             reason,
             cause,
         };
-        self.attempts.insert(key.to_owned(), attempts);
-        is_edit && counts
+        self.attempts.insert(key.clone(), attempts);
+        (is_edit && counts) || is_put_back
     }
 
     pub(super) fn note_fit(
         &mut self,
-        key: &str,
-        hold: Option<(Reason, String)>,
+        key: &WorkloadKey,
+        hold: Option<Hold>,
         CheckRound { cluster_version, began }: CheckRound,
     ) {
-        self.findings.insert(key.to_owned(), FitFinding { hold, at: Some(began), cluster_version });
+        self.findings.insert(key.clone(), FitFinding { hold, at: Some(began), cluster_version });
     }
 
     pub(super) fn doubt_blockages(&mut self) {
         let blocked = self
             .findings
             .values_mut()
-            .filter(|found| matches!(found.hold, Some((Reason::WouldBlock, _))));
+            .filter(|found| matches!(found.hold, Some(Hold { reason: Reason::WouldBlock, .. })));
         blocked.for_each(|found| found.at = None);
     }
 
-    pub(super) fn forget_done(
-        &mut self,
-        is_pending: impl Fn(&str) -> bool,
-        is_watched: impl Fn(&str) -> bool,
-        now: Timestamp,
-    ) {
-        self.findings.retain(|key, _| is_pending(key) || is_watched(key));
-        self.attempts
-            .retain(|key, attempts| is_pending(key) || apart(attempts.last, now) < LASTING);
+    pub(super) fn keys(&self) -> impl Iterator<Item = &WorkloadKey> {
+        self.findings.keys().chain(self.attempts.keys())
+    }
+
+    /// An edit that was made lately is remembered, in case something takes it off again.
+    pub(super) fn forget_done(&mut self, key: &WorkloadKey, now: Timestamp) {
+        self.findings.remove(key);
+        if self.attempts.get(key).is_some_and(|attempts| apart(attempts.last, now) >= LASTING) {
+            self.attempts.remove(key);
+        }
     }
 
     pub(super) fn is_gathering(&self, readiness: Readiness, now: Timestamp) -> bool {
         apart(self.first_seen, now) < GATHERING[usize::from(readiness == Readiness::Arriving)]
     }
 
-    pub(super) fn is_cooling(&self, key: &str, now: Timestamp) -> bool {
+    pub(super) fn is_cooling(&self, key: &WorkloadKey, now: Timestamp) -> bool {
         self.attempts.get(key).is_some_and(|attempts| apart(attempts.last, now) < COOL_OFF)
     }
 
-    pub(super) fn has_just_evicted(&self, key: &str, now: Timestamp) -> bool {
-        self.is_cooling(key, now)
-            && self.attempts.get(key).is_some_and(|attempts| attempts.reason == Reason::Evicted)
-    }
-
     /// Whether the workload or its namespace has been relabelled since its last step.
-    pub(super) fn has_new_epoch(&self, key: &str, epoch: u64) -> bool {
+    pub(super) fn has_new_epoch(&self, key: &WorkloadKey, epoch: u64) -> bool {
         self.attempts.get(key).is_some_and(|attempts| attempts.epoch != epoch)
     }
 
-    pub(super) fn was_refused(&self, key: &str) -> bool {
+    pub(super) fn was_refused(&self, key: &WorkloadKey) -> bool {
         self.attempts.get(key).is_some_and(|attempts| attempts.count >= MAX_ATTEMPTS)
     }
 
-    pub(super) fn last_cause(&self, key: &str) -> Option<&str> {
-        self.attempts.get(key).map(|attempts| attempts.cause.as_str())
+    /// What was tried in one phase says nothing of the next.
+    pub(super) fn forget(&mut self, key: &WorkloadKey) {
+        self.attempts.remove(key);
+        self.findings.remove(key);
     }
 
     /// Whether the last fit check is too recent to be worth making again.
-    pub(super) fn is_checked(&self, key: &str, round: CheckRound) -> bool {
+    pub(super) fn is_checked(&self, key: &WorkloadKey, round: CheckRound) -> bool {
         self.findings.get(key).is_some_and(|found| {
             let lasts = if found.hold.is_some() { HOLD_LASTS } else { FIT_LASTS };
             found.at.is_some_and(|at| {
@@ -218,22 +258,26 @@ impl RolloutMemory {
         })
     }
 
-    pub(super) fn is_known_to_hold(&self, key: &str, round: CheckRound) -> bool {
+    pub(super) fn is_known_to_hold(&self, key: &WorkloadKey, round: CheckRound) -> bool {
         self.misfit(key).is_some() && self.is_checked(key, round)
     }
 
     /// What the last fit check found against the workload.
-    pub(super) fn misfit(&self, key: &str) -> Option<(Reason, &str)> {
-        self.findings.get(key)?.hold.as_ref().map(|(reason, why)| (*reason, why.as_str()))
+    pub(super) fn misfit(&self, key: &WorkloadKey) -> Option<Closed<'_>> {
+        self.findings
+            .get(key)?
+            .hold
+            .as_ref()
+            .map(|Hold { reason, why }| Closed { reason: *reason, why })
     }
 
-    fn exhausted(&self, key: &str, epoch: u64) -> Option<&Attempts> {
+    fn exhausted(&self, key: &WorkloadKey, epoch: u64) -> Option<&Attempts> {
         self.attempts
             .get(key)
             .filter(|attempts| attempts.count >= MAX_ATTEMPTS && attempts.epoch == epoch)
     }
 
-    pub(super) fn has_given_up(&self, key: &str, epoch: u64, now: Timestamp) -> bool {
+    pub(super) fn has_given_up(&self, key: &WorkloadKey, epoch: u64, now: Timestamp) -> bool {
         self.exhausted(key, epoch).is_some_and(|attempts| match attempts.reason {
             Reason::Refused => apart(attempts.last, now) < REFUSAL_LASTS,
             Reason::DisruptionBudget => apart(attempts.last, now) < BUDGET_LASTS,
@@ -242,7 +286,7 @@ impl RolloutMemory {
     }
 
     /// Why a pending workload is being left alone, going by what was found before.
-    pub(super) fn hold(&self, key: &str, epoch: u64, now: Timestamp) -> Option<(Reason, &str)> {
+    pub(super) fn hold(&self, key: &WorkloadKey, epoch: u64, now: Timestamp) -> Option<Closed<'_>> {
         // The last edit may have lasted, and the cache be behind.
         let is_sure = |attempts: &&Attempts| {
             attempts.reason != Reason::Reverted || !self.is_cooling(key, now)
@@ -250,7 +294,7 @@ impl RolloutMemory {
         let given_up = self
             .exhausted(key, epoch)
             .filter(is_sure)
-            .map(|attempts| (attempts.reason, attempts.cause.as_str()));
+            .map(|attempts| Closed { reason: attempts.reason, why: &attempts.cause });
         given_up.or_else(|| self.misfit(key))
     }
 }

@@ -1,23 +1,37 @@
-//! Which workloads are edited next, as a function of the state and the time.
+//! Whose turn is it, and is the gate open? All of it is a function of the stored statuses, the workloads and the time.
 //!
-//! A workload that restarts holds a slot in the `status.inFlight` of each policy that it is edited for, until
-//! it is healthy again. A slot whose workload fails halts that policy's rollout.
+//! `gate` decides whether a workload gets a policy's changed edits. `admission` asks it for deploys and new Pods, and
+//! `schedule` for the controller's steps. `transition` follows each edited workload through its phases, and `trial`
+//! opens the gate once the first ones have stayed healthy.
 
+mod admission;
+mod condition;
 pub mod dependencies;
 mod evictions;
 mod fit_check;
+mod follow;
+mod gate;
+mod gates;
 mod memory;
+mod pod_edits;
 pub mod pod_sync;
+mod pods;
+mod policy_rollout;
 mod schedule;
-mod slots;
-mod state;
-mod steering;
 pub mod sync_state;
 mod tally;
-#[cfg(test)]
-mod tests;
+mod transition;
+mod trial;
+mod turn;
+mod workload_state;
 
-pub use fit_check::{CheckRound, FitAnswer, FitPurpose, FitQuery};
+pub use admission::{
+    AdmittedPod, AdmittedWorkload, PodWorkload, Undecided, admit_pod, admit_workload,
+};
+pub use fit_check::{CheckRound, FitPurpose, FitQuery};
+pub use gates::{Gates, StoredGate};
 pub use memory::{Readiness, RolloutMemory, StepResult};
-pub use schedule::{RolloutStep, pace};
-pub use state::{PodState, PolicyRollout, Steering, WorkloadPods, WorkloadState, Workloads};
+pub use pods::{ListedPod, PodSyncs, WorkloadPods};
+pub use policy_rollout::{PolicyRollout, StoredRollout};
+pub use schedule::{RolloutStep, StepAction, pace};
+pub use workload_state::{JobEnding, Reach, WorkloadFacts, WorkloadState, Workloads};

@@ -1,122 +1,144 @@
-//! Whether a running Pod has the edits that each policy with `target: Pods` would give it now.
+//! Whether a running Pod has the edits that each policy would give it now.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::sync_state::{PolicySync, SyncState, UNRELATED, causes_of};
 use crate::engine::assess::summary;
-use crate::engine::chain;
-use crate::engine::write::{RecordedEdit, Trace, is_derived, revert, same_scheduling};
-use crate::model::edit::{Change, Edit, Path};
+use crate::engine::chain::Outcome;
+use crate::engine::write::{
+    PodWrite, RecordedEdit, Trace, digest_of, entries, is_derived, revert, same_scheduling,
+};
+use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
-use crate::policy::spec::Target;
-use crate::policy::{Policy, PolicySet, Variables, labels_of};
-use crate::workload::{EvalContext, ObjectView};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum PodSync {
-    UpToDate,
-    /// `change` is what a new Pod would have otherwise.
-    OutOfLine {
-        matched: bool,
-        change: Arc<str>,
-    },
-    /// A new Pod in its place would be refused.
-    Refused {
-        is_denial: bool,
-        why: Arc<str>,
-    },
-}
+use crate::policy::status::Reason;
+use crate::policy::{Policy, PolicyId, PolicySet, Variables, labels_of};
+use crate::workload::{EvalContext, ObjectView, Template};
 
 /// A gate is lifted before the Pod runs, so no running Pod is replaced for one.
 fn stays_on_running_pod(path: &Path) -> bool {
     !is_derived(path) && path.key_at(1) != Some("schedulingGates")
 }
 
-fn is_same(entry: &RecordedEdit, edit: &Edit) -> bool {
-    match (&entry.change, &edit.change) {
-        (Change::Set { new: a, .. }, Change::Set { new: b, .. }) => {
-            entry.path == edit.path && edit.path.same(a.as_ref(), b.as_ref())
+fn is_same(entry: &RecordedEdit, path: &Path, change: &Change) -> bool {
+    entry.path == *path
+        && match (&entry.change, change) {
+            (Change::Set { new: a, .. }, Change::Set { new: b, .. }) => {
+                path.same(a.as_ref(), b.as_ref())
+            }
+            (a, b) => a.written() == b.written() && a.old() == b.old(),
         }
-        (a, b) => entry.path == edit.path && a.written() == b.written() && a.old() == b.old(),
+}
+
+/// A running Pod, and what the policies would make of one in its place.
+struct Readmission<'a> {
+    pod: &'a Value,
+    /// Without the edits of its trace.
+    base: Template,
+    traced: Vec<RecordedEdit>,
+    standing: Vec<RecordedEdit>,
+    outcome: Outcome<'a>,
+}
+
+impl Readmission<'_> {
+    fn state(&self, policy: &Policy, traced: &[&RecordedEdit]) -> SyncState {
+        let Self { pod, outcome, .. } = self;
+        let standing = || traced.iter().copied().filter(|entry| self.standing.contains(entry));
+        let matched = outcome.matched.iter().any(|ran| ran.name == policy.name);
+        if let Some(stop) = &outcome.stop {
+            let reason = if stop.is_denial() { Reason::Denied } else { Reason::PluginFailed };
+            let why = format!("a new Pod would be refused: {}", stop.problem().message);
+            let is_concerned = policy.matches_template(&self.base) || standing().next().is_some();
+            return if is_concerned {
+                SyncState::Failed(reason, why.into())
+            } else {
+                SyncState::Unrelated
+            };
+        }
+        let steps = outcome.steps.iter().filter(|step| step.policy.name == policy.name);
+        let wanted = steps.clone().flat_map(|step| &step.entries.edits);
+        let wanted = wanted.filter(|edit| stays_on_running_pod(&edit.path));
+        // A plugin that is skipped for a passing failure has not taken its edits back.
+        let is_sure = steps.clone().all(|step| step.failure.is_none());
+        let is_wanted = |entry| wanted.clone().any(|edit| is_same(entry, &edit.path, &edit.change));
+        let (mut corrected, _) =
+            revert(pod, standing().filter(|entry| is_sure && !is_wanted(entry)));
+        for edit in wanted.clone().filter(|edit| !edit.change.stands(&edit.path, pod)) {
+            if !traced.iter().any(|entry| is_same(entry, &edit.path, &edit.change)) {
+                edit.change.apply(&edit.path, &mut corrected);
+            }
+        }
+        // With no trace, an edit that a later policy replaces would seem to be missing.
+        match same_scheduling(&corrected, pod)
+            || (!policy.audits() && same_scheduling(&outcome.after, pod))
+        {
+            true if matched => SyncState::UpToDate,
+            true => SyncState::Unrelated,
+            false => {
+                let change = summary([(*pod, &corrected)]).into();
+                SyncState::PodsOutOfLine { matched, evicts: policy.evicts(), change }
+            }
+        }
+    }
+
+    fn sync(&self, policy: &Policy) -> PolicySync {
+        let all: Vec<_> = self.traced.iter().filter(|entry| entry.policy == policy.name).collect();
+        let lasting: Vec<_> =
+            all.iter().copied().filter(|entry| stays_on_running_pod(&entry.path)).collect();
+        let (state, has) =
+            (self.state(policy, &lasting), digest_of(&policy.name, lasting.iter().copied()));
+        let wanted = match state {
+            _ if policy.audits() => None,
+            SyncState::Failed(..) => None,
+            SyncState::PodsOutOfLine { .. } => {
+                let wanted = entries(&self.base, &self.outcome.steps);
+                let wanted: Vec<_> =
+                    wanted.filter(|entry| stays_on_running_pod(&entry.path)).collect();
+                Some(digest_of(&policy.name, &wanted))
+            }
+            _ => Some(has),
+        };
+        let traced = serde_json::to_string(&all).ok().filter(|_| !all.is_empty()).map(Into::into);
+        PolicySync {
+            state,
+            has,
+            wanted,
+            traced,
+            may_cause: causes_of(lasting.into_iter()),
+            ..UNRELATED.clone()
+        }
     }
 }
 
-/// `pod` is [as it was admitted](crate::workload::running_pod::as_admitted). Each result has its policy's
-/// place, and a policy that has nothing to do with the Pod has none.
+/// `pod` is [as it was admitted](crate::workload::running_pod::as_admitted). A policy that has nothing to do with it
+/// has no result.
 pub fn of_pod(
     policies: &PolicySet,
     pod: &Value,
     context: &EvalContext,
     inherits: bool,
-) -> Vec<(usize, PodSync)> {
+) -> Vec<(PolicyId, PolicySync)> {
+    // A Job's template takes no later edit, so only its Pods can tell what it lacks.
+    let inherits = inherits && context.owners.last().is_none_or(|owner| owner.kind != "Job");
     let traced = Trace::of(pod).edits();
     let (base, standing) = revert(pod, traced.iter());
     let view = ObjectView { object: &base, api_version: "v1", kind: "Pod" };
-    let Some(template) =
-        view.templates(policies.kinds(), context).ok().flatten().and_then(|mut all| all.pop())
-    else {
-        return Vec::new();
-    };
-    let outcome = chain::evaluate_matching(
-        policies,
-        |policy| policy.edits_pod(inherits),
-        &template,
-        CallBudget::Full,
-    );
-    // With no trace, an edit that a later policy replaces would seem to be missing.
-    let is_as_wanted = same_scheduling(&outcome.after, pod);
-    let of_policy = |policy: &Policy| {
-        let is_own = |entry: &&RecordedEdit| {
-            entry.policy == policy.name && stays_on_running_pod(&entry.path)
-        };
-        let matched = outcome.matched.iter().any(|ran| ran.name == policy.name);
-        if let Some(stop) = &outcome.stop {
-            let is_concerned =
-                policy.matches_template(&template) || standing.iter().any(|entry| is_own(&entry));
-            return is_concerned.then(|| PodSync::Refused {
-                is_denial: stop.is_denial(),
-                why: stop.problem().message.into(),
-            });
-        }
-        let steps = outcome.steps.iter().filter(|step| step.policy.name == policy.name);
-        let wanted: Vec<_> = steps
-            .clone()
-            .flat_map(|step| &step.entries.edits)
-            .filter(|edit| stays_on_running_pod(&edit.path))
-            .collect();
-        // A plugin that is skipped for a passing failure has not taken its edits back.
-        let is_sure = steps.clone().all(|step| step.failure.is_none());
-        let is_missing = |edit: &&&Edit| {
-            !edit.change.stands(&edit.path, pod)
-                && !traced.iter().filter(is_own).any(|entry| is_same(entry, edit))
-        };
-        let stale = standing
-            .iter()
-            .filter(is_own)
-            .filter(|entry| is_sure && !wanted.iter().any(|edit| is_same(entry, edit)));
-        let (mut corrected, _) = revert(pod, stale);
-        wanted
-            .iter()
-            .filter(is_missing)
-            .for_each(|edit| _ = edit.change.apply(&edit.path, &mut corrected));
-        match same_scheduling(&corrected, pod) || (is_as_wanted && !policy.audits()) {
-            true => matched.then_some(PodSync::UpToDate),
-            false => {
-                Some(PodSync::OutOfLine { matched, change: summary([(pod, &corrected)]).into() })
-            }
-        }
-    };
-    let workload = (&*context.namespace, Variables::workload_name(&template.context));
-    let mut places = BTreeSet::from_iter(policies.candidates(workload, labels_of(&template.view)));
+    let templates = view.templates(policies.kinds(), context).ok().flatten();
+    let Some(base) = templates.and_then(|mut all| all.pop()) else { return Vec::new() };
+    let outcome =
+        PodWrite { policies, inherits, sized: &[], kept: &[], budget: CallBudget::Full }.run(&base);
+    let name = Variables::workload_name(&base.context);
+    let mut ids =
+        BTreeSet::from_iter(policies.candidates(&context.namespace, name, labels_of(&base.view)));
     let names = outcome
         .matched
         .iter()
         .map(|ran| &ran.name)
         .chain(standing.iter().map(|entry| &entry.policy));
-    places.extend(names.filter_map(|name| policies.place_of(name)));
-    let on_pods = places.into_iter().map(|place| (place, policies.at(place)));
-    let on_pods = on_pods.filter(|(_, policy)| policy.spec.target == Target::Pods);
-    on_pods.filter_map(|(place, policy)| Some((place, of_policy(policy)?))).collect()
+    ids.extend(names.filter_map(|name| policies.id_of(name)));
+    let readmission = Readmission { pod, base, traced, standing, outcome };
+    let on_pods = ids.into_iter().filter(|id| policies.at(*id).edits_pod(inherits));
+    let syncs = on_pods.map(|id| (id, readmission.sync(policies.at(id))));
+    syncs.filter(|(_, sync)| sync.state != SyncState::Unrelated).collect()
 }

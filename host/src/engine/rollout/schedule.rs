@@ -1,180 +1,223 @@
 //! Picks the next steps for all policies at once, so that a workload gets its due edits in one restart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-
-use super::fit_check::{CheckRound, FitAnswer, FitCheck, FitPurpose, FitQuery};
+use super::fit_check::{CheckRound, FitCheck, FitPurpose, FitQuery};
+use super::follow::Culprits;
 use super::memory::Readiness;
-use super::slots::failed_with_edit;
-use super::state::{PodState, PolicyRollout, WorkloadState, Workloads};
-use crate::engine::rollout::sync_state::SyncState;
-use crate::engine::write::MAX_STEP_POLICIES;
-use crate::policy::status::{InFlight, Reason};
-use crate::support::time::written;
+use super::pods::ListedPod;
+use super::policy_rollout::PolicyRollout;
+use super::sync_state::SyncState;
+use super::workload_state::{WorkloadState, Workloads};
+use crate::engine::assess::Hold;
+use crate::engine::write::{MAX_STEP_POLICIES, StepKind};
+use crate::policy::PolicyId;
+use crate::policy::rollout_status::Phase;
+use crate::policy::status::Reason;
+use crate::workload::WorkloadKey;
 
-/// Steps that restart nothing need no slot, and go this many to a pass.
+/// Steps that restart nothing need no room, and go this many to a pass.
 const FREE_STEPS: usize = 10;
 /// How many workloads are checked for `target: Pods` policies in one pass.
 const STATUS_CHECKS: usize = 50;
 
-/// An edit to make once the slots are stored.
-#[derive(Debug, PartialEq)]
+/// To be taken once the statuses of its policies are stored.
+#[derive(Debug)]
 pub struct RolloutStep {
-    pub workload: String,
-    /// The places of its policies, in order.
-    pub policies: Vec<usize>,
-    pub keeps_template: bool,
-    /// The Pod to evict, in place of an edit.
-    pub victim: Option<PodState>,
+    pub workload: WorkloadKey,
+    /// In their order.
+    pub policies: Vec<PolicyId>,
+    pub action: StepAction,
+}
+
+#[derive(Debug)]
+pub enum StepAction {
+    Edit(StepKind),
+    Evict(ListedPod),
 }
 
 struct Scheduler<'a, 'c, 'p> {
-    rollouts: &'a mut [PolicyRollout<'p>],
-    /// How many workloads may hold slots in the whole cluster.
+    rollouts: &'a mut Vec<PolicyRollout<'p>>,
+    /// How many workloads may take room in the whole cluster.
     limit: usize,
     check: FitCheck<'c>,
     round: CheckRound,
-    now: Timestamp,
     free_steps: usize,
-    /// The workloads that hold a slot, and those of them that have not failed.
-    in_flight: BTreeSet<String>,
-    rolling: BTreeSet<String>,
+    /// The workloads that take room, and those of them that have not failed.
+    in_flight: BTreeSet<WorkloadKey>,
+    rolling: BTreeSet<WorkloadKey>,
 }
 
-/// Brings each rollout's slots up to date, and returns the steps to take. `rollouts` are in the order of
-/// their places.
+/// Brings each rollout up to date, and returns the steps to take. There is a rollout for each policy, in order.
 pub fn pace<'a>(
-    rollouts: &mut [PolicyRollout<'a>],
+    rollouts: &mut Vec<PolicyRollout<'a>>,
     workloads: &'a Workloads,
     limit: usize,
-    (check, round): (FitCheck, CheckRound),
-    now: Timestamp,
+    check: FitCheck,
+    round: CheckRound,
 ) -> Vec<RolloutStep> {
     for (key, workload) in workloads {
-        workload
-            .sync_states
-            .iter()
-            .for_each(|(place, _)| rollouts[place].related.push((key, workload)));
+        workload.syncs.iter().for_each(|(id, _)| rollouts[id].related.push((key, workload)));
     }
-    let reprieved = rollouts.iter().flat_map(PolicyRollout::reprieved).collect();
-    let slot_count = |rollouts: &[PolicyRollout]| {
-        rollouts.iter().map(|rollout| rollout.slots.len()).sum::<usize>()
+    let taking_room = |rollouts: &[PolicyRollout], is_counted: fn(Phase) -> bool| -> BTreeSet<_> {
+        let slots = rollouts.iter().flat_map(|rollout| rollout.slots.values());
+        slots
+            .filter(|slot| slot.phase.takes_room() && is_counted(slot.phase))
+            .map(|slot| slot.workload.clone())
+            .collect()
     };
-    let slots_before = slot_count(rollouts);
+    let (before, mut culprits) = (taking_room(rollouts, |_| true), Culprits::new());
+    rollouts.iter().for_each(|rollout| rollout.add_to_culprits(workloads, &mut culprits));
     for rollout in rollouts.iter_mut().filter(|rollout| !rollout.awaits_listing) {
-        rollout.follow_slots(workloads, &reprieved, now);
+        rollout.review_edits();
+        rollout.follow(workloads, &culprits);
     }
+    let (in_flight, rolling) =
+        (taking_room(rollouts, |_| true), taking_room(rollouts, |phase| !phase.halts()));
     // A rollout that has ended may have made room, and a held workload keeps its place in the order.
-    if slot_count(rollouts) < slots_before {
+    if !before.is_subset(&in_flight) {
         rollouts.iter_mut().for_each(|rollout| rollout.memory.doubt_blockages());
     }
-    let slots = || rollouts.iter().flat_map(|rollout| &rollout.slots);
-    let in_flight: BTreeSet<_> = slots().map(|slot| slot.workload.clone()).collect();
-    let rolling =
-        slots().filter(|slot| !slot.has_failed()).map(|slot| slot.workload.clone()).collect();
-    // A workload that is unwell already would only halt the rollout for the others.
-    // Nor may those that are refused again and again keep the rest from their turn.
+
+    let mut steps = mends(rollouts, workloads);
     let mut queue: Vec<_> = workloads
         .iter()
-        .filter(|(_, workload)| {
-            workload.is_evaluated() && pending_under(rollouts, workload).next().is_some()
+        .filter(|(key, workload)| {
+            workload.is_evaluated() && pending_under(rollouts, key, workload).next().is_some()
         })
         .collect();
     queue.sort_by_cached_key(|(key, workload)| {
-        let was_refused =
-            pending_under(rollouts, workload).any(|rollout| rollout.memory.was_refused(key));
-        (!in_flight.contains(*key), was_refused, workload.health.is_unwell())
+        let any = |test: &dyn Fn(&PolicyRollout) -> bool| {
+            pending_under(rollouts, key, workload).any(test)
+        };
+        let is_urgent =
+            in_flight.contains(*key) || any(&|rollout| rollout.is_urgent_undo(workload));
+        let is_first =
+            any(&|rollout| rollout.state.try_first.contains(key) || rollout.canaries.contains(key));
+        // Those that are refused again and again must not keep the rest from their turn.
+        let was_refused = any(&|rollout| rollout.memory.was_refused(key));
+        (
+            !is_urgent,
+            !is_first,
+            was_refused,
+            !any(&|rollout| rollout.sync(workload).is_selected),
+            workload.risk(),
+        )
     });
-    let mut scheduler = Scheduler {
-        rollouts,
-        limit,
-        check,
-        round,
-        now,
-        free_steps: FREE_STEPS,
-        in_flight,
-        rolling,
-    };
-    let steps =
-        queue.into_iter().filter_map(|(key, workload)| scheduler.step_for(key, workload)).collect();
+    let mut scheduler =
+        Scheduler { rollouts, limit, check, round, free_steps: FREE_STEPS, in_flight, rolling };
+    for (key, workload) in queue {
+        if !steps.iter().any(|step| step.workload == *key) {
+            steps.extend(scheduler.step_for(key, workload));
+        }
+        scheduler.keep_place_in_trials(key, workload);
+    }
     scheduler.check_pod_policies();
+    rollouts
+        .iter_mut()
+        .filter(|rollout| !rollout.awaits_listing)
+        .for_each(PolicyRollout::conclude_trial);
     steps
 }
 
 /// The Paced policies that have something to do to a workload.
 fn pending_under<'r, 'p>(
-    rollouts: &'r [PolicyRollout<'p>],
+    rollouts: &'r Vec<PolicyRollout<'p>>,
+    key: &'r WorkloadKey,
     workload: &'r WorkloadState,
 ) -> impl Iterator<Item = &'r PolicyRollout<'p>> {
-    let pending = workload.sync_states.iter().filter(|(_, state)| state.is_pending());
-    pending.map(|(place, _)| &rollouts[place]).filter(|rollout| rollout.policy.is_paced())
+    let related = workload.syncs.iter().map(|(id, _)| &rollouts[id]);
+    related.filter(move |rollout| rollout.policy.is_paced() && rollout.is_pending(key, workload))
+}
+
+/// The steps that put failed workloads back. They bring no changed edits, so they pass no gate.
+fn mends(rollouts: &mut [PolicyRollout], workloads: &Workloads) -> Vec<RolloutStep> {
+    let mut steps = BTreeMap::<WorkloadKey, RolloutStep>::new();
+    for rollout in rollouts.iter_mut().filter(|rollout| !rollout.awaits_listing) {
+        let mending = rollout.slots.values().filter(|slot| {
+            slot.recovering || matches!(slot.phase, Phase::Reverting | Phase::Recovering)
+        });
+        for slot in mending.cloned().collect::<Vec<_>>() {
+            let (key, memory) = (&slot.workload, &rollout.memory);
+            let Some(workload) = workloads.get(key).filter(|workload| rollout.knows(workload))
+            else {
+                continue;
+            };
+            let (is_reverting, edits_pods) =
+                (slot.phase == Phase::Reverting, rollout.edits_pods(workload));
+            let has_edits = slot.edits.is_some_and(|edits| rollout.has(workload, edits));
+            let action = if memory.is_cooling(key, rollout.now)
+                || memory.has_given_up(key, workload.epoch, rollout.now)
+            {
+                continue;
+            } else if is_reverting && has_edits && !edits_pods {
+                StepAction::Edit(StepKind::Revert)
+            } else if let Some(pod) = rollout.next_victim(&slot, workload)
+                && (is_reverting || !(edits_pods || slot.phase == Phase::Starting))
+            {
+                rollout.slots.insert(key.clone(), rollout.evicting(&slot, workload, pod));
+                StepAction::Evict(pod.clone())
+            } else {
+                continue;
+            };
+            let is_edit = matches!(action, StepAction::Edit(_));
+            let step = steps.entry(key.clone()).or_insert(RolloutStep {
+                workload: key.clone(),
+                policies: Vec::new(),
+                action,
+            });
+            let is_shared = is_edit
+                && matches!(step.action, StepAction::Edit(_))
+                && step.policies.len() < MAX_STEP_POLICIES;
+            if step.policies.is_empty() || is_shared {
+                step.policies.push(rollout.id);
+            }
+        }
+    }
+    steps.into_values().collect()
 }
 
 impl Scheduler<'_, '_, '_> {
-    /// The places of the policies that have something to do to the workload, and may do it.
-    fn due(&self, key: &str, workload: &WorkloadState) -> Vec<usize> {
-        let may_pass =
-            |rollout: &PolicyRollout| match (rollout.sync_state(workload), rollout.slot(key)) {
-                (SyncState::Pending { changes_template: false, .. }, _) => true,
-                // Each eviction is a start of its own, unless it mends a failure.
-                (state, Some(slot)) if slot.recovering || !state.needs_eviction() => true,
-                _ => rollout.brake(key, workload).is_none(),
-            };
-        let is_due = |rollout: &&PolicyRollout| {
-            // Those that are well go first, and may not all be known yet.
-            let awaits_count =
-                rollout.is_counting && workload.health.is_unwell() && rollout.slot(key).is_none();
-            !rollout.awaits_listing
-                && !awaits_count
-                && rollout.readiness == Readiness::Ready
-                && !rollout.memory.has_given_up(key, workload.epoch, self.now)
-                && rollout.slot(key).map_or(!rollout.is_halted(), |slot| !failed_with_edit(slot))
-                && may_pass(rollout)
-        };
-        pending_under(self.rollouts, workload).filter(is_due).map(|rollout| rollout.place).collect()
-    }
-
-    fn step_for(&mut self, key: &str, workload: &WorkloadState) -> Option<RolloutStep> {
-        let mut due = self.due(key, workload);
+    fn step_for(&mut self, key: &WorkloadKey, workload: &WorkloadState) -> Option<RolloutStep> {
+        let due = pending_under(self.rollouts, key, workload)
+            .filter(|rollout| rollout.is_due(key, workload));
+        let mut due: Vec<_> = due.map(|rollout| rollout.id).collect();
         if due.is_empty()
-            || due.iter().any(|place| self.rollouts[*place].memory.is_cooling(key, self.now))
+            || due
+                .iter()
+                .any(|id| self.rollouts[*id].memory.is_cooling(key, self.rollouts[*id].now))
         {
             return None;
         }
-        let step = |policies, keeps_template| RolloutStep {
-            workload: key.to_owned(),
+        let step = |policies, kind| RolloutStep {
+            workload: key.clone(),
             policies,
-            keeps_template,
-            victim: None,
+            action: StepAction::Edit(kind),
         };
-        let only_records = |place: &&usize| {
-            matches!(
-                workload.sync_states[**place],
-                SyncState::Pending { changes_template: false, .. }
-            )
+        let only_records = |id: &&PolicyId| {
+            matches!(workload.syncs[**id].state, SyncState::Pending { changes_template: false, .. })
         };
         // One policy at a time, since two that each leave the template alone might not together.
-        if let Some(place) = due.iter().find(only_records) {
+        if let Some(id) = due.iter().find(only_records) {
             self.free_steps = self.free_steps.checked_sub(1)?;
-            return Some(step(vec![*place], true));
+            return Some(step(vec![*id], StepKind::Record));
         }
         // A new template replaces all the Pods anyway, so evictions wait for that.
-        let evicts = |place: &usize| workload.sync_states[*place].needs_eviction();
-        let has_evicted =
-            |place: &&usize| evicts(place) && self.rollouts[**place].slot(key).is_some();
-        if let Some(place) =
-            due.iter().find(has_evicted).or(due.first().filter(|_| due.iter().all(evicts)))
+        let evicts = |id: &PolicyId| workload.syncs[*id].state.needs_eviction();
+        let holds_room = |id: &PolicyId| self.rollouts[*id].holds_room(key);
+        if let Some(id) = due
+            .iter()
+            .find(|id| evicts(id) && holds_room(id))
+            .or(due.first().filter(|_| due.iter().all(evicts)))
         {
-            return self.eviction_for(key, workload, *place);
+            return self.eviction_for(key, workload, *id);
         }
-        due.retain(|place| !evicts(place));
+        due.retain(|id| !evicts(id));
         let restarts = self.rollouts[due[0]].restarts(workload);
-        let has_slot = |place: &usize| self.rollouts[*place].slot(key).is_some();
-        if due.iter().any(has_slot) {
+        if due.iter().any(holds_room) {
             // It is to restart anyway, and waits for no other policy.
-            due.retain(|place| has_slot(place) || self.rollouts[*place].has_room());
-            due.sort_by_key(|place| !has_slot(place));
+            due.retain(|id| self.rollouts[*id].has_room_for(key));
+            due.sort_by_key(|id| !holds_room(id));
         } else if !(if restarts {
             self.may_start(key, workload, &due)
         } else {
@@ -184,140 +227,166 @@ impl Scheduler<'_, '_, '_> {
         }
         due.truncate(MAX_STEP_POLICIES);
         due.sort_unstable();
-        let chosen = self.that_fit(key, due)?;
-        match restarts {
-            true => chosen.iter().for_each(|place| self.take_slot(*place, key)),
-            false => self.free_steps = self.free_steps.saturating_sub(1),
-        }
-        Some(step(chosen, false))
+        let chosen = self.that_fit(key, workload, due)?;
+        self.free_steps = self.free_steps.saturating_sub(usize::from(!restarts));
+        chosen.iter().for_each(|id| self.start(*id, key, workload));
+        Some(step(chosen, StepKind::Advance))
     }
 
-    /// For one policy, although the new Pod gets the edits of all.
+    /// For one policy, although the new Pod gets the edits of all whose gate is open.
     fn eviction_for(
         &mut self,
-        key: &str,
+        key: &WorkloadKey,
         workload: &WorkloadState,
-        place: usize,
+        id: PolicyId,
     ) -> Option<RolloutStep> {
-        let victim = self.rollouts[place].next_victim(key, workload)?;
-        // A replica that has not loaded this revision yet would give the new Pod the old edits.
-        let PolicyRollout { memory, readiness, .. } = &self.rollouts[place];
-        if memory.is_gathering(*readiness, self.now)
-            || (self.rollouts[place].slot(key).is_none()
-                && !self.may_start(key, workload, &[place]))
-        {
-            return None;
-        }
-        let policies = self.that_fit(key, vec![place])?;
-        self.take_slot(place, key);
-        self.rollouts[place].note_victim(key, workload, victim, self.now);
+        let rollout = &self.rollouts[id];
+        let is_next = |slot| rollout.next_victim(slot, workload).is_some();
+        let is_ready = match rollout.slots.get(key).filter(|slot| slot.phase.takes_room()) {
+            Some(slot) => {
+                is_next(slot)
+                    || slot.edits.and_then(|edits| rollout.wants(workload, edits)) == Some(false)
+                    || !matches!(slot.phase, Phase::Starting | Phase::RollingOut)
+            }
+            None => self.may_start(key, workload, &[id]),
+        };
+        let policies = is_ready.then(|| self.that_fit(key, workload, vec![id]))??;
+        self.start(id, key, workload);
+        let rollout = &mut self.rollouts[id];
+        let victim = rollout.next_victim(&rollout.slots[key], workload)?;
+        rollout.slots.insert(key.clone(), rollout.evicting(&rollout.slots[key], workload, victim));
         Some(RolloutStep {
-            workload: key.to_owned(),
+            workload: key.clone(),
             policies,
-            keeps_template: true,
-            victim: Some(victim.clone()),
+            action: StepAction::Evict(victim.clone()),
         })
     }
 
     /// A workload waits until all of its due policies have room.
-    fn may_start(&mut self, key: &str, workload: &WorkloadState, due: &[usize]) -> bool {
+    fn may_start(&mut self, key: &WorkloadKey, workload: &WorkloadState, due: &[PolicyId]) -> bool {
         let is_awaited = |rollout: &PolicyRollout| {
-            rollout.memory.is_gathering(rollout.readiness, self.now)
-                || (rollout.is_counting && rollout.awaits_listing)
+            let readiness = rollout.stored.readiness;
+            let is_unreviewed = rollout.state.revision != rollout.policy.revision
+                && readiness != Readiness::NotReady;
+            rollout.memory.is_gathering(readiness, rollout.now)
+                || (rollout.is_counting && is_unreviewed)
         };
-        if !due.iter().all(|place| self.rollouts[*place].has_room())
+        if !due.iter().all(|id| self.rollouts[*id].has_room_for(key))
             || self.rolling.contains(key)
-            || pending_under(self.rollouts, workload).any(is_awaited)
+            || pending_under(self.rollouts, key, workload).any(is_awaited)
         {
             return false;
         }
-        // Failed workloads count, or each bad policy would break some. But they must not block an undo.
-        let is_undo = due.iter().any(|place| self.rollouts[*place].policy.retiring);
+        // Workloads that stay broken count, or each bad policy would break some. But they must not block an undo.
+        let is_undo = due.iter().any(|id| self.rollouts[*id].policy.retiring);
         let counted = if is_undo { &self.rolling } else { &self.in_flight };
         let has_room = counted.len() < self.limit || counted.contains(key);
-        due.iter().for_each(|place| self.rollouts[*place].awaits_cluster |= !has_room);
+        due.iter().for_each(|id| self.rollouts[*id].awaits_cluster |= !has_room);
         has_room
     }
 
-    /// All of the policies if the pods fit with all their edits, which may hang on each other. Otherwise
-    /// as many as can be added one by one. The rest are held.
-    fn that_fit(&mut self, key: &str, due: Vec<usize>) -> Option<Vec<usize>> {
+    /// All of the policies if nothing holds the workload with all their edits, which may hang on each other.
+    /// Otherwise as many as can be added one by one.
+    fn that_fit(
+        &mut self,
+        key: &WorkloadKey,
+        workload: &WorkloadState,
+        due: Vec<PolicyId>,
+    ) -> Option<Vec<PolicyId>> {
         let round = self.round;
-        if due.iter().all(|place| self.rollouts[*place].memory.is_known_to_hold(key, round)) {
+        if due.iter().all(|id| self.rollouts[*id].memory.is_known_to_hold(key, round)) {
             return None;
         }
-        let (checked, unchecked): (Vec<_>, Vec<_>) =
-            due.iter().partition(|place| self.rollouts[**place].policy.spec.rollout.check_fit);
         let purpose =
             if self.in_flight.contains(key) { FitPurpose::Correction } else { FitPurpose::Step };
+        let together = self.ask(key, &due, purpose)?;
         let all_fit =
-            checked.is_empty() || (due.len() > 1 && self.ask(key, &due, purpose)?.is_none());
+            due.iter().all(|id| self.rollouts[*id].first_hold(key, workload, &together).is_none());
         let mut chosen = Vec::new();
-        for place in checked {
-            chosen.push(place);
-            let hold = if all_fit { None } else { self.ask(key, &chosen, purpose)? };
+        for id in due.iter().copied() {
+            chosen.push(id);
+            let findings = if all_fit || chosen == due {
+                together.clone()
+            } else {
+                self.ask(key, &chosen, purpose)?
+            };
+            let hold = self.rollouts[id].first_hold(key, workload, &findings);
             if hold.is_some() {
                 chosen.pop();
             }
-            self.rollouts[place].memory.note_fit(key, hold, round);
+            self.rollouts[id].memory.note_fit(key, hold, round);
         }
-        chosen.extend(unchecked);
-        chosen.sort_unstable();
         (!chosen.is_empty()).then_some(chosen)
     }
 
-    /// The hold, if there is one. `None` while that is not known.
     fn ask(
         &mut self,
-        key: &str,
-        policies: &[usize],
+        key: &WorkloadKey,
+        policies: &[PolicyId],
         purpose: FitPurpose,
-    ) -> Option<Option<(Reason, String)>> {
-        let with_policies = |other: &String| {
-            let holding = self.rollouts.iter().filter(|rollout| rollout.slot(other).is_some());
-            (other.clone(), holding.map(|rollout| rollout.place).collect())
+    ) -> Option<Vec<Hold>> {
+        let with_policies = |other: &WorkloadKey| {
+            let holding = self.rollouts.iter().filter(|rollout| rollout.holds_room(other));
+            (other.clone(), holding.map(|rollout| rollout.id).collect())
         };
         let others =
             self.rolling.iter().filter(|other| *other != key && purpose == FitPurpose::Step);
         let in_flight: Vec<_> = others.map(with_policies).collect();
-        match (self.check)(FitQuery { workload: key, policies, in_flight: &in_flight, purpose }) {
-            FitAnswer::Fits => Some(None),
-            FitAnswer::NotYetKnown => None,
-            FitAnswer::Hold(reason, why) => Some(Some((reason, why))),
-        }
+        let mut findings =
+            (self.check)(FitQuery { workload: key, policies, in_flight: &in_flight, purpose })?;
+        findings.retain(|hold| match hold.reason {
+            Reason::Downtime | Reason::DisruptionBudget => purpose == FitPurpose::Step,
+            Reason::WouldBlock => purpose != FitPurpose::Correction,
+            _ => true,
+        });
+        Some(findings)
+    }
+
+    /// A trial takes its workloads in order, so one that only has to wait is not overtaken.
+    fn keep_place_in_trials(&mut self, key: &WorkloadKey, workload: &WorkloadState) {
+        let is_next = |rollout: &&PolicyRollout| {
+            !rollout.has_next_on_trial
+                && rollout.has_trial_seat_for(workload)
+                && !rollout.state.on_trial.contains(key)
+                && rollout.hold(key, workload).is_none()
+        };
+        let ids: Vec<_> = pending_under(self.rollouts, key, workload)
+            .filter(is_next)
+            .map(|rollout| rollout.id)
+            .collect();
+        ids.into_iter().for_each(|id| self.rollouts[id].has_next_on_trial = true);
     }
 
     /// Such a policy restarts nothing, but its status says whose Pods could not be replaced.
     fn check_pod_policies(&mut self) {
         let round = self.round;
-        for place in 0..self.rollouts.len() {
-            let rollout = &self.rollouts[place];
-            let is_due = |(key, workload): &(&String, &WorkloadState)| {
-                rollout.is_watched(workload)
+        let on_pods = self.rollouts.iter().filter(|rollout| !rollout.policy.edits_templates());
+        for id in on_pods.map(|rollout| rollout.id).collect::<Vec<_>>() {
+            let rollout = &self.rollouts[id];
+            let is_due = |(key, workload): &(&WorkloadKey, &WorkloadState)| {
+                rollout.checks_pods(workload)
                     && rollout.knows(workload)
                     && !rollout.memory.is_checked(key, round)
             };
-            let watched = rollout.related.iter().copied().take_while(|_| rollout.checks_pods());
-            for (key, _) in watched.filter(is_due).take(STATUS_CHECKS).collect::<Vec<_>>() {
-                let Some(hold) = self.ask(key, &[place], FitPurpose::Status) else { return };
-                self.rollouts[place].memory.note_fit(key, hold, round);
+            for (key, _) in rollout
+                .related
+                .iter()
+                .copied()
+                .filter(is_due)
+                .take(STATUS_CHECKS)
+                .collect::<Vec<_>>()
+            {
+                let Some(findings) = self.ask(key, &[id], FitPurpose::Status) else { return };
+                self.rollouts[id].memory.note_fit(key, findings.into_iter().next(), round);
             }
         }
     }
 
-    fn take_slot(&mut self, place: usize, key: &str) {
-        let rollout = &mut self.rollouts[place];
-        if rollout.slot(key).is_none() {
-            let (workload, revision) = (key.to_owned(), rollout.policy.revision.clone());
-            rollout.slots.push(InFlight {
-                workload,
-                revision,
-                since: written(self.now),
-                ..Default::default()
-            });
-            rollout.note_start(key);
-            self.in_flight.insert(key.to_owned());
-            self.rolling.insert(key.to_owned());
+    fn start(&mut self, id: PolicyId, key: &WorkloadKey, workload: &WorkloadState) {
+        self.rollouts[id].start(key, workload);
+        if self.rollouts[id].holds_room(key) {
+            self.in_flight.insert(key.clone());
+            self.rolling.insert(key.clone());
         }
     }
 }

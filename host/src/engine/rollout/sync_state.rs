@@ -4,108 +4,160 @@ use std::cell::LazyCell;
 use std::ops::Index;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::dependencies::ClassDependencies;
 use crate::engine::assess::summary;
-use crate::engine::write::{Decision, Edited, Intent, Record, Write, skipped_with_edits};
-use crate::model::journal::EditError;
+use crate::engine::write::{
+    Decision, Edited, Intent, RecordedEdit, Write, digest_of, skipped_with_edits,
+};
+use crate::model::pod::details::WorkloadMetadata;
+use crate::model::types::Labels;
 use crate::plugin::sandbox::Failure;
+use crate::policy::rollout_status::EditsDigest;
 use crate::policy::spec::Target;
 use crate::policy::status::Reason;
-use crate::policy::{Policy, PolicySet};
+use crate::policy::{Policy, PolicyId, PolicySet, labels_of};
 use crate::workload::EvalContext;
+use crate::workload::diagnosis::Cause;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SyncState {
     /// Not matched, and with no edit of this policy's.
     Unrelated,
-    UpToDate {
-        has_edits: bool,
-    },
+    UpToDate,
     /// Without `changes_template`, only the record is to change.
     Pending {
         matched: bool,
         changes_template: bool,
         change: Arc<str>,
     },
-    /// Some of its Pods lack what a policy with `target: Pods` gives a new one, or have what it no longer does.
+    /// Some of its Pods lack what the policy gives a new one, or have what it no longer does.
     PodsOutOfLine {
         matched: bool,
         /// Whether the controller is to replace them.
         evicts: bool,
         change: Arc<str>,
     },
-    Failed(Reason, Box<str>),
+    Failed(Reason, Arc<str>),
 }
 
-/// One workload's states, by the policy's place. Most policies are unrelated to it, and take no room.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct SyncStates(Vec<(usize, SyncState)>);
+/// How a workload, or a Pod, stands with one policy.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PolicySync {
+    pub state: SyncState,
+    /// The policy's edits that are on record.
+    pub has: EditsDigest,
+    /// Those that it would give now, if that can be told.
+    pub wanted: Option<EditsDigest>,
+    /// When the recorded edits took the place of others, and the failures that their change could bring about.
+    pub changed_at: Option<Timestamp>,
+    pub may_cause: Vec<Cause>,
+    /// For a Pod, the recorded edits as JSON.
+    pub traced: Option<Arc<str>>,
+    /// Whether the policy's `canarySelector` picks it.
+    pub is_selected: bool,
+}
 
-impl SyncStates {
-    /// Those of the related policies, in the order of their places.
-    pub fn iter(&self) -> impl Iterator<Item = (usize, &SyncState)> {
-        self.0.iter().map(|(place, state)| (*place, state))
+pub static UNRELATED: PolicySync = PolicySync {
+    state: SyncState::Unrelated,
+    has: EditsDigest::NONE,
+    wanted: Some(EditsDigest::NONE),
+    changed_at: None,
+    may_cause: Vec::new(),
+    traced: None,
+    is_selected: false,
+};
+
+/// Those of one workload. Most policies are unrelated to it, and take no room.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PolicySyncs(Vec<(PolicyId, PolicySync)>);
+
+impl PolicySyncs {
+    /// Those of the related policies, in their order.
+    pub fn iter(&self) -> impl Iterator<Item = (PolicyId, &PolicySync)> {
+        self.0.iter().map(|(id, sync)| (*id, sync))
     }
 
-    pub fn set(&mut self, place: usize, state: SyncState) {
-        match (self.0.binary_search_by_key(&place, |entry| entry.0), state) {
-            (Ok(at), SyncState::Unrelated) => _ = self.0.remove(at),
-            (Ok(at), state) => self.0[at].1 = state,
-            (Err(_), SyncState::Unrelated) => {}
-            (Err(at), state) => self.0.insert(at, (place, state)),
+    pub fn set(&mut self, id: PolicyId, sync: PolicySync) {
+        match (
+            self.0.binary_search_by_key(&id, |entry| entry.0),
+            sync.state == SyncState::Unrelated,
+        ) {
+            (Ok(at), true) => _ = self.0.remove(at),
+            (Ok(at), false) => self.0[at].1 = sync,
+            (Err(_), true) => {}
+            (Err(at), false) => {
+                self.0.reserve_exact(1);
+                self.0.insert(at, (id, sync));
+            }
         }
     }
 
-    /// Follows the policies to their new places, and forgets those that have none.
-    pub fn relocate(&mut self, moved: impl Fn(usize) -> Option<usize>) {
-        self.0.retain_mut(|(place, _)| moved(*place).map(|new| *place = new).is_some());
+    /// Follows the policies to their ids in another set, and forgets those that have none.
+    pub fn relocate(&mut self, moved: impl Fn(PolicyId) -> Option<PolicyId>) {
+        self.0.retain_mut(|(id, _)| moved(*id).map(|new| *id = new).is_some());
         self.0.sort_by_key(|entry| entry.0);
     }
 }
 
-impl Index<usize> for SyncStates {
-    type Output = SyncState;
+impl Index<PolicyId> for PolicySyncs {
+    type Output = PolicySync;
 
-    fn index(&self, place: usize) -> &SyncState {
-        static UNRELATED: SyncState = SyncState::Unrelated;
-        self.0.binary_search_by_key(&place, |entry| entry.0).map_or(&UNRELATED, |at| &self.0[at].1)
+    fn index(&self, id: PolicyId) -> &PolicySync {
+        self.0.binary_search_by_key(&id, |entry| entry.0).map_or(&UNRELATED, |at| &self.0[at].1)
     }
 }
 
-/// What a step for these policies would make of a stored object.
-pub fn advance<'p>(
-    policies: &'p PolicySet,
-    due: &[&'p Policy],
-    object: &Value,
-    context: &EvalContext,
-) -> Result<Decision<'p>, EditError> {
-    Write::on_stored(policies, context, object, Intent::Advance(due.to_vec())).preview()
+pub(super) fn causes_of<'e>(edits: impl Iterator<Item = &'e RecordedEdit> + Clone) -> Vec<Cause> {
+    let may_follow = |cause: &Cause| edits.clone().any(|entry| cause.concerns(&entry.path));
+    Cause::ALL.into_iter().filter(may_follow).collect()
 }
 
-impl SyncState {
+impl PolicySync {
+    /// Adds the classes that the result depends on to `dependencies`.
     pub fn of(
         policies: &PolicySet,
         policy: &Policy,
         object: &Value,
         context: &EvalContext,
-    ) -> Self {
-        Self::noting(policies, policy, (object, context), &mut ClassDependencies::default())
-    }
-
-    /// Like [`Self::of`], and adds the classes that the result depends on to `dependencies`.
-    pub fn noting(
-        policies: &PolicySet,
-        policy: &Policy,
-        (object, context): (&Value, &EvalContext),
         dependencies: &mut ClassDependencies,
     ) -> Self {
-        let decision = match advance(policies, &[policy], object, context) {
+        let write = Write::on_stored(policies, context, object, Intent::Advance(vec![policy]));
+        let decision = match write.preview() {
             Ok(decision) => decision,
-            Err(error) => return Self::Failed(Reason::Malformed, error.to_string().into()),
+            Err(error) => {
+                let state = SyncState::Failed(Reason::Malformed, error.to_string().into());
+                return Self { state, wanted: None, ..UNRELATED.clone() };
+            }
         };
         decision.edited.iter().for_each(|edited| dependencies.note(&edited.outcome));
+        let state = SyncState::of(policy, object, &decision);
+        let is_told = !(policy.audits() || matches!(state, SyncState::Failed(..)));
+        let (changed_at, latest) = decision.stored.latest_of(&policy.name).unzip();
+        let is_selected = policy.spec.rollout.canary_selector.as_ref().is_some_and(|selector| {
+            let of_pods = decision.edited.iter().flat_map(|edited| labels_of(&edited.base.view));
+            let mut labels: Labels =
+                of_pods.map(|(key, value)| (key.into(), value.into())).collect();
+            labels.extend(WorkloadMetadata::of(object).labels);
+            selector.matches(&labels)
+        });
+        Self {
+            state,
+            has: digest_of(&policy.name, decision.stored.current()),
+            wanted: is_told.then(|| digest_of(&policy.name, &decision.edits)),
+            changed_at,
+            may_cause: causes_of(latest.iter().flatten().copied()),
+            traced: None,
+            is_selected,
+        }
+    }
+}
+
+impl SyncState {
+    /// `decision` is a step of the policy's on the stored `object`.
+    fn of(policy: &Policy, object: &Value, decision: &Decision) -> Self {
         let own_steps = || {
             let steps = decision.edited.iter().flat_map(|edited| &edited.outcome.steps);
             steps.filter(|step| step.policy.name == policy.name)
@@ -124,9 +176,12 @@ impl SyncState {
             };
             return Self::Failed(reason, format!("plugin `{plugin}` {failure}").into());
         } else if own_steps().any(|step| step.failure.is_some()) {
-            let record = Record::read(object, policies).unwrap_or_default();
-            let own: Vec<_> =
-                record.current().iter().filter(|entry| entry.policy == policy.name).collect();
+            let own: Vec<_> = decision
+                .stored
+                .current()
+                .iter()
+                .filter(|entry| entry.policy == policy.name)
+                .collect();
             let skipped = skipped_with_edits(&Vec::from_iter(own_steps()), &own);
             if let Some((plugin, failure)) =
                 skipped.and_then(|step| Some((step.plugin, step.failure.as_ref()?)))
@@ -141,7 +196,7 @@ impl SyncState {
                 Target::Templates => outcome.matched.iter().any(|ran| ran.name == policy.name),
                 Target::Pods => policy.matches_template(base),
             });
-        let has_edits = own_steps().any(|step| !step.entries.edits.is_empty());
+
         let versions = |Edited { base, outcome }: &Edited| {
             let stored = base.path.get(object).unwrap_or(&Value::Null);
             let mut wanted = if policy.audits() { stored.clone() } else { outcome.after.clone() };
@@ -168,7 +223,7 @@ impl SyncState {
             || summary(all_versions.iter().map(|(stored, wanted)| (*stored, wanted))).into();
         match (changes_template || (decision.own_edits_changed && !policy.audits()), matched) {
             (true, _) => Self::Pending { matched, changes_template, change: change() },
-            (false, true) => Self::UpToDate { has_edits },
+            (false, true) => Self::UpToDate,
             (false, false) => Self::Unrelated,
         }
     }

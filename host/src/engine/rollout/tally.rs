@@ -1,166 +1,259 @@
-//! Counts a policy's workloads into its status.
+//! Writes a rollout, and the counts of its workloads, into a policy's status.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::state::{PolicyRollout, Workloads};
-use crate::engine::rollout::sync_state::SyncState;
+use super::condition::Condition;
+use super::policy_rollout::PolicyRollout;
+use super::sync_state::SyncState;
+use super::workload_state::{Reach, Workloads};
+use crate::engine::assess::Hold;
+use crate::policy::rollout_status::{EditsDigest, Fingerprints, InFlight, Phase};
 use crate::policy::spec::Target;
 use crate::policy::status::{
-    ConditionType, FailureEntry, InFlight, MAX_LISTED, OutOfLine, PolicyStatus, Reason,
+    ConditionType, FailureEntry, MAX_LISTED, OutOfLine, PolicyStatus, Reason,
 };
 use crate::support::text::{clip, count, one_line};
 use crate::support::time::written;
-use crate::workload::health::Health;
+use crate::workload::WorkloadKey;
+
+fn entry(key: &WorkloadKey, reason: Reason, message: &str) -> FailureEntry {
+    FailureEntry { object: key.to_string(), reason, message: one_line(message) }
+}
+
+#[derive(Default)]
+struct Tally {
+    held: Vec<FailureEntry>,
+    others: Vec<FailureEntry>,
+    /// For each workload that the controller has yet to reach, what keeps it from starting.
+    brakes: Vec<Option<Reason>>,
+    /// Whether a workload is held that the controller would otherwise take.
+    is_stalled: bool,
+    blocked: Fingerprints,
+    deferred: usize,
+}
 
 impl PolicyRollout<'_> {
-    /// Fills in the slots, the counts, the failures, and the conditions Halted, Held and Progressing.
-    pub fn tally(
-        &self,
-        workloads: &Workloads,
-        old: &PolicyStatus,
-        status: &mut PolicyStatus,
-        now: Timestamp,
-    ) {
-        let entry = |key: &String, reason, message: &str| FailureEntry {
-            object: key.clone(),
-            reason,
-            message: one_line(message),
-        };
-        let (mut halted, mut held, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        // For each workload that the controller has yet to reach, what keeps it from starting.
-        let mut brakes = Vec::new();
-        let failed_slots = self
+    /// Fills in the rollout, the counts, the failures, and the conditions Halted, Held and Progressing.
+    pub fn tally(&self, workloads: &Workloads, status: &mut PolicyStatus) {
+        let (old, mut tally) = (self.stored.status, self.count(status));
+        let failed = self
             .slots
-            .iter()
-            .filter(|slot| slot.has_failed() && workloads.contains_key(&slot.workload));
-        halted.extend(
-            failed_slots.map(|slot| entry(&slot.workload, Reason::RolloutHalted, &slot.failure)),
+            .values()
+            .filter(|slot| slot.phase.has_failed() && workloads.contains_key(&slot.workload));
+        let reason = |slot: &InFlight| {
+            if slot.phase.halts() { Reason::RolloutHalted } else { Reason::FailedAfterDeploy }
+        };
+        let mut failed: Vec<_> =
+            failed.map(|slot| entry(&slot.workload, reason(slot), &slot.failure)).collect();
+        failed.sort_by_key(|entry| entry.reason);
+        status.failed = failed.len() + tally.held.len() + tally.others.len();
+        self.store(workloads, status);
+        let (pod_edits, lacks_room) = self.pod_edits(workloads);
+        status.pod_edits = pod_edits;
+        if let Some(rollout) = &mut status.rollout {
+            (rollout.blocked, rollout.lacks_pod_edits) =
+                (std::mem::take(&mut tally.blocked), lacks_room);
+        }
+        status.warnings.extend(lacks_room.then(|| {
+            "its status has no room for the edits of all workloads' Pods, so the gate does not hold the rest".to_owned()
+        }));
+        status.warnings.extend((tally.deferred > 0).then(|| {
+            let workloads = count(tally.deferred, "workload");
+            format!("this version of podloom gives {workloads} other edits, at the next deploy; `podloom plan` lists them")
+        }));
+        let (reason, message) = self.held_condition(&tally);
+        status.set_condition(
+            old,
+            ConditionType::Held,
+            !tally.held.is_empty(),
+            reason,
+            &message,
+            self.now,
         );
-        halted.sort_by(|a: &FailureEntry, b| a.object.cmp(&b.object));
+        let (reason, message) = self.progress(status, &tally);
+        status.set_condition(
+            old,
+            ConditionType::Progressing,
+            reason == Reason::RollingOut,
+            reason,
+            &message,
+            self.now,
+        );
+        status.failures =
+            failed.into_iter().chain(tally.held).chain(tally.others).take(MAX_LISTED).collect();
+    }
+
+    fn count(&self, status: &mut PolicyStatus) -> Tally {
+        let mut tally = Tally::default();
         for (key, workload) in self.related.iter().copied() {
-            let state = self.sync_state(workload);
-            status.matched += usize::from(state.is_matched());
-            if self.slot(key).is_some_and(InFlight::has_failed) {
+            let (state, is_pending) = (&self.sync(workload).state, self.is_pending(key, workload));
+            if workload.facts.reach == Reach::Never {
+                if *state != SyncState::UpToDate && state.is_matched() {
+                    status.unreached += 1;
+                    status
+                        .unreached_workloads
+                        .extend((status.unreached <= MAX_LISTED).then(|| key.clone()));
+                }
                 continue;
             }
-            match state {
-                SyncState::Unrelated => {}
-                SyncState::UpToDate { .. } => {
-                    match self.memory.misfit(key).filter(|_| self.is_watched(workload)) {
-                        Some((reason, why)) => held.push(entry(key, reason, why)),
-                        None => status.up_to_date += 1,
-                    }
+            status.matched += usize::from(state.is_matched());
+            let hold = match is_pending && self.policy.is_paced() {
+                true => self.hold(key, workload),
+                false => {
+                    self.memory.misfit(key).filter(|_| self.checks_pods(workload)).map(Hold::from)
                 }
-                SyncState::Failed(reason, message) => others.push(entry(key, *reason, message)),
-                SyncState::Pending { change, .. } | SyncState::PodsOutOfLine { change, .. } => {
-                    if let Some((reason, why)) = self.memory.hold(key, workload.epoch, now) {
-                        held.push(entry(key, reason, why));
-                        continue;
-                    }
+            };
+            match (state, hold) {
+                _ if self.slots.get(key).is_some_and(|slot| slot.phase.has_failed()) => {}
+                (SyncState::Unrelated, _) => {}
+                (SyncState::Failed(reason, message), _) => {
+                    tally.others.push(entry(key, *reason, message))
+                }
+                (_, Some(Hold { reason, why })) if !self.is_on_its_way(key, reason) => {
+                    tally.held.push(entry(key, reason, &why));
+                    tally.is_stalled |= is_pending;
+                    let is_blocked =
+                        is_pending && matches!(reason, Reason::WouldBlock | Reason::Unchecked);
+                    tally
+                        .blocked
+                        .0
+                        .extend(is_blocked.then(|| Fingerprints::of(key, EditsDigest::NONE)));
+                }
+                (SyncState::UpToDate, _) => status.up_to_date += 1,
+                _ if self.is_deferred(key, workload) => {
+                    status.up_to_date += 1;
+                    tally.deferred += 1;
+                }
+                (
+                    SyncState::Pending { change, .. } | SyncState::PodsOutOfLine { change, .. },
+                    _,
+                ) => {
                     status.pending += 1;
-                    brakes.extend(state.is_pending().then(|| self.brake(key, workload)));
+                    tally.brakes.extend(is_pending.then(|| self.brake(key, workload)));
                     if status.out_of_line.len() < MAX_LISTED {
                         let change =
                             if change.is_empty() { "only its record would change" } else { change };
-                        status
-                            .out_of_line
-                            .push(OutOfLine { workload: key.clone(), change: one_line(change) });
+                        status.out_of_line.push(OutOfLine {
+                            workload: key.to_string(),
+                            change: one_line(change),
+                        });
                     }
                 }
             }
         }
-        status.failed = halted.len() + held.len() + others.len();
-        self.tally_slots(workloads, old, status, now);
-        let (is_held, reason, message) = self.held_condition(&held);
-        status.set_condition(old, (ConditionType::Held, is_held), (reason, &message), now);
-        let is_stalled = held.iter().any(|entry| {
-            workloads
-                .get(&entry.object)
-                .is_some_and(|workload| self.sync_state(workload).is_pending())
-        });
-        let (reason, message) = self.progress(status, &brakes, is_stalled);
-        status.set_condition(
-            old,
-            (ConditionType::Progressing, reason == Reason::RollingOut),
-            (reason, &message),
-            now,
-        );
-        status.failures = halted.into_iter().chain(held).chain(others).take(MAX_LISTED).collect();
+        tally
     }
 
-    /// The old status with only its slots, its canaries and the condition Halted brought up to date, for a policy
-    /// that is still counting.
-    pub fn with_slots(
-        &self,
-        workloads: &Workloads,
-        old: &PolicyStatus,
-        now: Timestamp,
-    ) -> PolicyStatus {
-        let mut status = old.clone();
-        self.tally_slots(workloads, old, &mut status, now);
-        if let Some(earlier) =
-            old.conditions.iter().position(|condition| condition.r#type == ConditionType::Halted)
-        {
+    /// One that is getting well after a failure is not held for being unhealthy.
+    fn is_on_its_way(&self, key: &WorkloadKey, reason: Reason) -> bool {
+        reason == Reason::Unhealthy && self.holds_room(key)
+    }
+
+    /// The old status with only its rollout and the condition Halted brought up to date, for a policy that is still
+    /// counting.
+    pub fn with_slots(&self, workloads: &Workloads) -> PolicyStatus {
+        let mut status = self.stored.status.clone();
+        let earlier = status
+            .conditions
+            .iter()
+            .position(|condition| condition.r#type == ConditionType::Halted);
+        self.store(workloads, &mut status);
+        if let Some(earlier) = earlier {
             status.conditions.swap_remove(earlier);
         }
         status
     }
 
-    fn tally_slots(
-        &self,
-        workloads: &Workloads,
-        old: &PolicyStatus,
-        status: &mut PolicyStatus,
-        now: Timestamp,
-    ) {
-        let with_detail = |slot: &InFlight| {
-            let detail = match workloads.get(&slot.workload).map(|workload| &workload.health) {
-                Some(Health::Rolling(detail) | Health::Failed(detail)) if !slot.has_failed() => {
-                    one_line(detail)
-                }
-                _ => String::new(),
-            };
-            InFlight { detail, ..slot.clone() }
+    fn detail(&self, slot: &InFlight, workloads: &Workloads) -> String {
+        let Some(workload) = workloads.get(&slot.workload) else {
+            return "it has been deleted".to_owned();
         };
-        status.in_flight = self.slots.iter().map(with_detail).collect();
-        status.in_flight_summary = match &self.slots[..] {
-            [] => "none".to_owned(),
-            [only] => only.workload.clone(),
-            [first, rest @ ..] => format!("{} +{}", first.workload, rest.len()),
-        };
-        status.canaries.clone_from(&self.steering.canaries);
-        let (is_halted, reason, message) = self.halted_condition();
-        status.set_condition(old, (ConditionType::Halted, is_halted), (reason, &message), now);
+        let soak = Duration::from_secs(self.policy.spec.rollout.soak_seconds.into());
+        match (slot.phase, self.condition(slot, workload)) {
+            (Phase::Soaking, _) => {
+                format!(
+                    "it soaks until {}",
+                    written(slot.since.parse::<Timestamp>().unwrap_or(self.now) + soak)
+                )
+            }
+            (Phase::Reverting, _) => "it is being put back".to_owned(),
+            (Phase::Reverted, Condition::Unwell(_) | Condition::Failed(_)) => {
+                "it was put back, and is not healthy".to_owned()
+            }
+            (Phase::Reverted, _) => "it was put back".to_owned(),
+            (Phase::Kept, _) => "it has the edits still".to_owned(),
+            (Phase::Broken, _) => String::new(),
+            (_, Condition::Unwell(detail) | Condition::Failed(detail)) => one_line(&detail),
+            _ => String::new(),
+        }
     }
 
-    /// `is_stalled` says that a workload is held which the controller would otherwise take.
-    fn progress(
-        &self,
-        status: &PolicyStatus,
-        brakes: &[Option<Reason>],
-        is_stalled: bool,
-    ) -> (Reason, String) {
-        let (policy, waiting) = (self.policy, count(status.pending, "workload"));
+    fn store(&self, workloads: &Workloads, status: &mut PolicyStatus) {
+        let slots = self
+            .slots
+            .values()
+            .map(|slot| InFlight { detail: self.detail(slot, workloads), ..slot.clone() });
+        (status.watched, status.in_flight) = slots.partition(|slot| slot.phase.is_watched());
+        status.in_flight_summary = match &status.in_flight[..] {
+            [] => "none".to_owned(),
+            [only] => only.workload.to_string(),
+            [first, rest @ ..] => format!("{} +{}", first.workload, rest.len()),
+        };
+        status.canaries.clone_from(&self.canaries);
+        status.rollout = Some(self.state.clone()).filter(|state| !state.revision.is_empty());
+        let (reason, message) = match status.in_flight.iter().find(|slot| slot.phase.halts()) {
+            None => (Reason::NotHalted, String::new()),
+            Some(InFlight { workload, failure, detail, .. }) => {
+                let advice = match self.policy.retiring {
+                    true => "set rollout.existing to Never to end the undo",
+                    false => "correct or delete the policy",
+                };
+                let retry = format!("or run `podloom rollout retry {}`", self.policy.name);
+                (
+                    Reason::RolloutHalted,
+                    format!("{workload}: {}; {detail}; {advice}, {retry}", clip(failure, 600)),
+                )
+            }
+        };
+        status.set_condition(
+            self.stored.status,
+            ConditionType::Halted,
+            self.is_halted,
+            reason,
+            &message,
+            self.now,
+        );
+    }
+
+    fn progress(&self, status: &PolicyStatus, tally: &Tally) -> (Reason, String) {
+        let (policy, brakes, waiting) =
+            (self.policy, &tally.brakes, count(status.pending, "workload"));
         let name = &policy.name;
-        let is_left_to_owners =
-            !policy.is_paced() || (!policy.evicts() && brakes.is_empty() && self.slots.is_empty());
-        let brake = [Reason::Paused, Reason::OutsideWindow, Reason::AwaitingApproval]
-            .into_iter()
-            .find(|reason| brakes.contains(&Some(*reason)));
-        match (brake, self.steering.closed_until) {
-            _ if self.is_halted() => {
+        let in_phase = |phase| self.slots.values().filter(move |slot| slot.phase == phase);
+        let is_left_to_owners = !policy.is_paced()
+            || (!policy.evicts() && brakes.is_empty() && status.in_flight.is_empty());
+        let is_moving = !status.in_flight.is_empty()
+            || brakes.contains(&None)
+            || in_phase(Phase::Editing).next().is_some();
+        let steering = [Reason::Paused, Reason::OutsideWindow, Reason::AwaitingApproval];
+        let broken = in_phase(Phase::Broken).count();
+        match (
+            steering.into_iter().find(|reason| brakes.contains(&Some(*reason))),
+            self.closed_until,
+        ) {
+            _ if self.is_halted => {
                 (Reason::RolloutHalted, "the condition Halted says why".to_owned())
             }
-            _ if is_left_to_owners && status.pending > 0 => (
-                Reason::NotPaced,
-                match policy.spec.target {
-                    _ if policy.audits() => format!("enforced, it would change {waiting}"),
-                    Target::Templates => format!("{waiting} will change at the next deploy"),
-                    Target::Pods => format!("{waiting} will change as Pods are replaced"),
-                },
-            ),
-            _ if !self.slots.is_empty() || brakes.contains(&None) => {
-                (Reason::RollingOut, String::new())
+            _ if is_moving && !is_left_to_owners => {
+                let soaking = status.in_flight.iter().find(|slot| slot.phase == Phase::Soaking);
+                (
+                    Reason::RollingOut,
+                    soaking
+                        .map(|slot| format!("{} is on trial: {}", slot.workload, slot.detail))
+                        .unwrap_or_default(),
+                )
             }
             (Some(reason @ Reason::Paused), _) => {
                 (reason, format!("{waiting} to go; `podloom rollout resume {name}` goes on"))
@@ -171,50 +264,71 @@ impl PolicyRollout<'_> {
             (Some(reason), _) => {
                 (reason, format!("{waiting} to go; `podloom rollout approve {name}` goes on"))
             }
-            _ if is_stalled => (
-                Reason::Stalled,
-                "all that is left is held; the condition Held says why".to_owned(),
+            _ if broken > 0 => (
+                Reason::WorkloadsFailed,
+                format!(
+                    "{} failed after taking its edits; status.failures says why",
+                    count(broken, "workload")
+                ),
             ),
+            _ if is_left_to_owners && status.pending > 0 => (
+                Reason::NotPaced,
+                match policy.spec.target {
+                    _ if policy.audits() => format!("enforced, it would change {waiting}"),
+                    Target::Templates if !policy.is_paced() => {
+                        format!("{waiting} will change at the next deploy")
+                    }
+                    _ => format!("{waiting} will change as Pods are replaced"),
+                },
+            ),
+            _ if tally.is_stalled
+                && !(self.has_next_on_trial || (self.state.soaked && !brakes.is_empty())) =>
+            {
+                (
+                    Reason::Stalled,
+                    "what is left is held, or waits for that; the condition Held says why"
+                        .to_owned(),
+                )
+            }
+            _ if !brakes.is_empty()
+                || !status.in_flight.is_empty()
+                || in_phase(Phase::Deploying).next().is_some() =>
+            {
+                (Reason::RollingOut, String::new())
+            }
             _ if status.pending > 0 => {
                 (Reason::Complete, format!("the controller leaves the Pods of {waiting} alone"))
             }
+            _ if status.unreached > 0 => (
+                Reason::Complete,
+                format!(
+                    "{} cannot be reached; status.unreachedWorkloads names them",
+                    count(status.unreached, "bare Pod or Job")
+                ),
+            ),
             _ => (Reason::Complete, String::new()),
         }
     }
 
-    fn halted_condition(&self) -> (bool, Reason, String) {
-        let Some(slot) = self.slots.iter().find(|slot| slot.has_failed()) else {
-            return (false, Reason::NotHalted, String::new());
-        };
-        let advice = match (self.policy.retiring, slot.workload.starts_with("StatefulSet/")) {
-            (true, _) => "mend the workload, or set rollout.existing to Never to end the undo",
-            (false, true) => "correct or delete the policy, then delete the pod that is stuck",
-            (false, false) => "correct or delete the policy to go on",
-        };
-        (
-            true,
-            Reason::RolloutHalted,
-            format!("{}: {}; {advice}", slot.workload, clip(&slot.failure, 700)),
-        )
-    }
-
-    fn held_condition(&self, held: &[FailureEntry]) -> (bool, Reason, String) {
-        let state = if self.checks_pods() && !self.policy.evicts() {
-            "could not replace a Pod"
-        } else {
+    fn held_condition(&self, tally: &Tally) -> (Reason, String) {
+        let state = if self.policy.edits_templates() || self.policy.evicts() {
             "held"
+        } else {
+            "could not replace a Pod"
         };
-        match held.first() {
+        match tally.held.first() {
             Some(FailureEntry { object, reason, message }) => (
-                true,
                 *reason,
-                format!("{} {state}, such as {object}: {message}", count(held.len(), "workload")),
+                format!(
+                    "{} {state}, such as {object}: {message}",
+                    count(tally.held.len(), "workload")
+                ),
             ),
-            None if self.awaits_cluster => {
-                let why = "the cluster has as many workloads in flight as --max-in-flight allows";
-                (false, Reason::ClusterLimit, why.to_owned())
-            }
-            None => (false, Reason::NoneHeld, String::new()),
+            None if self.awaits_cluster => (
+                Reason::ClusterLimit,
+                "the cluster has as many workloads in flight as --max-in-flight allows".to_owned(),
+            ),
+            None => (Reason::NoneHeld, String::new()),
         }
     }
 }

@@ -2,14 +2,12 @@
 
 use serde_json::Value;
 
-use super::corrections;
-use super::record::RecordedEdit;
-use super::replay::{RecordingChain, entries, same_edits};
-use super::request::Write;
+use super::edit::{RecordedEdit, same_edits};
+use super::replay::{RecordingChain, entries};
+use super::request::{Intent, Write};
 use crate::engine::chain::{self, Outcome, PluginCall};
 use crate::model::pod::view;
-use crate::plugin::sandbox::CallBudget;
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicyId};
 use crate::workload::Template;
 
 /// Among one policy's `steps`, a skipped failure that leaves some of its `standing` edits unmade. A plugin that
@@ -36,10 +34,7 @@ pub fn skipped_with_edits<'s, 'p>(
                 .then_some(failed),
         }
     };
-    standing
-        .iter()
-        .filter(|entry| !is_made(entry))
-        .find_map(|entry| failure_of(entry.plugin_name()))
+    standing.iter().filter(|entry| !is_made(entry)).find_map(|entry| failure_of(&entry.plugin))
 }
 
 impl<'p> Write<'p, '_> {
@@ -53,8 +48,14 @@ impl<'p> Write<'p, '_> {
         let mut edits: Vec<_> =
             standing.iter().filter(|entry| entry.template == base.path).cloned().collect();
         let mut outcome = Outcome::default();
-        for policy in policies {
-            let (next, advanced) = self.advance_one(base, &edits, policy).finish();
+        for (index, policy) in policies.iter().enumerate() {
+            let mut chain = self.advance_one(base, &edits, policy);
+            // To put a workload back gives it nothing new.
+            if index + 1 == policies.len() && self.policies.has_strict() && !self.reverts() {
+                let stored = self.old.and_then(|old| base.path.get(old));
+                chain.judge(self.policies, &stored.map(view::project).unwrap_or_default());
+            }
+            let (next, advanced) = chain.finish();
             (outcome, edits) = (outcome.then(next), advanced);
             if outcome.stop.is_some() {
                 break;
@@ -63,19 +64,32 @@ impl<'p> Write<'p, '_> {
         (outcome, edits)
     }
 
+    fn reverts(&self) -> bool {
+        matches!(self.intent, Intent::Revert(_))
+    }
+
+    /// Makes the edits that the workload had from the policy before its `present` ones. One that was created with
+    /// those has had no others, and a strict policy's then stay.
+    fn put_back(&self, chain: &mut RecordingChain, policy: &Policy, present: &[&RecordedEdit]) {
+        match self.stored_record().unwrap_or_default().before(&policy.name) {
+            Some(edits) => chain.replay(edits.iter().filter(|entry| entry.policy == policy.name)),
+            None if policy.is_strict() => chain.replay(present.iter().copied()),
+            None => {}
+        }
+    }
+
     fn advance_one<'t>(
         &self,
         base: &'t Template,
         standing: &[RecordedEdit],
         policy: &'p Policy,
     ) -> RecordingChain<'p, 't> {
-        let own_place = self.policies.place_of(&policy.name).unwrap_or(usize::MAX);
+        let own_id = self.policies.id_of(&policy.name).unwrap_or(PolicyId::LAST);
         let is_own = |entry: &RecordedEdit| entry.policy == policy.name;
         // No policy has vouched for a restored edit, so none may come after a policy and override it.
         let (mut before, others): (Vec<_>, Vec<_>) =
-            standing.iter().partition(|entry| entry.is_restored() && !is_own(entry));
-        let is_later =
-            |entry: &&RecordedEdit| self.policies.place_of(&entry.policy) > Some(own_place);
+            standing.iter().partition(|entry| entry.restored && !is_own(entry));
+        let is_later = |entry: &&RecordedEdit| self.policies.id_of(&entry.policy) > Some(own_id);
         let place = others
             .iter()
             .position(|entry| is_own(entry))
@@ -87,7 +101,9 @@ impl<'p> Write<'p, '_> {
         let mut chain = RecordingChain::new(base, self.budget);
         chain.replay(before.iter().copied());
         let first_own = chain.edits.len();
-        if policy.edits_templates() {
+        if self.reverts() {
+            self.put_back(&mut chain, policy, &own);
+        } else if policy.edits_templates() {
             chain.run(policy);
         }
         if chain.edits[first_own..].iter().eq(own.iter().copied()) {
@@ -98,24 +114,22 @@ impl<'p> Write<'p, '_> {
                 former.replay(before);
                 former
             };
-            let (wanted, steps) = (&chain.edits[first_own..], chain.steps());
-            let is_skipped = skipped_with_edits(&Vec::from_iter(steps), &own).is_some();
-            if is_skipped
-                || corrections::explain_the_difference(base, &own, wanted, steps, chain.view())
-            {
+            if skipped_with_edits(&Vec::from_iter(chain.steps()), &own).is_some() {
                 let mut former = former();
                 former.substitute(chain.finish().0, own.into_iter().chain(after));
                 return former;
             }
-            if self.next_follower(own_place, &chain, &after).is_none() {
+            if self.next_follower(own_id, &chain, &after).is_none() {
                 chain.replay(after);
             } else {
                 let mut former = former();
                 former.replay(own.iter().copied());
-                self.follow(&mut chain, former, own_place, &after);
+                self.follow(&mut chain, former, own_id, &after);
             }
         }
-        if own.iter().any(|entry| !entry.change.stands(&entry.path, chain.view())) {
+        if !self.reverts()
+            && own.iter().any(|entry| !entry.change.stands(&entry.path, chain.view()))
+        {
             chain.replay(&self.newly_wanted(base, chain.view(), policy));
         }
         chain
@@ -128,19 +142,19 @@ impl<'p> Write<'p, '_> {
         &self,
         chain: &mut RecordingChain<'p, '_>,
         mut former: RecordingChain<'p, '_>,
-        mut place: usize,
+        mut id: PolicyId,
         mut after: &[&RecordedEdit],
     ) {
         loop {
-            let place_of = |entry: &RecordedEdit| self.policies.place_of(&entry.policy);
-            let length = after.iter().take_while(|entry| place_of(entry) <= Some(place)).count();
+            let id_of = |entry: &RecordedEdit| self.policies.id_of(&entry.policy);
+            let length = after.iter().take_while(|entry| id_of(entry) <= Some(id)).count();
             let out_of_order = after.split_off(..length).unwrap_or_default().iter().copied();
             chain.replay(out_of_order.clone());
             former.replay(out_of_order);
-            let Some(next) = self.next_follower(place, chain, after) else { return };
-            place = next;
-            let policy = self.policies.at(place);
-            let length = after.iter().take_while(|entry| place_of(entry) == Some(place)).count();
+            let Some(next) = self.next_follower(id, chain, after) else { return };
+            id = next;
+            let policy = self.policies.at(id);
+            let length = after.iter().take_while(|entry| id_of(entry) == Some(id)).count();
             let own = after.split_off(..length).unwrap_or_default().iter().copied();
             let was_up_to_date = || {
                 let outcome = former.try_out(policy);
@@ -148,9 +162,7 @@ impl<'p> Write<'p, '_> {
                 outcome.stop.is_none()
                     && same_edits(&wanted, &own.clone().cloned().collect::<Vec<_>>())
             };
-            let may_run = policy.edits_templates()
-                && !policy.audits()
-                && !self.policies.is_halted(&policy.name);
+            let may_run = policy.edits_templates() && !policy.audits();
             // A later policy's refusal must not keep this one from being corrected or undone.
             if may_run
                 && chain.view() != former.view()
@@ -165,17 +177,16 @@ impl<'p> Write<'p, '_> {
         }
     }
 
-    /// The first place after this one whose policy may match, or has one of these edits.
+    /// The first policy after this one that may match, or has one of these edits.
     fn next_follower(
         &self,
-        place: usize,
+        id: PolicyId,
         chain: &RecordingChain,
         edits: &[&RecordedEdit],
-    ) -> Option<usize> {
-        let recorded = edits.iter().filter_map(|entry| self.policies.place_of(&entry.policy));
-        let matching =
-            self.policies.next_candidate(place.checked_add(1)?, &chain.base.context, chain.view());
-        recorded.filter(|other| *other > place).chain(matching).min()
+    ) -> Option<PolicyId> {
+        let recorded = edits.iter().filter_map(|entry| self.policies.id_of(&entry.policy));
+        let matching = self.policies.next_among(Some(id), &[], &chain.base.context, chain.view());
+        recorded.filter(|other| *other > id).chain(matching).min()
     }
 
     /// The edits that the other policies ask for in `advanced` but not in the template as it is. They had
@@ -194,7 +205,7 @@ impl<'p> Write<'p, '_> {
                     self.policies,
                     is_other,
                     &base.with_view(view),
-                    CallBudget::Full,
+                    self.budget,
                 )
                 .steps,
             )

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::record::RecordedEdit;
+use super::edit::RecordedEdit;
 use crate::model::edit::{Change, Step};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

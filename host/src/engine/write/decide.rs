@@ -6,11 +6,14 @@ use serde_json::Value;
 
 use super::claims::Claims;
 use super::decision::{Decision, Edited};
-use super::record::{Record, RecordedEdit, annotation, revert};
-use super::replay::{RecordingChain, same_edits};
+use super::edit::{RecordedEdit, revert, same_edits};
+use super::record::{Record, annotation};
+use super::replay::RecordingChain;
 use super::request::{Intent, Write};
-use crate::engine::chain::Stop;
+use super::rollback::Rollback;
+use crate::engine::chain::{Stop, pod_level};
 use crate::model::journal::{EditError, RECORD_ANNOTATION};
+use crate::policy::Policy;
 use crate::workload::ObjectView;
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
@@ -32,7 +35,15 @@ struct Draft<'p> {
     object: Value,
     edits: Vec<RecordedEdit>,
     edited: Vec<Edited<'p>>,
-    warnings: Vec<String>,
+    held: Vec<&'p Policy>,
+}
+
+/// The edits that a write may get in place of the policies' present ones.
+#[derive(Clone, Copy)]
+enum Earlier<'a> {
+    /// Those that the workload has, for the policies whose gate is closed.
+    Held(&'a [RecordedEdit]),
+    RolledBack(&'a Rollback<'a>),
 }
 
 impl Reverted {
@@ -43,6 +54,10 @@ impl Reverted {
 }
 
 impl Draft<'_> {
+    fn of(object: Value, edits: Vec<RecordedEdit>) -> Self {
+        Self { object, edits, edited: Vec::new(), held: Vec::new() }
+    }
+
     fn is_interrupted(&self) -> bool {
         self.edited
             .iter()
@@ -53,17 +68,27 @@ impl Draft<'_> {
 
 impl<'p> Write<'p, '_> {
     pub fn decide(&self) -> Result<Decision<'p>, EditError> {
-        self.decide_with(|object| self.digest(object))
+        let mut decision = self.unrecorded()?;
+        if !self.keep_record(&mut decision) {
+            decision.warnings.push(NO_ROOM.into());
+        }
+        Ok(decision)
     }
 
-    /// For a result that is never stored. Its record lacks the template's digest, which is slow to compute.
+    /// For a result that is never stored. A record is slow to make, and then matters only for its pod-level amounts.
     pub fn preview(&self) -> Result<Decision<'p>, EditError> {
-        self.decide_with(|_| String::new())
+        let mut decision = self.unrecorded()?;
+        if decision.edits.iter().any(|entry| pod_level::is_pod_level(&entry.path)) {
+            let mut record = Record::default();
+            record.push(Default::default(), decision.edits.clone(), None);
+            record.write(&mut decision.object);
+        }
+        Ok(decision)
     }
 
-    fn decide_with(&self, identify: impl Fn(&Value) -> String) -> Result<Decision<'p>, EditError> {
+    fn unrecorded(&self) -> Result<Decision<'p>, EditError> {
         let mut warnings = Vec::new();
-        let mut record = self.stored_record().unwrap_or_else(|why| {
+        let record = self.stored_record().unwrap_or_else(|why| {
             warnings.push(format!("the annotation {RECORD_ANNOTATION} is discarded: {why}"));
             Record::default()
         });
@@ -83,41 +108,47 @@ impl<'p> Write<'p, '_> {
         let reverted = Reverted::new(self.new, ours.iter());
         let first_call = self.first_call();
 
-        // A rollback brings its own edits. Any other write has those on record, even if it leaves them out.
-        let escapes_halt = !unchanged && self.escapes_halt(&claims);
-        let frozen = if escapes_halt { reverted.standing.clone() } else { ours.clone() };
-        let kept = self.kept(&record, is_ours, unchanged, &reverted, first_call.as_ref());
-        let kept =
-            kept.filter(|kept| !(escapes_halt && self.frozen_edits_differ(&kept.edits, &frozen)));
-
-        let mut draft = match kept {
-            Some(kept) => {
-                if !unchanged && claims.is_by_hand() {
-                    warnings.push(TEMPLATE_STAYS.into());
-                }
-                kept
-            }
-            None => self.evaluate(reverted, first_call, &frozen)?,
+        // Without our edits, the stored object is what its owner last asked for.
+        let stored = self.old.filter(|_| matches!(self.intent, Intent::Admit)).map(|old| {
+            let recorded = record.earlier(&self.digest(old)).unwrap_or(record.current());
+            let (base, edits) = revert(old, recorded.iter().filter(is_ours));
+            (old, self.digest(&base), edits)
+        });
+        let unedited = LazyCell::new(|| self.digest(&reverted.base));
+        let rollback = (stored.as_ref().filter(|_| !unchanged)).and_then(|(_, stored, _)| {
+            self.rollback(&record, &claims, &new_digest, [&unedited, stored])
+        });
+        let changes_only_ours = |stored: &String| {
+            let is_as_stored = |first: &Reverted| self.digest(&first.base) == *stored;
+            unchanged || *unedited == *stored || first_call.as_ref().is_some_and(is_as_stored)
         };
-        warnings.append(&mut draft.warnings);
+        let kept = stored.filter(|(_, stored, _)| rollback.is_none() && changes_only_ours(stored));
+        let mut draft = match (kept, &rollback) {
+            (Some((old, _, edits)), _) => {
+                warnings.extend((!unchanged && claims.is_by_hand()).then(|| TEMPLATE_STAYS.into()));
+                Draft::of(self.with_templates_of(old), edits)
+            }
+            (None, Some(rollback)) => {
+                self.evaluate(&reverted, first_call, Earlier::RolledBack(rollback))?
+            }
+            (None, None) => {
+                let had = if earlier.is_some() { record.current() } else { &ours };
+                self.evaluate(&reverted, first_call, Earlier::Held(had))?
+            }
+        };
         warnings.extend(self.restore_warnings(&draft.edits));
         if !draft.edited.is_empty() && self.places_alike(&draft.object, self.new) {
             draft.object = self.new.clone();
         }
-        let former = if same_edits(&ours, &draft.edits) { Vec::new() } else { ours };
-        let own_edits_changed = self.advanced_edits_differ(&draft.edits, record.current());
-        if !draft.edited.is_empty() || !same_edits(&draft.edits, record.current()) {
-            record.push(identify(&draft.object), draft.edits);
-        }
-        if !record.write(&mut draft.object) {
-            warnings.push(NO_ROOM.into());
-        }
         Ok(Decision {
+            own_edits_changed: self.advanced_edits_differ(&draft.edits, record.current()),
+            is_rollback: rollback.is_some(),
             object: draft.object,
             edited: draft.edited,
-            own_edits_changed,
+            edits: draft.edits,
+            held: draft.held,
+            stored: record,
             warnings,
-            former,
         })
     }
 
@@ -136,38 +167,15 @@ impl<'p> Write<'p, '_> {
         })
     }
 
-    /// The write with the old template, if it is a user's and changes nothing but our edits.
-    fn kept(
-        &self,
-        record: &Record,
-        is_ours: impl Fn(&&RecordedEdit) -> bool,
-        unchanged: bool,
-        reverted: &Reverted,
-        first_call: Option<&Reverted>,
-    ) -> Option<Draft<'p>> {
-        let old = self.old.filter(|_| matches!(self.intent, Intent::Admit))?;
-        let recorded = record.earlier(&self.digest(old)).unwrap_or(record.current());
-        let (old_base, edits) = revert(old, recorded.iter().filter(is_ours));
-        let old_digest = self.digest(&old_base);
-        let is_as_before = |new: &Reverted| self.digest(&new.base) == old_digest;
-        let same = unchanged || is_as_before(reverted) || first_call.is_some_and(is_as_before);
-        same.then(|| Draft {
-            object: self.with_templates_of(old),
-            edits,
-            edited: Vec::new(),
-            warnings: Vec::new(),
-        })
-    }
-
     /// Starts from the first call's record if the policies confirm it, and otherwise from the stored record.
     fn evaluate(
         &self,
-        reverted: Reverted,
+        reverted: &Reverted,
         first_call: Option<Reverted>,
-        frozen: &[RecordedEdit],
+        earlier: Earlier,
     ) -> Result<Draft<'p>, EditError> {
         let run = |from: &Reverted, confirmed: bool| {
-            let draft = self.run(from.base.clone(), &from.standing, frozen)?;
+            let draft = self.run(from.base.clone(), &from.standing, earlier)?;
             Ok::<_, EditError>((draft, self.restored_edits(&from.base, confirmed)))
         };
         let mut result = None;
@@ -178,7 +186,7 @@ impl<'p> Write<'p, '_> {
                 confirmed || draft.is_interrupted()
             });
         }
-        let (mut draft, restored) = result.map_or_else(|| run(&reverted, false), Ok)?;
+        let (mut draft, restored) = result.map_or_else(|| run(reverted, false), Ok)?;
         draft.edits.splice(..0, restored);
         Ok(draft)
     }
@@ -189,7 +197,7 @@ impl<'p> Write<'p, '_> {
             let own = edits
                 .iter()
                 .filter(|entry| policies.iter().any(|policy| policy.name == entry.policy));
-            own.map(RecordedEdit::unmarked).collect()
+            own.map(|entry| RecordedEdit { restored: false, ..entry.clone() }).collect()
         };
         !same_edits(&advanced(a), &advanced(b))
     }
@@ -217,35 +225,52 @@ impl<'p> Write<'p, '_> {
         }
     }
 
-    /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held, and
-    /// `frozen` those that it keeps of a halted policy's.
+    /// Gives every policy its turn. Returns those whose changed edits the workload went without.
+    fn deploy(
+        &self,
+        chain: &mut RecordingChain<'p, '_>,
+        standing: &[RecordedEdit],
+        had: &[RecordedEdit],
+    ) -> Vec<&'p Policy> {
+        self.keep_audited(chain, standing);
+        let recorded: Vec<_> =
+            had.iter().filter_map(|entry| self.policies.id_of(&entry.policy)).collect();
+        let (base, mut last, mut held) = (chain.base, None, Vec::new());
+        while let Some(id) = self.policies.next_among(last, &recorded, &base.context, chain.view())
+        {
+            let policy = self.policies.at(id);
+            let has_turn = policy.edits_templates() || recorded.contains(&id);
+            if has_turn && self.take_turn(chain, policy, had) {
+                held.push(policy);
+            }
+            last = Some(id);
+        }
+        chain.judge(self.policies, &base.view);
+        held
+    }
+
+    /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held.
     fn run(
         &self,
         object: Value,
         standing: &[RecordedEdit],
-        frozen: &[RecordedEdit],
+        earlier: Earlier,
     ) -> Result<Draft<'p>, EditError> {
         let templates = ObjectView::of(&object).templates(self.policies.kinds(), self.context)?;
-        let mut draft =
-            Draft { object, edits: Vec::new(), edited: Vec::new(), warnings: Vec::new() };
+        let mut draft = Draft::of(object, Vec::new());
         for base in templates.unwrap_or_default() {
             let (mut outcome, edits) = match &self.intent {
-                Intent::Advance(policies) => self.advance(&base, standing, policies),
+                Intent::Advance(policies) | Intent::Revert(policies) => {
+                    self.advance(&base, standing, policies)
+                }
                 _ if self.is_job_update() => self.repeat(&base).finish(),
                 _ => {
                     let mut chain = RecordingChain::new(&base, self.budget);
-                    self.keep_audited(&mut chain, standing);
-                    let mut start = 0;
-                    while let Some(place) =
-                        self.policies.next_candidate(start, &base.context, chain.view())
-                    {
-                        let policy = self.policies.at(place);
-                        start = place + 1;
-                        if self.is_frozen(&policy.name) {
-                            draft.warnings.extend(self.freeze(&mut chain, policy, frozen));
-                        } else if policy.edits_templates() {
-                            chain.run(policy);
+                    match earlier {
+                        Earlier::Held(had) => {
+                            draft.held.extend(self.deploy(&mut chain, standing, had))
                         }
+                        Earlier::RolledBack(rollback) => rollback.run(self, &mut chain),
                     }
                     chain.finish()
                 }

@@ -3,10 +3,12 @@
 use serde_json::Value;
 
 use super::compare::same_scheduling;
-use super::record::RecordedEdit;
+use super::edit::RecordedEdit;
+use super::record::Record;
 use super::replay::RecordingChain;
 use crate::engine::chain::{Outcome, Stop};
 use crate::plugin::sandbox::CallBudget;
+use crate::policy::Policy;
 use crate::workload::Template;
 
 /// One template: without any edit of ours, and what the policies made of that.
@@ -23,8 +25,12 @@ pub struct Decision<'p> {
     /// Whether the advanced policies' edits on record change, even if the template does not.
     pub own_edits_changed: bool,
     pub warnings: Vec<String>,
-    /// The edits that were on record, unless the same are now.
-    pub(super) former: Vec<RecordedEdit>,
+    /// The edits that the object has now, and those that were on record.
+    pub edits: Vec<RecordedEdit>,
+    pub stored: Record,
+    /// The policies whose changed edits it went without.
+    pub held: Vec<&'p Policy>,
+    pub is_rollback: bool,
 }
 
 impl<'p> Decision<'p> {
@@ -40,13 +46,10 @@ impl<'p> Decision<'p> {
         })
     }
 
-    /// A template as it would be with the edits that it had before this write, if those differ.
-    pub fn with_former_edits(&self, base: &Template) -> Option<Template> {
-        if self.former.is_empty() {
-            return None;
-        }
+    /// A template as it would be with the edits that the workload had before this write.
+    pub fn with_stored_edits(&self, base: &Template) -> Template {
         let mut chain = RecordingChain::new(base, CallBudget::Full);
-        chain.replay(&self.former);
-        Some(base.with_view(chain.finish().0.after))
+        chain.replay(self.stored.current());
+        base.with_view(chain.finish().0.after)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::record::RecordedEdit;
+use super::edit::RecordedEdit;
 use super::replay::{RecordingChain, entries};
 use super::request::{Intent, Write};
 use crate::engine::chain::{self, PluginCall, Stop};

@@ -1,8 +1,8 @@
 //! What a Pod gets at admission. The webhook, the controller and every report ask here.
 
-use super::record::RecordedEdit;
+use super::edit::RecordedEdit;
 use crate::engine::chain::{Chain, Outcome, pod_level};
-use crate::model::edit::Path;
+use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};
 use crate::workload::Template;
@@ -25,6 +25,22 @@ pub struct PodWrite<'p, 'a> {
     pub budget: CallBudget,
 }
 
+/// A trace leaves out what the API server works out from a class. Those fields must go when the class changes.
+fn repeat<'p>(chain: &mut Chain<'p, '_>, policy: &'p Policy, entry: &'p RecordedEdit) {
+    let derived: &[_] = match entry.path.key_at(1) {
+        _ if entry.change.stands(&entry.path, chain.view()) => &[],
+        Some("priorityClassName") => &["priority", "preemptionPolicy"],
+        Some("runtimeClassName") => &["overhead"],
+        _ => &[],
+    };
+    chain.repeat(policy, &entry.plugin, &entry.path, &entry.change);
+    for path in derived.iter().map(|field| Path::of(&["spec", field])) {
+        if let Some(old) = path.get(chain.view()).cloned() {
+            chain.repeat(policy, &entry.plugin, &path, &Change::Set { old: Some(old), new: None });
+        }
+    }
+}
+
 impl<'p> PodWrite<'p, '_> {
     pub fn run(&self, pod: &Template) -> Outcome<'p> {
         let mut chain = Chain::new(pod, self.budget);
@@ -34,9 +50,7 @@ impl<'p> PodWrite<'p, '_> {
         while let Some(id) = self.policies.next_among(last, &kept_ids, &pod.context, chain.view()) {
             let policy = self.policies.at(id);
             match self.kept.iter().find(|kept| kept.policy.name == policy.name) {
-                Some(kept) => kept.edits.iter().for_each(|entry| {
-                    chain.repeat(policy, &entry.plugin, &entry.path, &entry.change)
-                }),
+                Some(kept) => kept.edits.iter().for_each(|entry| repeat(&mut chain, policy, entry)),
                 None if policy.edits_pod(self.inherits) => chain.run(policy),
                 None => {}
             }

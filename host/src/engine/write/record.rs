@@ -1,44 +1,46 @@
 //! The record of podloom's edits, which a workload carries in an annotation.
 
-use std::sync::Arc;
-
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::compare;
+use super::edit::{RecordedEdit, digest_of, revert};
+use super::{compare, record_v1};
 use crate::engine::chain::pod_level;
-use crate::model::edit::{Change, Path, Step};
-use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION, is_reserved_annotation};
-use crate::model::pod::{NODE_TERMS, PodDraft, view};
-use crate::policy::{Policy, PolicySet};
+use crate::model::edit::{Change, Path};
+use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION};
+use crate::model::pod::{PodDraft, view};
+use crate::policy::PolicySet;
 use crate::workload::ObjectView;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
 pub(super) const MAX_TEMPLATES: usize = 11;
 const MAX_BYTES: usize = 64 << 10;
-/// Marks a restored edit, as a prefix of its plugin's name. Version 1 of the record has no field for the mark, and
-/// no plugin has a space in its name.
-const RESTORED: &str = "restored ";
 
-/// One edit, with the value that it replaced.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RecordedEdit {
-    pub policy: String,
-    pub plugin: String,
-    /// Where the template is in the object, and where the field is in the template.
-    pub template: Path,
-    pub path: Path,
-    pub change: Change,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct RecordedTemplate {
+    pub digest: String,
+    /// The digest without podloom's edits. This and `rolled_out` are noted when the template is replaced.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub unedited: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rolled_out: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Revision {
-    /// Digests of the templates that had just these edits, newest first.
-    templates: Vec<String>,
-    edits: Vec<RecordedEdit>,
+pub(super) struct Revision {
+    /// Those that had just these edits, newest first.
+    pub templates: Vec<RecordedTemplate>,
+    pub edits: Vec<RecordedEdit>,
+    /// When these edits took the place of others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    since: Option<Timestamp>,
+    /// Whether the workload has been seen healthy with them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    healthy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ struct Revision {
 pub struct Record {
     version: u32,
     /// Newest first.
-    revisions: Vec<Revision>,
+    pub(super) revisions: Vec<Revision>,
 }
 
 impl Default for Record {
@@ -59,107 +61,11 @@ pub fn annotation(object: &Value) -> Option<&str> {
     object["metadata"]["annotations"][RECORD_ANNOTATION].as_str()
 }
 
-impl RecordedEdit {
-    /// The plugin's name, without the marks before it.
-    pub fn plugin_name(&self) -> &str {
-        self.plugin.rsplit(' ').next().unwrap_or("")
+pub(super) fn set_annotation(object: &mut Value, text: Option<&str>) {
+    if annotation(object) != text {
+        let path = Path::of(&["metadata", "annotations", RECORD_ANNOTATION]);
+        Change::Set { old: None, new: text.map(Value::from) }.apply(&path, object);
     }
-
-    /// Whether it came with a new object, and no policy has made it since.
-    pub(super) fn is_restored(&self) -> bool {
-        self.plugin.starts_with(RESTORED)
-    }
-
-    pub(super) fn restored(self) -> Self {
-        Self { plugin: format!("{RESTORED}{}", self.unmarked().plugin), ..self }
-    }
-
-    pub(super) fn unmarked(&self) -> Self {
-        Self { plugin: self.plugin.trim_start_matches(RESTORED).to_owned(), ..self.clone() }
-    }
-
-    /// Whether some grant could have made this edit. A label or annotation that is absent is put back only
-    /// while a policy holds the grant for its key, or while the one that removed it is being undone.
-    fn is_confined(&self, policies: &PolicySet) -> bool {
-        let key = |depth| self.path.key_at(depth).unwrap_or("");
-        let is_being_undone = |policy: &Arc<Policy>| policy.retiring && policy.name == self.policy;
-        match (key(0), key(1), &self.path.0[..], &self.change) {
-            (
-                "metadata",
-                side @ ("labels" | "annotations"),
-                [_, _, Step::Key(name)],
-                Change::Set { new, .. },
-            ) => {
-                !is_reserved_annotation(name)
-                    && (new.is_some()
-                        || policies.grants(&format!("{side}:{name}"))
-                        || policies.all().iter().any(is_being_undone))
-            }
-            ("spec", list, [_, _, Step::Named { .. }, _, _, ..], _)
-                if view::CONTAINER_LISTS.contains(&list) =>
-            {
-                key(3) == "resources"
-            }
-            ("spec", field, ..) => view::EDITABLE.contains(&field),
-            _ => false,
-        }
-    }
-
-    /// A rule in a node term is recorded by the term's position, which the user may have changed.
-    pub(super) fn relocated(&self, old: Option<&Value>, new: &Value) -> Self {
-        let mut entry = self.clone();
-        if let Some((old, Step::Index(index))) = old.zip(entry.path.0.get_mut(NODE_TERMS.len())) {
-            let terms = self.template.join(&Path::of(&NODE_TERMS));
-            let recorded = terms.get(old).and_then(|all| all.get(*index));
-            let now =
-                terms.get(new).and_then(Value::as_array).filter(|all| all.get(*index) != recorded);
-            *index = now
-                .and_then(|all| all.iter().position(|term| Some(term) == recorded))
-                .unwrap_or(*index);
-        }
-        entry
-    }
-
-    /// Whether it stays because its policy now only audits, and an audit changes nothing.
-    pub(super) fn is_kept(&self, policies: &PolicySet) -> bool {
-        policies.named(&self.policy).is_some_and(Policy::keeps_old_edits)
-    }
-
-    /// Whether it removed a spread constraint in whose place the owner has since written another. The
-    /// API server would refuse the two together.
-    fn is_superseded(&self, object: &Value) -> bool {
-        let Change::Remove { entry, .. } = &self.change else { return false };
-        let list = self.template.join(&self.path).get(object).and_then(Value::as_array);
-        let is_rival = |other: &Value| {
-            ["topologyKey", "whenUnsatisfiable"].iter().all(|key| other[key] == entry[key])
-        };
-        self.path.key_at(1) == Some("topologySpreadConstraints")
-            && list.into_iter().flatten().any(is_rival)
-    }
-
-    pub fn stands(&self, object: &Value) -> bool {
-        self.template.get(object).is_some_and(|template| self.change.stands(&self.path, template))
-    }
-}
-
-/// The object without those of the edits that still stand in it, and which those are.
-pub fn revert<'e>(
-    object: &Value,
-    edits: impl DoubleEndedIterator<Item = &'e RecordedEdit>,
-) -> (Value, Vec<RecordedEdit>) {
-    let mut base = object.clone();
-    let mut standing = Vec::new();
-    for entry in edits.rev() {
-        if entry.stands(&base)
-            && !entry.is_superseded(&base)
-            && let Some(template) = entry.template.make(&mut base)
-            && entry.change.revert(&entry.path, template).is_some()
-        {
-            standing.push(entry.clone());
-        }
-    }
-    standing.reverse();
-    (base, standing)
 }
 
 fn is_well_formed(template: &Value) -> bool {
@@ -167,17 +73,35 @@ fn is_well_formed(template: &Value) -> bool {
 }
 
 impl Record {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_BYTES {
+            return Err(format!("it is larger than {MAX_BYTES} bytes"));
+        }
+        let migrated = |old: record_v1::RevisionV1| {
+            let template = |digest| RecordedTemplate { digest, ..Default::default() };
+            let templates = old.templates.into_iter().map(template).collect();
+            Revision { templates, edits: old.edits, ..Default::default() }
+        };
+        let record = match serde_json::from_str::<Self>(text) {
+            Ok(record) if record.version == VERSION => record,
+            other => match record_v1::revisions(text) {
+                Some(old) => {
+                    Self { version: VERSION, revisions: old.into_iter().map(migrated).collect() }
+                }
+                None => other.map_err(|error| error.to_string())?,
+            },
+        };
+        match record.version == VERSION && record.revisions.len() <= MAX_TEMPLATES {
+            true => Ok(record),
+            false => Err(format!("it is not a record of version 1 or {VERSION}")),
+        }
+    }
+
     /// The record on an object, less any edit that no grant could have made. The error says why one
     /// that is there cannot be used.
     pub fn read(object: &Value, policies: &PolicySet) -> Result<Self, String> {
         let Some(text) = annotation(object) else { return Ok(Self::default()) };
-        if text.len() > MAX_BYTES {
-            return Err(format!("it is larger than {MAX_BYTES} bytes"));
-        }
-        let mut record: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        if record.version != VERSION || record.revisions.len() > MAX_TEMPLATES {
-            return Err(format!("it is not a record of version {VERSION}"));
-        }
+        let mut record = Self::parse(text)?;
         let paths = ObjectView::of(object).template_paths(policies.kinds());
         for revision in &mut record.revisions {
             let is_template = |entry: &RecordedEdit| paths.contains(&entry.template);
@@ -198,11 +122,31 @@ impl Record {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
     }
 
+    /// When the latest change of edits was, and the policy's edits that came with it.
+    pub fn latest_of(&self, policy: &str) -> Option<(Timestamp, Vec<&RecordedEdit>)> {
+        let [current, previous, ..] = &self.revisions[..] else { return None };
+        let is_new = |entry: &&RecordedEdit| {
+            entry.policy == policy && !previous.edits.iter().any(|old| old.writes_as(entry))
+        };
+        let has_changed = digest_of(policy, &current.edits) != digest_of(policy, &previous.edits);
+        Some((
+            current.since.filter(|_| has_changed)?,
+            current.edits.iter().filter(is_new).collect(),
+        ))
+    }
+
+    /// The edits that the workload had before the policy's present ones: the last that it was healthy with, if
+    /// there are any.
+    pub(super) fn before(&self, policy: &str) -> Option<&[RecordedEdit]> {
+        let present = digest_of(policy, self.current());
+        let older = self.revisions.iter().filter(|old| digest_of(policy, &old.edits) != present);
+        Some(&older.min_by_key(|old| !old.healthy)?.edits)
+    }
+
     /// The pod-level amounts that were written in any template that a record's text covers.
     pub fn pod_level_paths(text: &str) -> Vec<Path> {
-        let may_have = text.len() <= MAX_BYTES && text.contains(r#"["spec","resources""#);
-        let record: Self =
-            may_have.then(|| serde_json::from_str(text).ok()).flatten().unwrap_or_default();
+        let may_have = text.contains(r#"["spec","resources""#);
+        let record = may_have.then(|| Self::parse(text).ok()).flatten().unwrap_or_default();
         let mut paths = Vec::new();
         for entry in record.revisions.into_iter().flat_map(|revision| revision.edits) {
             if pod_level::is_pod_level(&entry.path)
@@ -227,38 +171,35 @@ impl Record {
     }
 
     pub(super) fn has_earlier(&self) -> bool {
-        self.revisions.len() > 1
+        self.revisions.iter().skip(1).any(|revision| !revision.templates.is_empty())
     }
 
     /// The edits of an older revision that had this template, as after `kubectl rollout undo`.
     pub(super) fn earlier(&self, digest: &str) -> Option<&[RecordedEdit]> {
         let mut older = self.revisions.iter().skip(1);
-        let revision =
-            older.find(|revision| revision.templates.iter().any(|other| other == digest))?;
-        Some(&revision.edits)
+        Some(&older.find(|old| old.templates.iter().any(|one| one.digest == digest))?.edits)
     }
 
-    /// The annotation of an object with its template at `path`, cut down to the edits that this template
-    /// has. That is all that a copy needs which lacks the rest of the template.
+    /// The annotation of an object with its template at `path`, cut down to the edits that this template has and
+    /// those before them. That is all that a copy needs which lacks the rest of the template.
     pub fn pared(object: &Value, path: &Path) -> Option<String> {
-        let record: Self = serde_json::from_str(annotation(object)?).ok()?;
+        let mut record = Self::parse(annotation(object)?).ok()?;
         let digest =
             record.has_earlier().then(|| compare::digest(object, std::slice::from_ref(path)));
-        let edits =
-            digest.and_then(|digest| record.earlier(&digest)).unwrap_or(record.current()).to_vec();
-        let revisions = vec![Revision { templates: Vec::new(), edits }];
-        serde_json::to_string(&Self { revisions, ..record }).ok()
+        if let Some(edits) = digest.and_then(|digest| record.earlier(&digest)) {
+            record.revisions = vec![Revision { edits: edits.to_vec(), ..Default::default() }];
+        }
+        record.revisions.truncate(2);
+        record.revisions.iter_mut().for_each(|revision| revision.templates.clear());
+        serde_json::to_string(&record).ok()
     }
 
     /// For showing only, since no policy vouches for them: the edits of each revision on an object's record,
     /// those of its present template first.
     pub fn unverified(object: &Value, path: &Path) -> Vec<Vec<RecordedEdit>> {
         let present = Self::pared(object, path);
-        let records = present
-            .as_deref()
-            .into_iter()
-            .chain(annotation(object))
-            .flat_map(serde_json::from_str::<Self>);
+        let records =
+            present.as_deref().into_iter().chain(annotation(object)).flat_map(Self::parse);
         let of_template = |revision: Revision| {
             revision.edits.into_iter().filter(|entry| entry.template == *path).collect()
         };
@@ -267,17 +208,27 @@ impl Record {
 
     /// Every edit on an object's record, whether or not it stands or could have been made.
     pub fn all_edits(object: &Value) -> impl Iterator<Item = RecordedEdit> + use<> {
-        let record = annotation(object).and_then(|text| serde_json::from_str::<Self>(text).ok());
+        let record = annotation(object).and_then(|text| Self::parse(text).ok());
         record.into_iter().flat_map(|record| record.revisions).flat_map(|revision| revision.edits)
     }
 
-    pub(super) fn push(&mut self, digest: String, edits: Vec<RecordedEdit>) {
+    /// Makes this the newest template. What is known of it, or of its edits, stays known.
+    pub(super) fn push(
+        &mut self,
+        mut template: RecordedTemplate,
+        edits: Vec<RecordedEdit>,
+        since: Option<Timestamp>,
+    ) {
         for revision in &mut self.revisions {
-            revision.templates.retain(|other| *other != digest);
+            let same = revision.templates.extract_if(.., |other| other.digest == template.digest);
+            template.rolled_out |= same.fold(false, |any, other| any || other.rolled_out);
         }
+        let healthy = self.revisions.iter().any(|old| old.healthy && old.edits == edits);
         match self.revisions.first_mut().filter(|newest| newest.edits == edits) {
-            Some(newest) => newest.templates.insert(0, digest),
-            None => self.revisions.insert(0, Revision { templates: vec![digest], edits }),
+            Some(newest) => newest.templates.insert(0, template),
+            None => self
+                .revisions
+                .insert(0, Revision { templates: vec![template], edits, since, healthy }),
         }
         let mut room = MAX_TEMPLATES;
         self.revisions.retain_mut(|revision| {
@@ -285,6 +236,14 @@ impl Record {
             room -= revision.templates.len();
             !revision.templates.is_empty()
         });
+    }
+
+    pub(super) fn note_healthy(&mut self) {
+        self.revisions.iter_mut().take(1).for_each(|newest| newest.healthy = true);
+    }
+
+    pub(super) fn has_edits(&self) -> bool {
+        self.revisions.iter().any(|revision| !revision.edits.is_empty())
     }
 
     /// Puts the record on an object, dropping old revisions to make it fit. False when even the newest
@@ -298,19 +257,13 @@ impl Record {
             MAX_ANNOTATION_BYTES.saturating_sub(used + RECORD_ANNOTATION.len()).min(MAX_BYTES);
         let needed = !self.current().is_empty();
         let text = loop {
-            if self.revisions.iter().all(|revision| revision.edits.is_empty()) {
-                break None;
-            }
             match serde_json::to_string(&self) {
+                _ if self.revisions.is_empty() => break None,
                 Ok(text) if text.len() <= room => break Some(text),
                 _ => self.revisions.pop(),
             };
         };
-        let fits = text.is_some() || !needed;
-        if annotation(object) != text.as_deref() {
-            let path = Path::of(&["metadata", "annotations", RECORD_ANNOTATION]);
-            Change::Set { old: None, new: text.map(Value::from) }.apply(&path, object);
-        }
-        fits
+        set_annotation(object, text.as_deref());
+        text.is_some() || !needed
     }
 }

@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use super::corrections;
-use super::record::RecordedEdit;
+use super::edit::RecordedEdit;
 use crate::engine::chain::{self, Chain, Outcome, PluginCall, pod_level};
 use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicySet};
 use crate::workload::Template;
 
 pub struct RecordingChain<'p, 't> {
@@ -25,17 +24,13 @@ pub fn entries<'s>(
     steps.iter().filter(|step| !step.policy.audits()).flat_map(move |step| {
         step.entries.edits.iter().map(move |edit| RecordedEdit {
             policy: step.policy.name.clone(),
-            plugin: corrections::recorded_name(step.plugin, template, &edit.path, &edit.change),
+            plugin: step.plugin.to_owned(),
             template: template.path.clone(),
             path: edit.path.clone(),
             change: edit.change.clone(),
+            restored: false,
         })
     })
-}
-
-pub fn same_edits(a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {
-    let within = |a: &[RecordedEdit], b: &[RecordedEdit]| a.iter().all(|entry| b.contains(entry));
-    a == b || (within(a, b) && within(b, a))
 }
 
 impl<'p, 't> RecordingChain<'p, 't> {
@@ -55,6 +50,13 @@ impl<'p, 't> RecordingChain<'p, 't> {
         let before = self.chain.steps().len();
         self.chain.run(policy);
         self.edits.extend(entries(self.base, &self.chain.steps()[before..]));
+    }
+
+    /// See [`Chain::judge`].
+    pub fn judge(&mut self, policies: &'p PolicySet, before: &Value) {
+        let steps = self.chain.steps().len();
+        self.chain.judge(policies, before);
+        self.edits.extend(entries(self.base, &self.chain.steps()[steps..]));
     }
 
     pub fn stop_as(&mut self, other: Outcome<'p>) {

@@ -1,5 +1,6 @@
 //! One write to a top-level workload.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::compare::{digest, same_scheduling};
@@ -9,6 +10,7 @@ use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};
 use crate::workload::{EvalContext, ObjectView};
 
+#[derive(Clone)]
 pub enum Intent<'p> {
     /// A user's write. Every policy applies if it changes the template, and none if it does not.
     Admit,
@@ -16,8 +18,19 @@ pub enum Intent<'p> {
     Reevaluate,
     /// A step of a rollout. These policies apply, and the others' edits only follow from theirs.
     Advance(Vec<&'p Policy>),
+    /// The same, but the workload gets the edits that it had from them before the present ones.
+    Revert(Vec<&'p Policy>),
 }
 
+/// What a deploy goes without, where a policy's gate is closed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HeldEdits {
+    /// A workload that is up to date still gets the edits that follow from its owner's change.
+    PolicysChanges,
+    AllChanges,
+}
+
+#[derive(Clone)]
 pub struct Write<'p, 'a> {
     pub policies: &'p PolicySet,
     pub context: &'a EvalContext,
@@ -29,6 +42,12 @@ pub struct Write<'p, 'a> {
     pub manager: &'a str,
     pub intent: Intent<'p>,
     pub budget: CallBudget,
+    /// Asked only about a workload that exists.
+    pub held: &'a dyn Fn(&Policy) -> Option<HeldEdits>,
+    /// Whether a rollout counts the workload as failed, which its own status may not show.
+    pub has_failed: bool,
+    /// Absent for a result that is never stored.
+    pub now: Option<Timestamp>,
 }
 
 impl<'p, 'a> Write<'p, 'a> {
@@ -49,6 +68,9 @@ impl<'p, 'a> Write<'p, 'a> {
             manager: "",
             intent,
             budget: CallBudget::Full,
+            held: &|_| None,
+            has_failed: false,
+            now: None,
         }
     }
 

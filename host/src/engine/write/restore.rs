@@ -6,14 +6,15 @@
 
 use std::collections::BTreeSet;
 
-use super::record::{Record, RecordedEdit, revert};
+use super::edit::{RecordedEdit, revert};
+use super::record::Record;
 use super::request::Write;
 
 impl<'p> Write<'p, '_> {
     /// Whether running the policies can show that this edit is theirs.
     pub(super) fn can_confirm(&self, entry: &RecordedEdit) -> bool {
         self.old.is_some()
-            || (!entry.is_restored()
+            || (!entry.restored
                 && self
                     .policies
                     .named(&entry.policy)
@@ -32,7 +33,11 @@ impl<'p> Write<'p, '_> {
         let incoming = Record::read(self.new, self.policies).unwrap_or_default();
         let rest =
             incoming.current().iter().filter(|entry| !(confirmed && self.can_confirm(entry)));
-        revert(base, rest).1.into_iter().map(RecordedEdit::restored).collect()
+        revert(base, rest)
+            .1
+            .into_iter()
+            .map(|entry| RecordedEdit { restored: true, ..entry })
+            .collect()
     }
 
     pub(super) fn restore_warnings(&self, edits: &[RecordedEdit]) -> Vec<String> {

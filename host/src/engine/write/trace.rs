@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::record::RecordedEdit;
+use super::edit::RecordedEdit;
 use crate::engine::chain::Outcome;
 use crate::model::edit::{Change, Path};
 use crate::model::journal::MAX_ANNOTATION_BYTES;
@@ -55,6 +55,7 @@ impl Trace {
                 template: Path::default(),
                 path,
                 change,
+                restored: false,
             })
         };
         self.calls.into_iter().flat_map(of_call).collect()

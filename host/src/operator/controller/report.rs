@@ -58,8 +58,10 @@ pub fn base_status(document: &Value, old: &PolicyStatus, load: &PolicyLoad) -> P
         .map_or((Reason::Loaded, ""), |(reason, message)| (*reason, message));
     status.set_condition(
         old,
-        (ConditionType::Ready, load.not_ready.is_none()),
-        (reason, message),
+        ConditionType::Ready,
+        load.not_ready.is_none(),
+        reason,
+        message,
         Timestamp::now(),
     );
     status
@@ -154,7 +156,10 @@ impl<'a> Reporter<'a> {
         let revision = &new.revision;
         let tell =
             async |reason, note: &str| self.event(document, EventType::Normal, reason, note).await;
-        if new.is_under_way() && !old.is_under_way() {
+        if new.is_under_way()
+            && !old.is_under_way()
+            && new.pending + new.failed + new.in_flight.len() > 0
+        {
             let note = format!(
                 "revision {revision} has {} to reach",
                 count(new.pending + new.failed, "workload")

@@ -21,11 +21,12 @@ pub use lookups::LookupObjects;
 use super::metrics::Metrics;
 use super::policies::{LoadedPolicies, Loads, PolicyDocument, PolicyDocuments, PolicyLoad};
 use crate::cluster::watch_cache::ChangeSignal;
+use crate::engine::rollout::Gates;
 use crate::plugin::{PolicyKind, oci};
 use crate::policy::lookups::LookupSource;
 use crate::policy::spec::LookupSpec;
 use crate::policy::status::{PolicyStatus, pinned_digest};
-use crate::policy::{self, Halts, PolicySet};
+use crate::policy::{self, PolicySet};
 use crate::support::error::Result;
 use crate::support::latest::Latest;
 use crate::support::own_thread::on_own_thread;
@@ -43,7 +44,6 @@ const REST_FACTOR: u32 = 10;
 /// What was last found of a policy's document.
 struct Visit {
     document: Arc<PolicyDocument>,
-    halted_on: Option<Vec<String>>,
     /// Whether it holds until the document or a local plugin changes.
     is_lasting: bool,
 }
@@ -54,7 +54,6 @@ struct LoadPass {
     is_waiting: bool,
     /// The pinned references that the policies hold.
     pulled: BTreeSet<String>,
-    halts: Halts,
 }
 
 pub struct Loader {
@@ -156,26 +155,42 @@ impl Loader {
                 };
                 let visit = earlier.remove(&key).filter(is_current);
                 let visit = visit.unwrap_or_else(|| self.visit(&key, document, &mut pass));
-                pass.halts.extend(visit.halted_on.clone().map(|failed| (key.1.clone(), failed)));
                 self.visits.insert(key, visit);
             }
         }
         earlier.keys().for_each(|gone| pass.is_changed |= self.loads.remove(gone).is_some());
         self.lookups.drop_unused();
-        let is_due = match self.published.get() {
-            None => !pass.is_waiting,
-            Some(published) => pass.is_changed || *published.serving.halts() != pass.halts,
-        };
-        if is_due {
-            let serving =
-                PolicySet::new(self.loads.values().filter_map(|load| load.policy.clone()))
-                    .with_halts(pass.halts);
-            self.published
-                .set(LoadedPolicies { serving: Arc::new(serving), loads: self.loads.clone() });
-            self.changes.send_replace(());
-            self.fetcher.forget_unused(pass.pulled);
+        match self.published.get() {
+            None if pass.is_waiting => {}
+            Some(published) if !pass.is_changed => {
+                if let Some(gates) = (!has_same_documents)
+                    .then(|| self.gates())
+                    .filter(|gates| *gates != published.gates)
+                {
+                    self.published
+                        .set(LoadedPolicies { gates, ..LoadedPolicies::clone(&published) });
+                }
+            }
+            _ => {
+                let serving =
+                    PolicySet::new(self.loads.values().filter_map(|load| load.policy.clone()))
+                        .into();
+                self.published.set(LoadedPolicies {
+                    serving,
+                    loads: self.loads.clone(),
+                    gates: self.gates(),
+                });
+                self.changes.send_replace(());
+                self.fetcher.forget_unused(pass.pulled);
+            }
         }
         self.documents.note_loaded(version);
+    }
+
+    fn gates(&self) -> Arc<Gates> {
+        let visits = self.visits.iter().filter(|((kind, _), _)| *kind == PolicyKind::Pod);
+        let stored = visits.map(|((_, name), visit)| (name.clone(), visit.document.gate.clone()));
+        if self.files.is_some() { Arc::default() } else { Gates::of(stored).into() }
     }
 
     /// Loads a policy again if its document, its plugins or what it looks up have changed.
@@ -213,7 +228,7 @@ impl Loader {
         }
         let is_lasting =
             !is_waiting && object["spec"]["lookups"].is_null() && !plugins.keys().any(is_remote);
-        Visit { halted_on: halted_on(&document), is_lasting, document }
+        Visit { is_lasting, document }
     }
 
     /// How this very object last loaded, as opposed to a deleted one of the same name.
@@ -240,15 +255,6 @@ impl Loader {
             mutators.into_iter().flatten().filter_map(|mutator| mutator["plugin"].as_str());
         references.map(|reference| (reference.to_owned(), availability(reference))).collect()
     }
-}
-
-/// The workloads that a policy's rollout is halted on. Changing the policy ends a halt at once.
-fn halted_on(PolicyDocument { object, status, .. }: &PolicyDocument) -> Option<Vec<String>> {
-    let is_halted = !status.in_flight.is_empty()
-        && status.is_halted()
-        && object["metadata"]["generation"] == status.observed_generation;
-    let failed = status.in_flight.iter().filter(|slot| slot.has_failed());
-    is_halted.then(|| failed.map(|slot| slot.workload.clone()).collect())
 }
 
 /// The pinned references of those that came from a registry.

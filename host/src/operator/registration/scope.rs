@@ -118,7 +118,9 @@ fn of_policy(policy: &Policy, purpose: Purpose) -> Vec<Scope> {
 /// the policy that wrote them.
 pub fn scopes(policies: &PolicySet, sized: BTreeSet<String>) -> Vec<Scope> {
     let mut all = Vec::new();
-    for policy in policies.of(PolicyKind::Pod).filter(|policy| !policy.retiring) {
+    // While a deleted policy evicts, a Pod that is replaced out of turn keeps its edits.
+    for policy in policies.of(PolicyKind::Pod).filter(|policy| !policy.retiring || policy.evicts())
+    {
         let purpose = match (policy.audits(), policy.spec.target) {
             (false, Target::Templates) => Purpose::EditTemplates,
             (false, Target::Pods) => Purpose::EditPods,

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::attempt::{Admission, EarlyExit};
 use super::replicas::{PodCircumstances, RepeatedReview};
 use super::response::AdmissionResponse;
@@ -12,6 +14,7 @@ use super::route::{self, AdmissionRoute};
 use super::slow_pool;
 use super::unanswered::Unanswered;
 use crate::cluster::ApiError;
+use crate::engine::rollout::PodWorkload;
 use crate::operator::probes::{POLICIES_PENDING, SNAPSHOT_PENDING};
 use crate::plugin::sandbox::{CallBudget, wipe_spent};
 use crate::policy::PolicySet;
@@ -44,6 +47,9 @@ pub async fn object(
     };
     let of_cache =
         policies.kinds().reads.workload_metadata.then(|| chain.workload_metadata()).flatten();
+    let gates = reviewer.policies.get().map(|loaded| loaded.gates.clone()).unwrap_or_default();
+    let workload = reviewer.cluster.as_ref().and_then(|_| chain.workload(&review.namespace));
+    let workload = workload.map(|key| PodWorkload::new(key, chain.created, Timestamp::now()));
     let OwnerChain { owners, sized, .. } = chain;
     let owner_metadata =
         of_cache.or_else(|| snapshot.metadata_of(owners.last()?, &review.namespace));
@@ -56,6 +62,8 @@ pub async fn object(
                 snapshot: Arc::downgrade(&snapshot),
                 context: context.clone(),
                 inherits,
+                gates: Arc::downgrade(&gates),
+                workload: workload.clone(),
                 sized: sized.clone(),
             };
             if let Some(response) = replica.reuse(&circumstances) {
@@ -74,6 +82,8 @@ pub async fn object(
         snapshot,
         context,
         route,
+        gates,
+        workload,
         sized,
         counted: counted.clone(),
     };

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
 use prometheus_client::metrics::counter::Counter;
@@ -11,12 +12,13 @@ use super::response::AdmissionResponse;
 use super::review::Review;
 use super::reviewer::Reviewer;
 use super::route::AdmissionRoute;
-use crate::engine::assess::{AdmittedPods, Interruption, PodAdmission, Prospect};
+use crate::engine::assess::{Interruption, Prospect};
 use crate::engine::chain::nodes::{self, NodeContext};
 use crate::engine::chain::{self, Outcome, Stop};
-use crate::engine::write::{
-    Decision, Edited, Intent, PodWrite, StepRequest, Trace, Write, halt_warnings,
+use crate::engine::rollout::{
+    AdmittedPod, AdmittedWorkload, Gates, PodWorkload, Undecided, admit_pod, admit_workload,
 };
+use crate::engine::write::{Intent, PodWrite, StepRequest, Trace, Write};
 use crate::model::edit::Path;
 use crate::model::journal::EditError;
 use crate::model::pod::view;
@@ -35,7 +37,9 @@ pub struct Admission {
     pub snapshot: Arc<ClusterSnapshot>,
     pub context: EvalContext,
     pub route: AdmissionRoute,
-    /// For a Pod, the pod-level amounts that podloom wrote in its template.
+    pub gates: Arc<Gates>,
+    /// For a Pod: its workload, and the pod-level amounts that podloom wrote in its template.
+    pub workload: Option<PodWorkload>,
     pub sized: Vec<Path>,
     /// For an answer that may be reused. It gets the calls' counters if none failed, since a failure may pass.
     pub counted: Option<Arc<OnceLock<Vec<Counter>>>>,
@@ -51,6 +55,15 @@ pub enum EarlyExit {
 impl From<Interruption> for EarlyExit {
     fn from(Interruption { policies }: Interruption) -> Self {
         Self::Slow(format!("the plugins of policy {}", policies.join(", ")))
+    }
+}
+
+impl From<Undecided> for EarlyExit {
+    fn from(undecided: Undecided) -> Self {
+        match undecided {
+            Undecided::Interrupted(interruption) => interruption.into(),
+            Undecided::Malformed(error) => error.into(),
+        }
     }
 }
 
@@ -84,13 +97,26 @@ impl Admission {
                 if !has_pod_level && policies.on_pods(inherits).next().is_none() {
                     return Ok(AdmissionResponse::default());
                 }
-                self.plain(|pod| PodWrite { policies, inherits, sized, kept: &[], budget }.run(pod))
+                let write = PodWrite { policies, inherits, sized, kept: &[], budget };
+                self.plain(|pod| {
+                    admit_pod(write, pod, self.workload.as_ref(), &self.gates, &self.snapshot)
+                })
             }
             AdmissionRoute::Claimed if self.policies.on_templates().next().is_none() => {
                 Ok(AdmissionResponse::default())
             }
             AdmissionRoute::Claimed => self.plain(|template| {
-                chain::evaluate_matching(&self.policies, Policy::edits_templates, template, budget)
+                let outcome = chain::evaluate_matching(
+                    &self.policies,
+                    Policy::edits_templates,
+                    template,
+                    budget,
+                );
+                let stranding = Prospect::of_run(&self.snapshot, template, &outcome)?.warning();
+                Ok(AdmittedPod {
+                    warnings: stranding.into_iter().chain(outcome.warnings()).collect(),
+                    outcome,
+                })
             }),
             AdmissionRoute::Recorded { afresh } => self.recorded(afresh, budget),
         }
@@ -106,21 +132,14 @@ impl Admission {
         Ok(())
     }
 
-    /// The warnings, if every chain ran to its end.
+    /// Refuses the write unless every chain ran to its end.
     fn judge<'a>(
         &self,
-        outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
-    ) -> Result<Vec<String>, EarlyExit> {
+        mut outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
+    ) -> Result<(), EarlyExit> {
         self.account(outcomes.clone())?;
-        let mut warnings = Vec::new();
-        for outcome in outcomes {
-            if let Some(stop) = &outcome.stop {
-                return Err(EarlyExit::Refused(self.refusal(stop)));
-            }
-            warnings.extend(halt_warnings(&self.policies, outcome));
-            warnings.extend(outcome.warnings());
-        }
-        Ok(warnings)
+        let stop = outcomes.find_map(|outcome| outcome.stop.as_ref());
+        stop.map_or(Ok(()), |stop| Err(EarlyExit::Refused(self.refusal(stop))))
     }
 
     fn refusal(&self, stop: &Stop) -> AdmissionResponse {
@@ -139,37 +158,20 @@ impl Admission {
         AdmissionResponse::refuse(code, problem.message)
     }
 
-    /// The warning about a workload's Pods, which nobody sees when they are themselves admitted.
-    fn pod_outcome(
-        &self,
-        decision: &Decision,
-        Edited { base, outcome }: &Edited,
-        budget: CallBudget,
-    ) -> Result<Option<String>, EarlyExit> {
-        let (policies, snapshot, workload) = (&*self.policies, &*self.snapshot, &decision.object);
-        let admission =
-            PodAdmission { policies, snapshot, workload, inherits: true, kept: &[], budget };
-        let after = admission.admit(&base.with_view(outcome.after.clone())).made_by(outcome);
-        if let Some(former) = decision.with_former_edits(base)
-            && let Some(warning) = Prospect::of(&admission.admit(&former), &after)?.warning()
-        {
-            return Ok(Some(warning));
-        }
-        Ok(Prospect::of(&AdmittedPods::unedited(snapshot, base), &after)?.warning())
-    }
-
     fn plain<'p>(
         &self,
-        evaluate: impl Fn(&Template) -> Outcome<'p>,
+        admit: impl Fn(&Template) -> Result<AdmittedPod<'p>, Interruption>,
     ) -> Result<AdmissionResponse, EarlyExit> {
         let workload = ObjectView::of(&self.review.object);
         let templates =
             workload.templates(self.policies.kinds(), &self.context)?.unwrap_or_default();
-        let outcomes: Vec<_> = templates.iter().map(evaluate).collect();
-        let mut warnings = self.judge(outcomes.iter())?;
-        for (template, outcome) in templates.iter().zip(&outcomes) {
-            warnings.splice(..0, Prospect::of_run(&self.snapshot, template, outcome)?.warning());
+        let (mut outcomes, mut warnings) = (Vec::with_capacity(1), Vec::new());
+        for template in &templates {
+            let mut admitted = admit(template)?;
+            outcomes.push(admitted.outcome);
+            warnings.append(&mut admitted.warnings);
         }
+        self.judge(outcomes.iter())?;
         let steps = outcomes.iter().flat_map(|outcome| &outcome.steps);
         if let Some(counted) = &self.counted
             && steps.clone().all(|step| step.failure.is_none())
@@ -238,37 +240,33 @@ impl Admission {
     fn recorded(&self, afresh: bool, budget: CallBudget) -> Result<AdmissionResponse, EarlyExit> {
         let Review { object, old, username, manager, .. } = &*self.review;
         let step = self.step(budget)?;
-        let write = Write {
-            policies: &self.policies,
-            context: &self.context,
-            new: object,
-            old: old.as_ref(),
-            witnessed: true,
-            manager,
-            intent: match &step {
-                Some(step) => Intent::Advance(step.policies.clone()),
-                None if afresh => Intent::Reevaluate,
-                None => Intent::Admit,
-            },
-            budget,
+        let intent = match &step {
+            Some(step) => step.intent(),
+            None if afresh => Intent::Reevaluate,
+            None => Intent::Admit,
         };
-        let decision = write.decide()?;
+        let write = Write::on_stored(&self.policies, &self.context, object, intent);
+        let write =
+            Write { old: old.as_ref(), manager, budget, now: Some(Timestamp::now()), ..write };
+        let AdmittedWorkload { decision, warnings, refusal } =
+            admit_workload(write, &self.gates, &self.snapshot)?;
         if let Some(Err(why)) = step.map(|step| step.check(object, &decision)) {
             return Err(EarlyExit::Refused(AdmissionResponse::refuse(503, why.into())));
         }
-        let mut warnings = Vec::new();
-        for edited in decision.edited.iter().filter(|_| decision.stop().is_none()) {
-            warnings.extend(self.pod_outcome(&decision, edited, budget)?);
-        }
-        match self.judge(decision.edited.iter().map(|edited| &edited.outcome)) {
+        let judged = self.judge(decision.edited.iter().map(|edited| &edited.outcome));
+        match judged
+            .err()
+            .or(refusal.map(|why| EarlyExit::Refused(AdmissionResponse::refuse(403, why))))
+        {
             // A refusal would leave the garbage collector unable to orphan the workload.
-            Err(EarlyExit::Refused(_)) if is_controller_manager(username) => {
-                return Ok(AdmissionResponse::default());
+            Some(EarlyExit::Refused(_)) if is_controller_manager(username) => {
+                Ok(AdmissionResponse::default())
             }
-            judged => warnings.extend(judged?),
+            Some(exit) => Err(exit),
+            None => {
+                Ok(AdmissionResponse::allow(json_patch::diff(object, &decision.object), warnings))
+            }
         }
-        warnings.splice(..0, decision.warnings);
-        Ok(AdmissionResponse::allow(json_patch::diff(object, &decision.object), warnings))
     }
 
     /// A node is always admitted, with the edits of the plugins that did not fail.

@@ -10,6 +10,7 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::response::AdmissionResponse;
 use super::review::Review;
+use crate::engine::rollout::{Gates, PodWorkload};
 use crate::model::edit::Path;
 use crate::model::pod::details::TOKEN_VOLUME;
 use crate::policy::PolicySet;
@@ -32,6 +33,8 @@ pub struct PodCircumstances {
     pub snapshot: Weak<ClusterSnapshot>,
     pub context: EvalContext,
     pub inherits: bool,
+    pub gates: Weak<Gates>,
+    pub workload: Option<PodWorkload>,
     pub sized: Vec<Path>,
 }
 
@@ -71,6 +74,8 @@ impl PodCircumstances {
         let EvalContext { namespace, owners, owner_metadata, cluster: _ } = &self.context;
         self.policies.ptr_eq(&other.policies)
             && self.snapshot.ptr_eq(&other.snapshot)
+            && self.gates.ptr_eq(&other.gates)
+            && self.workload == other.workload
             && (self.inherits, &self.sized) == (other.inherits, &other.sized)
             && *namespace == other.context.namespace
             && *owners == other.context.owners

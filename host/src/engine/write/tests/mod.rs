@@ -1,8 +1,7 @@
 //! What the tests of each subject share.
 
-mod corrections;
 mod forged;
-mod halts;
+mod held;
 mod removals;
 mod replay;
 mod writes;
@@ -14,9 +13,9 @@ use serde_json::{Value, json};
 use super::decision::Decision;
 use super::record::{MAX_TEMPLATES, Record, annotation};
 use super::request::{Intent, Write};
-use super::step::{MAX_STEP_POLICIES, StepRequest};
+use super::step::{MAX_STEP_POLICIES, StepKind, StepRequest};
 use crate::engine::chain::Stop;
-use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::rollout::sync_state::{PolicySync, SyncState};
 use crate::fuzz::engine::REVIEWER;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
@@ -72,6 +71,17 @@ fn admit(policies: &PolicySet, new: &Value, old: Option<&Value>) -> Value {
 fn advance(policies: &PolicySet, name: &str, object: &Value) -> Value {
     let policy = policies.of(PolicyKind::Pod).find(|policy| policy.name == name).unwrap();
     decide(policies, object, Some(object), Intent::Advance(vec![policy])).object
+}
+
+fn sync_state(set: &PolicySet, name: &str, object: &Value) -> SyncState {
+    PolicySync::of(
+        set,
+        set.named(name).unwrap(),
+        object,
+        &EvalContext::default(),
+        &mut Default::default(),
+    )
+    .state
 }
 
 fn retiring(set: &PolicySet, name: &str) -> PolicySet {

@@ -1,7 +1,7 @@
 //! Rules that a policy took away, and how they come back.
 
 use super::*;
-use crate::engine::write::record::{RecordedEdit, revert};
+use crate::engine::write::{RecordedEdit, revert};
 use crate::model::journal::{Caps, EditError};
 use crate::model::pod::PodDraft;
 use crate::model::types::Attraction;
@@ -107,6 +107,7 @@ fn removed_pod_rules_and_spread_come_back_unless_another_took_the_place() -> Res
         template: Path::of(&["spec", "template"]),
         path: edit.path,
         change: edit.change,
+        restored: false,
     });
     let recorded: Vec<_> = recorded.collect();
     assert_eq!(revert(&manifest("Deployment", json!({})), recorded.iter()).0, own);

@@ -112,7 +112,8 @@ fn a_step_names_its_policies_within_a_field_managers_length_and_guards_the_templ
     let stored = manifest("Deployment", json!({}));
     for count in [1, 5, MAX_STEP_POLICIES] {
         let due: Vec<_> = set.of(PolicyKind::Pod).take(count).collect();
-        let manager = StepRequest { policies: due, keeps_template: true }.manager();
+        let manager =
+            StepRequest { policies: due, kind: StepKind::Record, generation: 0 }.manager();
         let request = StepRequest::parse(&manager, &set).unwrap();
         let decision =
             decide(&set, &stored, Some(&stored), Intent::Advance(request.policies.clone()));
@@ -123,7 +124,7 @@ fn a_step_names_its_policies_within_a_field_managers_length_and_guards_the_templ
         // A replica that has not seen the deletion yet must not take an undo for a step forward.
         let undoing = retiring(&set, "p0");
         let due = undoing.of(PolicyKind::Pod).take(count).collect();
-        let undo = StepRequest { policies: due, keeps_template: true }.manager();
+        let undo = StepRequest { policies: due, kind: StepKind::Record, generation: 0 }.manager();
         assert!(undo.len() <= 128 && StepRequest::parse(&undo, &undoing).is_some(), "{undo}");
         assert!(StepRequest::parse(&undo, &set).is_none(), "{undo}");
         assert!(StepRequest::parse(&manager, &undoing).is_none(), "{manager}");
@@ -140,15 +141,12 @@ fn no_step_removes_the_edits_of_a_plugin_that_is_skipped_for_a_failure() {
         );
         crate::fuzz::fixtures::policy_set("SchedulingPolicy", &[spec])
     };
-    let state = |set: &PolicySet, object: &Value| {
-        SyncState::of(set, set.named("a").unwrap(), object, &EvalContext::default())
-    };
     let (fails, written) = ("1 / 0 == 1", manifest("Deployment", json!({})));
     let stored = admit(&set("true", "true"), &written, None);
     assert_eq!(spec(&stored)["tolerations"][0]["key"], "t");
     for failing in [set("true", fails), set(fails, "true")] {
         assert_eq!(spec(&advance(&failing, "a", &stored)), spec(&stored));
-        let state = state(&failing, &stored);
+        let state = sync_state(&failing, "a", &stored);
         assert!(
             matches!(&state, SyncState::Failed(_, why) if why.contains("keeps the edits")),
             "{state:?}"

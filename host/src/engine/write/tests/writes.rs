@@ -164,11 +164,7 @@ fn a_workload_that_is_restored_before_its_policies_can_still_be_undone() {
         );
         let reinvoked = admit(&installed, &restored.object, None);
         assert_eq!(reinvoked, restored.object);
-        let context = EvalContext::default();
-        assert_eq!(
-            SyncState::of(&set, set.named("class").unwrap(), &reinvoked, &context),
-            SyncState::UpToDate { has_edits: true }
-        );
+        assert_eq!(sync_state(&set, "class", &reinvoked), SyncState::UpToDate);
         assert_eq!(
             spec(&advance(&retiring(&set, "class"), "class", &reinvoked))["runtimeClassName"],
             "own"

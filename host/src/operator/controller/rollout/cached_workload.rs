@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::engine::rollout::WorkloadFacts;
 use crate::engine::write::condensed;
 use crate::model::pod::details::WorkloadMetadata;
 use crate::snapshot::pods::stable_hash;
 use crate::workload::ObjectView;
-use crate::workload::health::{Health, has_seen_generation, is_evictable};
+use crate::workload::health::Health;
 use crate::workload::ownership::Ownership;
 use crate::workload::strategy::RolloutSpec;
 
@@ -18,25 +19,23 @@ pub struct CachedWorkload {
     pub text: Arc<str>,
     pub rollout: Option<Arc<RolloutSpec>>,
     pub metadata_hash: u64,
-    pub generation: i64,
     pub health: Health,
-    /// Another operator owns it, so only its Pods concern podloom.
-    pub is_foreign: bool,
-    pub is_evictable: bool,
-    pub has_undated_status: bool,
+    pub facts: WorkloadFacts,
 }
 
 impl CachedWorkload {
-    fn new(object: Value, health: Health) -> Self {
-        let view = ObjectView::of(&object);
+    fn new(mut object: Value, health: Health) -> Self {
+        let rollout = RolloutSpec::of_built_in(ObjectView::of(&object));
+        let facts = WorkloadFacts::of(&object, rollout.as_ref());
+        if rollout.is_none() {
+            // With these, each change of its status would have it evaluated again.
+            (object["status"], object["metadata"]["resourceVersion"]) = Default::default();
+        }
         Self {
-            generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
             health,
+            facts,
             metadata_hash: stable_hash(WorkloadMetadata::of(&object).to_json().to_string()),
-            rollout: RolloutSpec::of_built_in(view).map(Arc::new),
-            is_foreign: Ownership::of(view).is_foreign(),
-            is_evictable: is_evictable(view),
-            has_undated_status: false,
+            rollout: rollout.map(Arc::new),
             text: condensed(object).to_string().into(),
         }
     }
@@ -44,22 +43,19 @@ impl CachedWorkload {
     pub fn of_built_in(object: Value) -> Option<Self> {
         let view = ObjectView::of(&object);
         let ownership = Ownership::of(view);
-        let is_kept =
-            ownership.is_top_level() || (ownership.is_foreign() && object["spec"]["replicas"] != 0);
+        // Another operator may keep many old ReplicaSets at zero.
+        let is_spent = view.kind == "ReplicaSet" && object["spec"]["replicas"] == 0;
+        let is_kept = ownership.is_top_level() || (ownership.is_foreign() && !is_spent);
         let health = (is_kept && !view.is_being_deleted()).then(|| Health::of(&object))?;
         Some(Self::new(object, health))
     }
 
-    pub fn of_custom(mut object: Value, health: impl FnOnce(&Value) -> Health) -> Option<Self> {
+    pub fn of_custom(object: Value, health: impl FnOnce(&Value) -> Health) -> Option<Self> {
         let view = ObjectView::of(&object);
         let is_kept = Ownership::of(view).is_top_level()
             && !view.is_being_deleted()
             && view.workload_ref().is_none();
-        let (health, has_undated_status) =
-            is_kept.then(|| (health(&object), has_seen_generation(&object).is_none()))?;
-        // With these, each change of its status would have it evaluated again.
-        object.as_object_mut()?.shift_remove("status");
-        object["metadata"].as_object_mut()?.shift_remove("resourceVersion");
-        Some(Self { has_undated_status, ..Self::new(object, health) })
+        let health = is_kept.then(|| health(&object))?;
+        Some(Self::new(object, health))
     }
 }

@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use super::workload_index::WorkloadIndex;
 use crate::cluster::{self, Cluster, resources};
-use crate::policy::status::InFlight;
+use crate::policy::rollout_status::InFlight;
 use crate::workload::diagnosis::Diagnosis;
 use crate::workload::health::Health;
-use crate::workload::{ObjectView, kinds};
+use crate::workload::{ObjectView, WorkloadKey, kinds};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// For a workload that has failed already, and may stay so for days.
@@ -27,50 +27,51 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 struct DatedDiagnosis {
     diagnosis: Option<Diagnosis>,
-    /// The start of the slot that it is about.
+    /// When the edit was made that it is about.
     since: String,
     next: Instant,
 }
 
 #[derive(Default)]
-pub struct Diagnoses(HashMap<String, DatedDiagnosis>);
+pub struct Diagnoses(HashMap<WorkloadKey, DatedDiagnosis>);
 
 impl Diagnoses {
-    /// Adds what is found to the health of each workload that holds one of the slots.
+    /// Notes what is found of each workload that holds one of the slots.
     pub async fn refine(
         &mut self,
         cluster: &Cluster,
         index: &mut WorkloadIndex,
         slots: &[&InFlight],
     ) {
-        let is_unwell = |key: &String| {
+        let is_unwell = |key: &WorkloadKey| {
             let Some(workload) = index.workloads.get(key) else { return false };
             matches!(workload.health, Health::Rolling(_) | Health::Failed(_))
         };
-        let mut unwell = HashMap::<&String, &InFlight>::new();
+        let mut unwell = HashMap::<&WorkloadKey, &InFlight>::new();
         for slot in slots.iter().filter(|slot| is_unwell(&slot.workload)) {
             let latest = unwell.entry(&slot.workload).or_insert(slot);
-            *latest = std::cmp::max_by_key(*latest, slot, |slot| &slot.since);
+            *latest = std::cmp::max_by_key(*latest, slot, |slot| &slot.started);
         }
-        self.0
-            .retain(|key, finding| unwell.get(key).is_some_and(|slot| slot.since == finding.since));
+        self.0.retain(|key, finding| {
+            unwell.get(key).is_some_and(|slot| slot.started == finding.since)
+        });
         let due = unwell.values().filter(|slot| {
             self.0.get(&slot.workload).is_none_or(|finding| finding.next <= Instant::now())
         });
         let looks = due.map(|slot| async {
             let object = index.object(&slot.workload).unwrap_or_default().0;
             let found =
-                tokio::time::timeout(PATIENCE, diagnose(cluster, &object, &slot.since)).await;
+                tokio::time::timeout(PATIENCE, diagnose(cluster, &object, &slot.started)).await;
             let (diagnosis, pods) = found.unwrap_or_default();
-            let interval = if slot.has_failed() { FAILED_INTERVAL } else { INTERVAL };
+            let interval = if slot.phase.has_failed() { FAILED_INTERVAL } else { INTERVAL };
             let next = Instant::now() + interval + PER_POD * pods;
-            (slot.workload.clone(), DatedDiagnosis { diagnosis, since: slot.since.clone(), next })
+            (slot.workload.clone(), DatedDiagnosis { diagnosis, since: slot.started.clone(), next })
         });
         let found = futures::future::join_all(looks.collect::<Vec<_>>()).await;
         self.0.extend(found);
         for (key, finding) in &self.0 {
             if let Some(diagnosis) = &finding.diagnosis {
-                index.refine_health(key, |health| diagnosis.added_to(health));
+                index.note_diagnosis(key, diagnosis);
             }
         }
     }

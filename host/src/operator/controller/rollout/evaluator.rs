@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use super::slices::{Retries, SLICE, for_one_slice};
 use super::tracked_workload::TrackedWorkload;
 use crate::model::pod::ClusterFacts;
-use crate::policy::PolicySet;
+use crate::policy::{PolicyId, PolicySet};
+use crate::workload::WorkloadKey;
 
 /// A policy whose last evaluation took longer gets a slice apart, and so holds up no other.
 const SLOW: Duration = Duration::from_millis(50);
 
-/// A workload's key, and the place of a policy that it holds a slot of.
-pub type Slot<'a> = (&'a str, usize);
+/// A workload's key, and a policy that it holds a slot of.
+pub type Slot<'a> = (&'a WorkloadKey, PolicyId);
 
 #[derive(Default)]
 pub struct Evaluator {
@@ -25,31 +26,30 @@ pub struct Evaluator {
 impl Evaluator {
     pub fn run(
         &mut self,
-        workloads: &mut BTreeMap<String, Box<TrackedWorkload>>,
-        (policies, facts): (&PolicySet, &Arc<ClusterFacts>),
+        workloads: &mut BTreeMap<WorkloadKey, Box<TrackedWorkload>>,
+        policies: &PolicySet,
+        facts: &Arc<ClusterFacts>,
         slots: &[Slot],
     ) {
-        for_one_slice(slots, |(key, place)| {
+        for_one_slice(slots, |(key, id)| {
             if let Some(workload) =
-                workloads.get_mut(*key).filter(|workload| workload.outdated.contains(place))
+                workloads.get_mut(*key).filter(|workload| workload.outdated.contains(id))
             {
-                workload.evaluate(*place, policies, &workload.object(facts));
+                workload.evaluate(*id, policies, &workload.object(facts));
             }
         });
         self.slow_policies.retain(|name| policies.named(name).is_some());
         let were_slow = self.slow_policies.clone();
         for is_slow in [false, true] {
-            self.run_slice(workloads, (policies, facts), |name| {
-                were_slow.contains(name) == is_slow
-            });
+            self.run_slice(workloads, policies, facts, |name| were_slow.contains(name) == is_slow);
         }
         let failed = workloads.values_mut().filter(|workload| workload.failures().next().is_some());
         self.retries.run(
             failed.map(|workload| (workload.last_evaluated(), workload)),
             |workload| {
                 let object = workload.object(facts);
-                for place in workload.failures().collect::<Vec<_>>() {
-                    workload.evaluate(place, policies, &object);
+                for id in workload.failures().collect::<Vec<_>>() {
+                    workload.evaluate(id, policies, &object);
                 }
             },
         );
@@ -57,15 +57,16 @@ impl Evaluator {
 
     fn run_slice(
         &mut self,
-        workloads: &mut BTreeMap<String, Box<TrackedWorkload>>,
-        (policies, facts): (&PolicySet, &Arc<ClusterFacts>),
+        workloads: &mut BTreeMap<WorkloadKey, Box<TrackedWorkload>>,
+        policies: &PolicySet,
+        facts: &Arc<ClusterFacts>,
         has_turn: impl Fn(&str) -> bool,
     ) {
         let started = Instant::now();
         for workload in workloads.values_mut() {
             let mut object = None;
-            for place in workload.outdated.clone() {
-                let name = &policies.at(place).name;
+            for id in workload.outdated.clone() {
+                let name = &policies.at(id).name;
                 if !has_turn(name) {
                     continue;
                 } else if started.elapsed() > SLICE {
@@ -73,7 +74,7 @@ impl Evaluator {
                 }
                 let (object, began) =
                     (object.get_or_insert_with(|| workload.object(facts)), Instant::now());
-                workload.evaluate(place, policies, object);
+                workload.evaluate(id, policies, object);
                 match began.elapsed() > SLOW {
                     true => self.slow_policies.insert(name.clone()),
                     false => self.slow_policies.remove(name),

@@ -1,4 +1,4 @@
-//! Answers pacing's questions from the cluster as it is. It watches Pods only while there are questions.
+//! Answers the rollouts' questions from the cluster as it is. It watches Pods only while there are questions.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -9,11 +9,10 @@ use jiff::Timestamp;
 use super::workload_index::WorkloadIndex;
 use crate::cluster::{Cluster, PodWatch, UsageWatch};
 use crate::engine::assess::{Hold, ProposedStep, StepChecker, StepInFlight};
-use crate::engine::rollout::{CheckRound, FitAnswer, FitPurpose, FitQuery};
-use crate::policy::Policy;
-use crate::policy::status::Reason;
+use crate::engine::rollout::{CheckRound, FitPurpose, FitQuery};
+use crate::policy::PolicyId;
 use crate::snapshot::ClusterSnapshot;
-use crate::workload::ObjectView;
+use crate::workload::{ObjectView, WorkloadKey};
 
 /// The watch outlasts the last question by this long, so that one rollout lists the Pods once.
 const WATCH_LASTS: Duration = Duration::from_secs(600);
@@ -31,32 +30,32 @@ pub struct FitChecker {
     shared_pods: Weak<PodWatch>,
     /// With the version of the usage and the snapshot that it was made from.
     checker: Option<(StepChecker, u64, Arc<ClusterSnapshot>)>,
-    /// The version of the usage that pacing has been told of, and since when it may be told of the next.
+    /// The version of the usage that the rollouts have been told of, and since when it may be told of the next.
     announced: u64,
     rested_at: Instant,
     /// In this pass: what the workloads in flight come to, and whether the checker is known to be current.
-    in_flight: HashMap<String, Option<StepInFlight>>,
+    in_flight: HashMap<WorkloadKey, Option<StepInFlight>>,
     is_current: bool,
     warned_of: Vec<&'static str>,
     /// The time that this pass has spent on checks, the round that it belongs to, and whether it ran out of time.
     spent: Duration,
     round: Option<CheckRound>,
     is_cut_short: bool,
-    last_asked: String,
+    last_asked: WorkloadKey,
 }
 
 /// `None` for a workload that has gone.
 fn with_step<T>(
     index: &WorkloadIndex,
-    key: &str,
-    due: &[&Policy],
+    key: &WorkloadKey,
+    due: &[PolicyId],
     ask: impl FnOnce(&ProposedStep) -> T,
 ) -> Option<T> {
     let (object, context) = index.object(key)?;
     let workload = index.running(key, ObjectView::of(&object));
     Some(ask(&ProposedStep {
         policies: &index.policies,
-        due,
+        due: &due.iter().map(|id| index.policies.at(*id)).collect::<Vec<_>>(),
         workload,
         context: &context,
         kept: &[],
@@ -78,7 +77,7 @@ impl FitChecker {
             spent: Duration::ZERO,
             round: None,
             is_cut_short: false,
-            last_asked: String::new(),
+            last_asked: WorkloadKey::default(),
         }
     }
 
@@ -140,57 +139,32 @@ impl FitChecker {
         true
     }
 
-    /// `policies` are in the order of their places.
-    pub fn answer(
-        &mut self,
-        index: &WorkloadIndex,
-        policies: &[&Policy],
-        query: &FitQuery,
-    ) -> FitAnswer {
+    /// All that stands against the step. `None` while that is not known.
+    pub fn answer(&mut self, index: &WorkloadIndex, query: &FitQuery) -> Option<Vec<Hold>> {
         // A workload may take several questions, and would never get past the first.
-        if self.spent > CHECK_TIME && self.last_asked != query.workload {
+        if self.spent > CHECK_TIME && self.last_asked != *query.workload {
             self.is_cut_short = true;
-            return FitAnswer::NotYetKnown;
+            return None;
         }
-        query.workload.clone_into(&mut self.last_asked);
+        self.last_asked.clone_from(query.workload);
         let started = Instant::now();
-        let counts = |hold: &Hold| match hold.reason {
-            Reason::Downtime | Reason::DisruptionBudget => false,
-            Reason::WouldBlock => query.purpose != FitPurpose::Correction,
-            _ => true,
-        };
-        let answer =
-            match self.holds(index, policies, query).map(|all| all.into_iter().find(counts)) {
-                None => FitAnswer::NotYetKnown,
-                Some(None) => FitAnswer::Fits,
-                Some(Some(Hold { reason: Reason::Denied, why })) => {
-                    FitAnswer::Hold(Reason::WouldStrand, why)
-                }
-                Some(Some(Hold { reason, why })) => FitAnswer::Hold(reason, why),
-            };
+        let answer = self.holds(index, query);
         self.spent += started.elapsed();
         self.rested_at = self.rested_at.max(started) + started.elapsed() * REST_FACTOR;
         answer
     }
 
-    /// All that stands against the step. `None` while that is not known.
-    fn holds(
-        &mut self,
-        index: &WorkloadIndex,
-        policies: &[&Policy],
-        query: &FitQuery,
-    ) -> Option<Vec<Hold>> {
+    fn holds(&mut self, index: &WorkloadIndex, query: &FitQuery) -> Option<Vec<Hold>> {
         if !self.refresh(index, query.purpose) {
             return None;
         }
-        let at = |places: &[usize]| places.iter().map(|place| policies[*place]).collect::<Vec<_>>();
         let (checker, ..) = self.checker.as_mut()?;
-        for (key, places) in query.in_flight {
-            let make = || with_step(index, key, &at(places), |step| checker.in_flight(step));
+        for (key, ids) in query.in_flight {
+            let make = || with_step(index, key, ids, |step| checker.in_flight(step));
             self.in_flight.entry(key.clone()).or_insert_with(make);
         }
         let others: Vec<_> =
             query.in_flight.iter().flat_map(|(key, _)| &self.in_flight[key]).collect();
-        with_step(index, query.workload, &at(query.policies), |step| checker.holds(step, &others))
+        with_step(index, query.workload, query.policies, |step| checker.holds(step, &others))
     }
 }

@@ -1,4 +1,4 @@
-//! Paces the policies through the running workloads. `engine::pacing` decides, and this carries it out.
+//! Paces the policies through the running workloads. `engine::rollout` decides, and this carries it out.
 //!
 //! A workload is entered in `status.inFlight` before it is touched, by a write that fails if the status has
 //! changed. So a restart, or a second leader, can lose no slot and take none twice.

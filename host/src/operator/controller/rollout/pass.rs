@@ -13,21 +13,23 @@ use super::fit_checker::FitChecker;
 use super::step;
 use super::stored::StoredPolicy;
 use super::workload_index::WorkloadIndex;
-use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::rollout::sync_state::{PolicySync, SyncState};
 use crate::engine::rollout::{
-    FitQuery, PolicyRollout, Readiness, RolloutMemory, RolloutStep, StepResult, pace,
+    FitQuery, PolicyRollout, Readiness, RolloutMemory, RolloutStep, StepAction, StepResult,
+    StoredRollout, pace,
 };
-use crate::engine::write::StepRequest;
+use crate::engine::write::{StepKind, StepRequest};
 use crate::operator::controller::context::{ControllerContext, Urgency, next_pass};
 use crate::operator::controller::report::{Reporter, base_status};
 use crate::operator::policies::PolicyDocument;
 use crate::operator::registration::Registered;
 use crate::plugin::PolicyKind;
-use crate::policy::Policy;
+use crate::policy::rollout_status::Phase;
 use crate::policy::spec::Target;
 use crate::policy::status::{MAX_LISTED, PolicyStatus, Reason};
+use crate::policy::{Policy, PolicyId};
 use crate::support::latest::Latest;
-use crate::workload::ObjectView;
+use crate::workload::{ObjectView, WorkloadKey};
 
 /// How long one pass may spend on storing the statuses of policies that have no slot.
 const REPORT_TIME: Duration = Duration::from_millis(400);
@@ -42,9 +44,9 @@ struct RolloutController<'a> {
     /// By the policy's name.
     memories: HashMap<String, RolloutMemory>,
     /// For each policy's revision, the workloads that have had their Event.
-    announced: HashMap<String, HashSet<String>>,
-    /// The place at which the last pass ran out of time for statuses.
-    unreported: Option<usize>,
+    announced: HashMap<String, HashSet<(WorkloadKey, Reason)>>,
+    /// The policy at which the last pass ran out of time for statuses.
+    unreported: Option<PolicyId>,
 }
 
 /// `registered` is absent where there is no webhook.
@@ -73,14 +75,16 @@ pub async fn run(context: Arc<ControllerContext>, registered: Option<Latest<Regi
             let slots: Vec<_> = stored
                 .iter()
                 .flat_map(|(name, policy)| {
-                    policy.status().in_flight.iter().map(move |slot| (name, slot))
+                    let PolicyStatus { in_flight, watched, .. } = policy.status();
+                    let troubled = watched.iter().filter(|slot| slot.phase != Phase::Watching);
+                    in_flight.iter().chain(troubled).map(move |slot| (name, slot))
                 })
                 .collect();
             let placed: Vec<_> = slots
                 .iter()
-                .filter_map(|(name, slot)| Some((&*slot.workload, loaded.serving.place_of(name)?)))
+                .filter_map(|(name, slot)| Some((&slot.workload, loaded.serving.id_of(name)?)))
                 .collect();
-            if index.refresh((loaded.serving.clone(), snapshot), &placed, &context) {
+            if index.refresh(loaded.serving.clone(), snapshot, &placed, &context) {
                 diagnoses
                     .refine(
                         cluster,
@@ -98,50 +102,45 @@ pub async fn run(context: Arc<ControllerContext>, registered: Option<Latest<Regi
 impl RolloutController<'_> {
     async fn pass(&mut self, index: &WorkloadIndex, stored: &StoredPolicies) -> Urgency {
         let now = Timestamp::now();
-        let policies: Vec<_> = index.policies.of(PolicyKind::Pod).collect();
-        let mut rollouts = Vec::with_capacity(policies.len());
-        for (place, policy) in policies.iter().enumerate() {
-            let stored = stored.get(&policy.name);
-            let (is_counting, is_respecified) =
-                (index.counting[place], stored.is_none_or(StoredPolicy::is_respecified));
-            rollouts.push(PolicyRollout {
-                policy,
-                place,
-                slots: stored.map(|stored| stored.status().in_flight.clone()).unwrap_or_default(),
-                is_respecified,
-                readiness: stored.map_or(Readiness::NotReady, StoredPolicy::readiness),
-                memory: self.recall(policy, stored, now),
-                steering: stored.map(|stored| stored.steering(policy, now)).unwrap_or_default(),
-                awaits_listing: !index.listed[place] || (is_counting && is_respecified),
-                is_counting,
-                related: Vec::new(),
-                awaits_cluster: false,
-            });
+        let (no_status, mut rollouts) = (PolicyStatus::default(), Vec::new());
+        let absent = StoredRollout {
+            metadata: &Value::Null,
+            status: &no_status,
+            readiness: Readiness::NotReady,
+        };
+        for (id, policy) in index.policies.with_ids() {
+            let stored = stored.get(&policy.name).map_or(absent, StoredPolicy::rollout);
+            let mut rollout =
+                PolicyRollout::new(policy, id, stored, self.recall(policy, stored, now), now);
+            rollout.is_counting = index.counting[id];
+            rollout.awaits_listing =
+                !index.listed[id] || (rollout.is_counting && stored.is_respecified());
+            rollouts.push(rollout);
         }
         let round = self.fit_checker.begin_pass(index, now);
-        let mut check = |query: FitQuery| self.fit_checker.answer(index, &policies, &query);
-        let limit = self.context.max_in_flight;
-        let steps = pace(&mut rollouts, &index.workloads, limit, (&mut check, round), now);
+        let mut check = |query: FitQuery| self.fit_checker.answer(index, &query);
+        let steps =
+            pace(&mut rollouts, &index.workloads, self.context.max_in_flight, &mut check, round);
 
-        let is_stored = self.report_all(index, &rollouts, stored, now).await;
-        for step in steps.iter().filter(|step| step.policies.iter().all(|place| is_stored[*place]))
-        {
+        let is_stored = self.report_all(index, &rollouts, stored).await;
+        for step in steps.iter().filter(|step| step.policies.iter().all(|id| is_stored[*id])) {
             self.take(index, step, &mut rollouts).await;
         }
-        let revisions: HashSet<_> = policies.iter().map(|policy| &policy.revision).collect();
+
+        let revisions: HashSet<_> =
+            rollouts.iter().map(|rollout| &rollout.policy.revision).collect();
         self.announced.retain(|revision, _| revisions.contains(revision));
+        // A change of Pods wakes nobody, and a policy on Pods counts them.
         let is_at_rest = |rollout: &PolicyRollout| {
-            is_stored[rollout.place]
-                && rollout.slots.is_empty()
-                && !(rollout.policy.is_paced() && rollout.may_have_pending())
+            is_stored[rollout.id] && rollout.policy.edits_templates() && rollout.is_at_rest()
         };
         let urgency = if index.counting.contains(&true)
             || self.fit_checker.is_behind()
             || self.unreported.is_some()
         {
             Urgency::Behind
-        } else if index.pods.is_none() && rollouts.iter().all(is_at_rest) {
-            Urgency::Idle { policies: policies.len() }
+        } else if rollouts.iter().all(is_at_rest) {
+            Urgency::Idle { policies: rollouts.len() }
         } else {
             Urgency::Watching
         };
@@ -152,18 +151,18 @@ impl RolloutController<'_> {
         urgency
     }
 
-    /// For each place, whether the stored status has the rollout's slots. Those with slots go first, and the
+    /// For each policy, whether the stored status has the rollout's slots. Those with slots go first, and the
     /// rest take turns.
     async fn report_all(
         &mut self,
         index: &WorkloadIndex,
         rollouts: &[PolicyRollout<'_>],
         stored: &StoredPolicies,
-        now: Timestamp,
     ) -> Vec<bool> {
         let mut in_turn: Vec<_> =
             rollouts.iter().map(|rollout| (rollout, stored.get(&rollout.policy.name))).collect();
-        in_turn.rotate_left(self.unreported.take().unwrap_or(0).min(rollouts.len()));
+        let first = self.unreported.take();
+        in_turn.rotate_left(rollouts.partition_point(|rollout| Some(rollout.id) < first));
         let (urgent, others): (Vec<_>, Vec<_>) =
             in_turn.into_iter().partition(|(rollout, stored)| {
                 !rollout.slots.is_empty()
@@ -171,22 +170,25 @@ impl RolloutController<'_> {
             });
         let mut is_stored = vec![false; rollouts.len()];
         for (rollout, stored) in urgent {
-            is_stored[rollout.place] = self.report(index, rollout, stored, now).await;
+            is_stored[rollout.id] = self.report(index, rollout, stored).await;
         }
         let started = Instant::now();
         for (rollout, stored) in others {
             if started.elapsed() > REPORT_TIME {
-                self.unreported = Some(rollout.place);
+                self.unreported = Some(rollout.id);
                 break;
             }
-            is_stored[rollout.place] = self.report(index, rollout, stored, now).await;
+            is_stored[rollout.id] = self.report(index, rollout, stored).await;
         }
         for StoredPolicy { document, load } in stored.values() {
             let PolicyDocument { object: document, status: old, .. } = &**document;
             if let Some(load) = load.as_ref().filter(|load| load.policy.is_none()) {
                 // Its slots wait for a version that loads.
                 let status = PolicyStatus {
+                    rollout: old.rollout.clone(),
                     in_flight: old.in_flight.clone(),
+                    watched: old.watched.clone(),
+                    pod_edits: old.pod_edits.clone(),
                     canaries: old.canaries.clone(),
                     ..base_status(document, old, load)
                 };
@@ -197,30 +199,17 @@ impl RolloutController<'_> {
     }
 
     /// What is remembered of this revision. After a restart, that is what its status tells.
-    fn recall(
-        &mut self,
-        policy: &Policy,
-        stored: Option<&StoredPolicy>,
-        now: Timestamp,
-    ) -> RolloutMemory {
-        let is_same_spec = !policy.spec.lookups.is_empty()
-            && stored.is_some_and(|stored| !stored.is_respecified());
-        let failures = match self.memories.remove(&policy.name) {
-            Some(memory) if memory.revision == policy.revision => return memory,
-            Some(memory) if is_same_spec => {
-                return RolloutMemory::new(&policy.revision, &[], now).succeeding(&memory);
-            }
-            Some(_) => &[][..],
-            None => {
-                let current = stored.filter(|stored| !stored.is_respecified());
-                current.map_or(&[][..], |stored| &stored.status().failures)
-            }
-        };
-        self.announced.insert(
-            policy.revision.clone(),
-            failures.iter().map(|entry| entry.object.clone()).collect(),
-        );
-        RolloutMemory::new(&policy.revision, failures, now)
+    fn recall(&mut self, policy: &Policy, stored: StoredRollout, now: Timestamp) -> RolloutMemory {
+        let earlier = self.memories.remove(&policy.name);
+        if earlier.is_none() && !stored.is_respecified() {
+            let told = stored
+                .status
+                .failures
+                .iter()
+                .map(|entry| (entry.object.as_str().into(), entry.reason));
+            self.announced.insert(policy.revision.clone(), told.collect());
+        }
+        RolloutMemory::recall(earlier, policy, stored.status, stored.is_respecified(), now)
     }
 
     /// True when the stored status has the rollout's slots.
@@ -229,7 +218,6 @@ impl RolloutController<'_> {
         index: &WorkloadIndex,
         rollout: &PolicyRollout<'_>,
         stored: Option<&StoredPolicy>,
-        now: Timestamp,
     ) -> bool {
         let Some(stored @ StoredPolicy { document, load: Some(load) }) = stored else {
             return false;
@@ -241,14 +229,14 @@ impl RolloutController<'_> {
         } else if rollout.is_counting {
             return self
                 .reporter
-                .publish(document, old, &rollout.with_slots(&index.workloads, old, now))
+                .publish(document, old, &rollout.with_slots(&index.workloads))
                 .await;
         }
         let mut status = base_status(document, old, load);
-        rollout.tally(&index.workloads, old, &mut status, now);
+        rollout.tally(&index.workloads, &mut status);
         status.warnings.extend(index.custom_kinds.warnings(rollout.policy));
         let pods = index.pods.as_ref().filter(|_| rollout.policy.spec.target == Target::Pods);
-        status.pods = pods.map(|pods| pods.counts.get(&rollout.place).copied().unwrap_or_default());
+        status.pods = pods.map(|pods| pods.counts.get(&rollout.id).copied().unwrap_or_default());
         if let Some(finalizers) = stored.changed_finalizers(rollout.policy, &status) {
             let is_amended = self
                 .reporter
@@ -274,18 +262,28 @@ impl RolloutController<'_> {
         status: &PolicyStatus,
     ) {
         let policy = rollout.policy;
-        let failing = status
-            .failures
-            .iter()
-            .map(|entry| (&entry.object, EventType::Warning, entry.reason, entry.message.as_str()));
-        let workloads = rollout.related.iter().copied().take_while(|_| policy.audits());
-        let audited = workloads.filter(|(_, workload)| rollout.sync_state(workload).is_pending());
-        let audited = audited.take(MAX_LISTED).map(|(key, _)| {
-            (key, EventType::Normal, Reason::WouldChange, "enforced, it would change this template")
+        let failing = status.failures.iter().map(|entry| {
+            (entry.object.as_str().into(), EventType::Warning, entry.reason, entry.message.as_str())
         });
-        for (key, kind, reason, message) in failing.chain(audited).collect::<Vec<_>>() {
-            if self.announced.entry(policy.revision.clone()).or_default().insert(key.clone())
-                && let Some((object, _)) = index.object(key)
+        let workloads = rollout.related.iter().copied().take_while(|_| policy.audits());
+        let audited = workloads.filter(|(_, workload)| rollout.sync(workload).state.is_pending());
+        let audited = audited.take(MAX_LISTED).map(|(key, _)| {
+            (
+                key.clone(),
+                EventType::Normal,
+                Reason::WouldChange,
+                "enforced, it would change this template",
+            )
+        });
+        for (key, kind, reason, message) in
+            failing.chain(audited).collect::<Vec<(WorkloadKey, _, _, _)>>()
+        {
+            if self
+                .announced
+                .entry(policy.revision.clone())
+                .or_default()
+                .insert((key.clone(), reason))
+                && let Some((object, _)) = index.object(&key)
             {
                 self.reporter
                     .event(&object, kind, reason, &format!("policy `{}`: {message}", policy.name))
@@ -294,71 +292,88 @@ impl RolloutController<'_> {
         }
     }
 
-    /// Edits one workload, and checks what the API server stored.
+    /// Edits one workload and checks what the API server stored, or evicts one of its Pods.
     async fn take(
         &self,
         index: &WorkloadIndex,
         step: &RolloutStep,
-        rollouts: &mut [PolicyRollout<'_>],
+        rollouts: &mut Vec<PolicyRollout<'_>>,
     ) {
         let key = &step.workload;
         let Some(((object, context), state)) = index.object(key).zip(index.workloads.get(key))
         else {
             return;
         };
-        let workload = ObjectView::of(&object);
-        let cluster = &self.context.installation.cluster;
-        if let Some((pod, place)) = step.victim.as_ref().zip(step.policies.first()) {
-            let PolicyRollout { policy, memory, .. } = &mut rollouts[*place];
-            let result = step::evict(cluster, workload.namespace(), pod).await;
-            if matches!(result, StepResult::Evicted) {
-                self.context.metrics.rollout_step(&policy.name);
-                let note = format!("policy `{}` evicted pod {}", policy.name, pod.name);
-                self.reporter.event(&object, EventType::Normal, Reason::Evicted, &note).await;
+        let (workload, cluster) = (ObjectView::of(&object), &self.context.installation.cluster);
+        let kind = match &step.action {
+            StepAction::Edit(kind) => *kind,
+            StepAction::Evict(pod) => {
+                let PolicyRollout { policy, memory, .. } = &mut rollouts[step.policies[0]];
+                let result = step::evict(cluster, workload.namespace(), pod).await;
+                if matches!(result, StepResult::Evicted) {
+                    self.tell(
+                        &object,
+                        policy,
+                        Reason::Evicted,
+                        &format!("evicted pod {}", pod.name),
+                    )
+                    .await;
+                }
+                memory.note_step(key, state.epoch, result, Timestamp::now());
+                return;
             }
-            memory.note_step(key, state.epoch, result, Timestamp::now());
-            return;
-        }
+        };
         let Some(resource) = index.resource(workload) else { return };
-        let policies = step.policies.iter().map(|place| rollouts[*place].policy).collect();
-        let request = StepRequest { policies, keeps_template: step.keeps_template };
+        let policies = step.policies.iter().map(|id| rollouts[*id].policy).collect();
+        let request = StepRequest { policies, kind, generation: state.facts.generation };
         let written = match self.context.webhook {
             Some(_) => step::through_webhook(cluster, resource, workload, &request).await,
             None => {
-                step::directly(cluster, resource, workload, &request, (&index.policies, &context))
+                step::directly(cluster, resource, workload, &request, &index.policies, &context)
                     .await
             }
         };
         if let Err(error) = &written {
-            tracing::warn!(workload = key, %error, "cannot edit a workload");
+            tracing::warn!(workload = %key, %error, "cannot edit a workload");
         }
-        for place in &step.policies {
-            let PolicyRollout { policy, memory, .. } = &mut rollouts[*place];
-            let after = |stored: &Value| SyncState::of(&index.policies, policy, stored, &context);
-            let written = written.as_ref().map(|stored| (stored, after(stored)));
+        for id in &step.policies {
+            let rollout = &mut rollouts[*id];
+            let policy = rollout.policy;
+            let mut is_undone = false;
             let result = match &written {
                 Err(error) if error.is_transient() => StepResult::Unavailable(error.to_string()),
                 Err(error) => StepResult::Refused(error.to_string()),
-                Ok((_, after)) if after.is_pending() => StepResult::StillPending,
-                Ok((stored, _)) => {
-                    StepResult::Edited(stored["metadata"]["generation"].as_i64().unwrap_or(0))
+                Ok(stored) => {
+                    let after = PolicySync::of(
+                        &index.policies,
+                        policy,
+                        stored,
+                        &context,
+                        &mut Default::default(),
+                    );
+                    is_undone = after.state == SyncState::Unrelated;
+                    StepResult::of_edit(kind, rollout.sync(state), &after, stored)
                 }
             };
-            if memory.note_step(key, state.epoch, result, Timestamp::now()) {
-                let (reason, did) = match written {
-                    Ok((_, SyncState::Unrelated)) => (Reason::Undone, "took its edits back"),
-                    _ => (Reason::Edited, "edited the template"),
+            if rollout.memory.note_step(key, state.epoch, result, Timestamp::now()) {
+                let failure = rollout.slots.get(key).map_or("", |slot| &slot.failure);
+                let (reason, did) = match kind {
+                    StepKind::Revert => (
+                        Reason::PutBack,
+                        format!("put it back as it was, after this failure: {failure}"),
+                    ),
+                    _ if is_undone => (Reason::Undone, "took its edits back".to_owned()),
+                    _ => (Reason::Edited, "edited the template".to_owned()),
                 };
-                self.context.metrics.rollout_step(&policy.name);
-                self.reporter
-                    .event(
-                        &object,
-                        EventType::Normal,
-                        reason,
-                        &format!("policy `{}` {did}", policy.name),
-                    )
-                    .await;
+                self.tell(&object, policy, reason, &did).await;
             }
         }
+    }
+
+    async fn tell(&self, workload: &Value, policy: &Policy, reason: Reason, did: &str) {
+        self.context.metrics.rollout_step(&policy.name);
+        self.reporter
+            .event(workload, EventType::Normal, reason, &format!("policy `{}` {did}", policy.name))
+            .await;
     }
 }

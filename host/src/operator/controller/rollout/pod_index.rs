@@ -1,58 +1,50 @@
-//! Which running Pods have the edits of the policies with `target: Pods`. Pods are watched only while there
-//! is such a policy, and the replicas of a workload are evaluated once.
+//! Which running Pods have their edits, and how each workload's Pods are doing. Pods are watched while there is a
+//! policy, and the replicas of a workload are evaluated once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::evaluator::Slot;
 use super::slices::{RETRY, Retries, for_one_slice};
 use crate::cluster::{Cluster, OwnerCache, PodWatch};
-use crate::engine::rollout::PodState;
 use crate::engine::rollout::dependencies::FactsChange;
-use crate::engine::rollout::pod_sync::{self, PodSync};
+use crate::engine::rollout::pod_sync;
+use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::rollout::{PodSyncs, WorkloadPods};
 use crate::model::types::Namespace;
 use crate::operator::installation::Installation;
 use crate::plugin::PolicyKind;
-use crate::policy::status::PodCounts;
-use crate::policy::{Policy, PolicySet};
+use crate::policy::status::{PodCounts, Reason};
+use crate::policy::{Policy, PolicyId, PolicySet};
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::pods::stable_hash;
 use crate::support::interner::Interner;
-use crate::workload::ownership::{OwnerChain, Ownership, is_built_in};
+use crate::workload::ownership::{OwnerChain, Ownership};
 use crate::workload::pod_form::PodForm;
-use crate::workload::{EvalContext, ObjectView, workload_key};
+use crate::workload::{EvalContext, ObjectView, WorkloadKey};
 
 /// Pods are counted again only after this many times the time that the last count took.
 const REST_FACTOR: u32 = 5;
 
-/// By the policy's place.
-type PodSyncs = [(usize, PodSync)];
-
 struct EvaluatedForm {
     namespace: Arc<Namespace>,
     owners_hash: u64,
-    /// The key of the highest built-in workload above it.
-    workload: Option<Arc<str>>,
+    /// Absent for a Pod with no owner.
+    workload: Option<WorkloadKey>,
+    inherits: bool,
     /// Absent until it has been evaluated.
     syncs: Option<Arc<PodSyncs>>,
     at: Instant,
 }
 
-/// One workload's live Pods.
-#[derive(Default)]
-pub struct PodSummary {
-    pub live: usize,
-    pub ready: usize,
-    /// Some have yet to be evaluated.
-    pub is_outdated: bool,
-    /// For each policy, how the Pod stands that is furthest from it.
-    pub worst: Box<PodSyncs>,
-    pub to_evict: Option<Arc<BTreeMap<usize, Vec<PodState>>>>,
+/// What the results were worked out from.
+struct CountBasis {
+    /// Changes with the Pods, their owners and the workloads that have slots.
+    version: u64,
+    policies: Arc<PolicySet>,
+    snapshot: Arc<ClusterSnapshot>,
 }
-
-/// What the results were worked out from: the versions of the Pods and of their owners, and the rest.
-type CountBasis = ((u64, u64), Arc<PolicySet>, Arc<ClusterSnapshot>);
 
 pub struct PodIndex {
     pub watch: Arc<PodWatch>,
@@ -64,11 +56,10 @@ pub struct PodIndex {
     counted_at: Instant,
     rested_at: Instant,
     is_behind: bool,
+    is_behind_on_foreign: bool,
     retries: Retries,
-    /// By the workload's key.
-    pub summaries: HashMap<Arc<str>, PodSummary>,
-    /// By the policy's place.
-    pub counts: BTreeMap<usize, PodCounts>,
+    pub summaries: HashMap<WorkloadKey, Arc<WorkloadPods>>,
+    pub counts: BTreeMap<PolicyId, PodCounts>,
 }
 
 /// Of what an evaluation reads.
@@ -79,13 +70,11 @@ fn owners_hash(chain: &OwnerChain) -> u64 {
 
 impl EvaluatedForm {
     fn new(form: &PodForm, namespace: Arc<Namespace>, chain: &OwnerChain) -> Self {
-        let highest = chain.owners.iter().rfind(|owner| is_built_in(owner));
-        let workload =
-            highest.map(|owner| workload_key(&owner.kind, form.namespace(), &owner.name).into());
         Self {
             namespace,
             owners_hash: owners_hash(chain),
-            workload,
+            workload: chain.workload(form.namespace()),
+            inherits: chain.inherits,
             syncs: None,
             at: Instant::now(),
         }
@@ -96,33 +85,7 @@ impl EvaluatedForm {
             .as_deref()
             .unwrap_or_default()
             .iter()
-            .any(|(_, sync)| matches!(sync, PodSync::Refused { is_denial: false, .. }))
-    }
-}
-
-fn distance(sync: &PodSync) -> u8 {
-    match sync {
-        PodSync::UpToDate => 0,
-        PodSync::OutOfLine { .. } => 1,
-        PodSync::Refused { .. } => 2,
-    }
-}
-
-impl PodSummary {
-    fn note(&mut self, place: usize, sync: &PodSync) {
-        match self.worst.iter_mut().find(|(other, _)| *other == place) {
-            Some((_, worst)) if distance(sync) > distance(worst) => *worst = sync.clone(),
-            Some(_) => {}
-            None => self.worst = [&*self.worst, &[(place, sync.clone())]].concat().into(),
-        }
-    }
-
-    /// The unready ones go first.
-    fn add_to_evict(&mut self, place: usize, pod: PodState) {
-        let list = Arc::make_mut(self.to_evict.get_or_insert_default()).entry(place).or_default();
-        let at =
-            if pod.is_ready { list.len() } else { list.partition_point(|other| !other.is_ready) };
-        list.insert(at, pod);
+            .any(|(_, sync)| matches!(sync.state, SyncState::Failed(Reason::PluginFailed, _)))
     }
 }
 
@@ -141,6 +104,7 @@ impl PodIndex {
             counted_at: Instant::now(),
             rested_at: Instant::now(),
             is_behind: false,
+            is_behind_on_foreign: false,
             retries: Retries::default(),
             summaries: HashMap::new(),
             counts: BTreeMap::new(),
@@ -151,15 +115,16 @@ impl PodIndex {
         self.basis.is_some()
     }
 
-    /// Whether some Pods have yet to be evaluated.
-    pub fn is_behind(&self) -> bool {
-        self.is_behind
+    /// Whether some Pods that the policy may edit have yet to be evaluated.
+    pub fn is_behind(&self, policy: &Policy) -> bool {
+        self.is_behind && (self.is_behind_on_foreign || !policy.edits_templates())
     }
 
     /// Says whether it has counted anew. The Pods of `slots` are evaluated first.
     pub fn refresh(
         &mut self,
-        (policies, snapshot): (&Arc<PolicySet>, &Arc<ClusterSnapshot>),
+        policies: &Arc<PolicySet>,
+        snapshot: &Arc<ClusterSnapshot>,
         owners: &OwnerCache,
         slots: &[Slot],
     ) -> bool {
@@ -167,10 +132,12 @@ impl PodIndex {
         let revisions = |set: &PolicySet| {
             set.of(PolicyKind::Pod).map(|policy| policy.revision.clone()).collect::<Vec<_>>()
         };
-        let basis = self.basis.as_ref().filter(|(_, earlier, known)| {
-            (Arc::ptr_eq(earlier, policies) || revisions(earlier) == revisions(policies))
-                && FactsChange::between(&known.facts, &snapshot.facts).is_none()
-        });
+        let basis = self.basis.as_ref().filter(
+            |CountBasis { policies: earlier, snapshot: known, .. }| {
+                (Arc::ptr_eq(earlier, policies) || revisions(earlier) == revisions(policies))
+                    && FactsChange::between(&known.facts, &snapshot.facts).is_none()
+            },
+        );
         let is_forbidden = self.watch.cache.is_forbidden();
         if !std::mem::replace(&mut self.was_forbidden, is_forbidden) && is_forbidden {
             tracing::warn!(
@@ -179,9 +146,10 @@ impl PodIndex {
         }
         let versions = self.watch.cache.synced_version().zip(owners.version());
         let Some(versions) = versions.filter(|_| !is_forbidden) else { return false };
+        let version = stable_hash((versions, slots));
         match basis {
-            Some((counted, _, known)) => {
-                let is_current = *counted == versions
+            Some(CountBasis { version: counted, snapshot: known, .. }) => {
+                let is_current = *counted == version
                     && Arc::ptr_eq(&known.namespaces, &snapshot.namespaces)
                     && self.counted_at.elapsed() < RETRY;
                 if !self.is_behind && (is_current || started < self.rested_at) {
@@ -193,8 +161,9 @@ impl PodIndex {
         self.gather_forms(snapshot, owners);
         self.evaluate(policies, snapshot, owners, slots);
         let evaluated_at = Instant::now();
-        self.count(&policies.of(PolicyKind::Pod).collect::<Vec<_>>());
-        self.basis = Some((versions, policies.clone(), snapshot.clone()));
+        self.count(slots);
+        self.basis =
+            Some(CountBasis { version, policies: policies.clone(), snapshot: snapshot.clone() });
         (self.counted_at, self.rested_at) =
             (started, Instant::now() + evaluated_at.elapsed() * REST_FACTOR);
         true
@@ -227,6 +196,17 @@ impl PodIndex {
         owners: &OwnerCache,
         slots: &[Slot],
     ) {
+        // Most Pods inherit all their edits.
+        if policies.on_pods(true).next().is_none() {
+            let is_spared = |form: &&mut EvaluatedForm| {
+                form.inherits && form.workload.as_ref().is_some_and(|key| key.kind() != "Job")
+            };
+            let none = self.results.share([].into());
+            self.forms
+                .values_mut()
+                .filter(is_spared)
+                .for_each(|form| form.syncs = Some(none.clone()));
+        }
         let evaluate = |(form, evaluated): (&Arc<PodForm>, &mut EvaluatedForm)| {
             let chain = owners.cached_chain(form.controller());
             let context = EvalContext {
@@ -243,46 +223,38 @@ impl PodIndex {
         let mut outdated: Vec<_> =
             self.forms.iter_mut().filter(|(_, form)| form.syncs.is_none()).collect();
         outdated.sort_by_cached_key(|(_, form)| {
-            !slots.iter().any(|(key, _)| form.workload.as_deref() == Some(key))
+            !slots.iter().any(|(key, _)| form.workload.as_ref() == Some(key))
         });
         for_one_slice(outdated, evaluate);
-        self.is_behind = self.forms.values().any(|form| form.syncs.is_none());
+        let mut left = self.forms.values().filter(|form| form.syncs.is_none()).peekable();
+        self.is_behind = left.peek().is_some();
+        self.is_behind_on_foreign = left.any(|form| !form.inherits);
         let failed = self.forms.iter_mut().filter(|(_, form)| form.has_failed());
         self.retries.run(failed.map(|entry| (entry.1.at, entry)), evaluate);
     }
 
     /// A Pod that has come since the evaluation is left for the next count, and until then is missed.
-    fn count(&mut self, policies: &[&Policy]) {
+    fn count(&mut self, slots: &[Slot]) {
+        let with_slot: HashSet<_> = slots.iter().map(|(key, _)| *key).collect();
+        let mut summaries =
+            HashMap::<WorkloadKey, WorkloadPods>::with_capacity(self.summaries.len());
         (self.summaries, self.counts) = Default::default();
         for (key, pod) in self.watch.cache.read().iter() {
             let Some(pod) = &pod.evaluated else { continue };
             let Some(EvaluatedForm { workload, syncs, .. }) = self.forms.get(&pod.form) else {
                 continue;
             };
-            let (is_outdated, syncs) = (syncs.is_none(), syncs.as_deref().unwrap_or_default());
-            for (place, sync) in syncs {
-                let counts = self.counts.entry(*place).or_default();
-                counts.matched +=
-                    usize::from(!matches!(sync, PodSync::OutOfLine { matched: false, .. }));
-                counts.up_to_date += usize::from(*sync == PodSync::UpToDate);
+            for (id, sync) in syncs.as_deref().unwrap_or_default() {
+                let counts = self.counts.entry(*id).or_default();
+                counts.matched += usize::from(sync.state.is_matched());
+                counts.up_to_date += usize::from(sync.state == SyncState::UpToDate);
             }
-            let Some(workload) = workload else { continue };
-            let summary = self.summaries.entry(workload.clone()).or_default();
-            summary.is_outdated |= is_outdated;
-            summary.live += 1;
-            summary.ready += usize::from(pod.is_ready);
-            let is_of_job = || pod.form.controller().is_some_and(|(owner, _)| owner.kind == "Job");
-            for (place, sync) in syncs {
-                summary.note(*place, sync);
-                if matches!(sync, PodSync::OutOfLine { .. })
-                    && policies[*place].evicts()
-                    && !is_of_job()
-                {
-                    let name = key.split_once('/').map_or("", |(_, name)| name).to_owned();
-                    let pod = PodState { name, uid: pod.uid.to_string(), is_ready: pod.is_ready };
-                    summary.add_to_evict(*place, pod);
-                }
-            }
+            let (namespace, name) = key.split_once('/').unwrap_or_default();
+            let workload =
+                workload.clone().unwrap_or_else(|| WorkloadKey::new("Pod", namespace, name));
+            let has_slot = with_slot.contains(&workload);
+            summaries.entry(workload).or_default().add(name, &pod.state, syncs.as_ref(), has_slot);
         }
+        self.summaries = summaries.into_iter().map(|(key, pods)| (key, pods.into())).collect();
     }
 }

@@ -1,11 +1,12 @@
 //! Edits one workload, or evicts one of its Pods.
 
+use jiff::Timestamp;
 use kube::api::{ApiResource, Patch, PostParams};
 use serde_json::{Value, json};
 
 use crate::cluster::{self, ApiError, Cluster, FIELD_MANAGER, resources};
-use crate::engine::rollout::{PodState, StepResult};
-use crate::engine::write::{Intent, StepRequest, Write};
+use crate::engine::rollout::{ListedPod, StepResult};
+use crate::engine::write::{StepRequest, Write};
 use crate::policy::PolicySet;
 use crate::workload::{EvalContext, ObjectView};
 
@@ -28,16 +29,16 @@ pub async fn directly(
     resource: &ApiResource,
     workload: ObjectView<'_>,
     request: &StepRequest<'_>,
-    (policies, context): (&PolicySet, &EvalContext),
+    policies: &PolicySet,
+    context: &EvalContext,
 ) -> Result<Value, ApiError> {
     let api = cluster.api(resource, workload.namespace());
     let params = cluster::manager(FIELD_MANAGER);
     let stored = cluster::call(api.get(workload.name())).await?.value;
     let refused = |message| ApiError { code: 400, message };
     let patch = {
-        let write =
-            Write::on_stored(policies, context, &stored, Intent::Advance(request.policies.clone()));
-        let decision = Write { witnessed: false, ..write }
+        let write = Write::on_stored(policies, context, &stored, request.intent());
+        let decision = Write { witnessed: false, now: Some(Timestamp::now()), ..write }
             .decide()
             .map_err(|error| refused(error.to_string()))?;
         if let Some(stop) = decision.stop() {
@@ -72,13 +73,13 @@ pub async fn directly(
 }
 
 /// Asks for a Pod to go, which the API server allows only within its disruption budget.
-pub async fn evict(cluster: &Cluster, namespace: Option<&str>, pod: &PodState) -> StepResult {
+pub async fn evict(cluster: &Cluster, namespace: Option<&str>, pod: &ListedPod) -> StepResult {
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name},
         // A StatefulSet gives the new Pod the same name.
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        "deleteOptions": {"preconditions": {"uid": pod.state.uid.to_string()}},
     });
     let (api, params) = (cluster.api(&resources::pods(), namespace), PostParams::default());
     let answer = cluster::call(
@@ -95,7 +96,8 @@ pub async fn evict(cluster: &Cluster, namespace: Option<&str>, pod: &PodState) -
         }
         Err(error) if error.is_transient() => StepResult::Unavailable(error.message),
         Err(error) if error.message.contains("pods/eviction") => StepResult::Refused(
-            "podloom may not evict Pods; set the chart's value `eviction.enabled`".to_owned(),
+            "podloom may not evict Pods; set the chart's value `eviction.enabled` to true"
+                .to_owned(),
         ),
         Err(error) => StepResult::Refused(error.message),
     }

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::engine::rollout::{Readiness, Steering};
+use crate::engine::rollout::{Readiness, StoredRollout};
 use crate::operator::policies::{LoadedPolicies, PolicyDocument, PolicyLoad};
 use crate::operator::registration::Registered;
 use crate::plugin::PolicyKind;
 use crate::policy::Policy;
-use crate::policy::status::{APPROVAL_ANNOTATION, PolicyStatus, Reason};
+use crate::policy::status::{PolicyStatus, Reason};
 
 const FINALIZER: &str = "podloom.dev/undo";
 
@@ -56,7 +55,7 @@ impl StoredPolicy {
     }
 
     /// No edit is made before the finalizer is there to have it undone.
-    pub fn readiness(&self) -> Readiness {
+    fn readiness(&self) -> Readiness {
         match &self.load {
             Some(load) if load.not_ready.is_some() => Readiness::NotReady,
             Some(_) if self.has_finalizer() => Readiness::Ready,
@@ -64,22 +63,21 @@ impl StoredPolicy {
         }
     }
 
-    pub fn steering(&self, policy: &Policy, now: Timestamp) -> Steering {
-        let approved =
-            self.document.object["metadata"]["annotations"][APPROVAL_ANNOTATION].as_str();
-        Steering::new(policy, self.status(), approved, now)
-    }
-
-    /// Whether its status is about an earlier generation.
-    pub fn is_respecified(&self) -> bool {
-        self.document.object["metadata"]["generation"] != self.status().observed_generation
+    pub fn rollout(&self) -> StoredRollout<'_> {
+        StoredRollout {
+            metadata: &self.document.object["metadata"],
+            status: self.status(),
+            readiness: self.readiness(),
+        }
     }
 
     /// Its finalizers, if ours is to be added or removed. It stays until the undo is done.
     pub fn changed_finalizers(&self, policy: &Policy, status: &PolicyStatus) -> Option<Vec<Value>> {
         let mut finalizers = self.finalizers();
-        let is_undone = status.pending + status.failed + status.in_flight.len() == 0;
-        match (self.has_finalizer(), policy.is_paced() && !(policy.retiring && is_undone)) {
+        match (
+            self.has_finalizer(),
+            policy.is_paced() && !(policy.retiring && status.has_nothing_to_undo()),
+        ) {
             (true, false) => finalizers.retain(|finalizer| finalizer != FINALIZER),
             (false, true) if !policy.retiring => finalizers.push(FINALIZER.into()),
             _ => return None,

@@ -9,13 +9,12 @@ use serde_json::Value;
 use super::cached_workload::CachedWorkload;
 use super::tracked_workload::{PolicyChange, TrackedWorkload};
 use crate::engine::rollout::dependencies::FactsChange;
-use crate::engine::rollout::sync_state::SyncState;
+use crate::engine::rollout::sync_state::PolicySync;
 use crate::engine::write::{Intent, Write};
 use crate::fuzz::engine::REVIEWER;
 use crate::fuzz::fixtures::{policy_set, scaled, snapshot};
 use crate::fuzz::random_policies::{load, namespace, policy_spec, workload};
 use crate::model::pod::{ClusterFacts, RuntimeClass};
-use crate::plugin::PolicyKind;
 use crate::policy::{Policy, PolicySet};
 
 fn cached(object: &Value) -> CachedWorkload {
@@ -27,8 +26,8 @@ fn evaluate_outdated(
     policies: &PolicySet,
     facts: &Arc<ClusterFacts>,
 ) {
-    for place in tracked.outdated.clone() {
-        tracked.evaluate(place, policies, &tracked.object(facts));
+    for id in tracked.outdated.clone() {
+        tracked.evaluate(id, policies, &tracked.object(facts));
     }
 }
 
@@ -89,14 +88,15 @@ fn states_follow_any_change_of_policies_classes_and_workloads() {
             }
             evaluate_outdated(&mut tracked, &policies, &facts);
             let (stored, context) = tracked.object(&facts);
-            for (place, policy) in policies.of(PolicyKind::Pod).enumerate() {
-                let fresh = SyncState::of(&policies, policy, &stored, &context);
+            for (id, policy) in policies.with_ids() {
+                let fresh =
+                    PolicySync::of(&policies, policy, &stored, &context, &mut Default::default());
                 assert_eq!(
-                    tracked.states[place], fresh,
+                    tracked.syncs[id].state, fresh.state,
                     "seed {seed}, turn {turn}, {}",
                     policy.name
                 );
-                pending += usize::from(fresh.is_pending());
+                pending += usize::from(fresh.state.is_pending());
             }
         }
     }

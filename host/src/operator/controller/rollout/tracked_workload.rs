@@ -7,15 +7,17 @@ use serde_json::Value;
 
 use super::cached_workload::CachedWorkload;
 use crate::engine::rollout::dependencies::{ClassDependencies, FactsChange};
-use crate::engine::rollout::sync_state::{SyncState, SyncStates};
+use crate::engine::rollout::sync_state::{PolicySync, PolicySyncs, SyncState, UNRELATED};
+use crate::engine::rollout::{JobEnding, Reach, WorkloadState};
 use crate::engine::write::Record;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
 use crate::plugin::PolicyKind;
 use crate::policy::status::Reason;
-use crate::policy::{Policy, PolicySet, labels_of};
+use crate::policy::{Policy, PolicyId, PolicySet, labels_of};
+use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::pods::stable_hash;
-use crate::workload::health::ArgoStatus;
+use crate::workload::health::{ArgoStatus, Health};
 use crate::workload::ownership::stated_owners;
 use crate::workload::{EvalContext, ObjectView, kinds};
 
@@ -33,21 +35,22 @@ struct MatchFacts {
 
 /// How a set of policies relates to the one before it.
 pub struct PolicyChange {
-    /// For each earlier place, the place that the same revision has now.
-    moved: Vec<Option<usize>>,
+    /// For each earlier id, the one that the same revision has now.
+    moved: Vec<Option<PolicyId>>,
     is_new: Vec<bool>,
 }
 
 pub struct TrackedWorkload {
     pub cached: CachedWorkload,
     pub referrers: Vec<ArgoStatus>,
+    pub last_job: Option<JobEnding>,
     pub namespace: Arc<Namespace>,
     pub epoch: u64,
     /// Going by its template alone.
-    pub states: SyncStates,
-    /// The places that it has yet to be evaluated for.
-    pub outdated: Vec<usize>,
-    /// Whether pacing has yet to be told of a change.
+    pub syncs: PolicySyncs,
+    /// The policies that it has yet to be evaluated for.
+    pub outdated: Vec<PolicyId>,
+    /// Whether the rollout has yet to be told of a change.
     pub is_changed: bool,
     facts: MatchFacts,
     /// Of the policies that can have to do with it.
@@ -92,7 +95,7 @@ impl MatchFacts {
 impl PolicyChange {
     pub fn between(old: &PolicySet, new: &PolicySet) -> Self {
         let find = |policy: &Policy, set: &PolicySet| {
-            set.place_of(&policy.name).filter(|place| set.at(*place).revision == policy.revision)
+            set.id_of(&policy.name).filter(|id| set.at(*id).revision == policy.revision)
         };
         Self {
             moved: old.of(PolicyKind::Pod).map(|policy| find(policy, new)).collect(),
@@ -107,8 +110,9 @@ impl TrackedWorkload {
             cached,
             namespace,
             referrers: Vec::new(),
+            last_job: None,
             epoch: 0,
-            states: SyncStates::default(),
+            syncs: PolicySyncs::default(),
             outdated: Vec::new(),
             is_changed: true,
             facts: MatchFacts::default(),
@@ -127,24 +131,25 @@ impl TrackedWorkload {
         (object, EvalContext { namespace, cluster: cluster.clone(), owners, owner_metadata: None })
     }
 
-    /// The places of the policies that can have to do with it, and whether those differ from the last time.
-    fn candidates(&mut self, policies: &PolicySet) -> (Vec<usize>, bool) {
+    /// The policies that can have to do with it, and whether those differ from the last time.
+    fn candidates(&mut self, policies: &PolicySet) -> (Vec<PolicyId>, bool) {
         let MatchFacts { name, labels, recorded, .. } = &self.facts;
         let labels = labels.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let mut places = policies.candidates((&self.namespace, name), labels);
-        places.extend(recorded.iter().filter_map(|name| policies.place_of(name)));
-        places.sort_unstable();
-        places.dedup();
-        let hash = places.iter().map(|place| policies.at(*place)).fold(0, |hash, policy| {
-            stable_hash((hash, &policy.name, &policy.revision, policies.is_halted(&policy.name)))
-        });
-        (places, std::mem::replace(&mut self.candidates_hash, hash) != hash)
+        let mut ids = policies.candidates(&self.namespace, name, labels);
+        ids.extend(recorded.iter().filter_map(|name| policies.id_of(name)));
+        ids.sort_unstable();
+        ids.dedup();
+        let hash = ids
+            .iter()
+            .map(|id| policies.at(*id))
+            .fold(0, |hash, policy| stable_hash((hash, &policy.name, &policy.revision)));
+        (ids, std::mem::replace(&mut self.candidates_hash, hash) != hash)
     }
 
     fn outdate_all(&mut self, policies: &PolicySet) {
-        (self.states, self.outdated, self.classes) = Default::default();
+        (self.syncs, self.outdated, self.classes) = Default::default();
         self.is_changed = true;
-        if !self.cached.is_foreign {
+        if !self.is_foreign() {
             self.facts = MatchFacts::of(&self.cached.text, policies);
             self.outdated = self.candidates(policies).0;
         }
@@ -178,25 +183,24 @@ impl TrackedWorkload {
 
     pub fn follow_policies(&mut self, change: &PolicyChange, policies: &PolicySet) {
         self.is_changed = true;
-        if self.cached.is_foreign {
+        if self.is_foreign() {
             return;
         } else if self.facts.is_custom {
             self.facts = MatchFacts::of(&self.cached.text, policies);
         }
-        self.states.relocate(|place| change.moved[place]);
+        self.syncs.relocate(|id| change.moved[id]);
         let (candidates, has_others) = self.candidates(policies);
         // What a step comes to hangs on the other policies, which may take over an edit or follow from it. One
         // that changes a label may bring any of them in.
-        let pending = self.states.iter().filter(|(place, state)| {
-            state.is_pending() && (has_others || policies.at(*place).may_edit_labels())
+        let pending = self.syncs.iter().filter(|(id, sync)| {
+            let is_open = sync.state.is_pending()
+                || matches!(sync.state, SyncState::Failed(Reason::Denied, _));
+            is_open && (has_others || policies.at(*id).may_edit_labels())
         });
         let mut outdated: Vec<_> =
-            self.outdated.iter().filter_map(|place| change.moved[*place]).collect();
+            self.outdated.iter().filter_map(|id| change.moved[*id]).collect();
         outdated.extend(
-            candidates
-                .into_iter()
-                .filter(|place| change.is_new[*place])
-                .chain(pending.map(|(place, _)| place)),
+            candidates.into_iter().filter(|id| change.is_new[*id]).chain(pending.map(|(id, _)| id)),
         );
         outdated.sort_unstable();
         outdated.dedup();
@@ -206,27 +210,47 @@ impl TrackedWorkload {
     /// `object` is the workload's [own](Self::object).
     pub fn evaluate(
         &mut self,
-        place: usize,
+        id: PolicyId,
         policies: &PolicySet,
         (object, context): &(Value, EvalContext),
     ) {
-        let (policy, view) = (policies.at(place), ObjectView::of(object));
+        let (policy, view) = (policies.at(id), ObjectView::of(object));
         let state = match policy.follows(view.api_version, view.kind) {
-            true => SyncState::noting(policies, policy, (object, context), &mut self.classes),
-            false => SyncState::Unrelated,
+            true => PolicySync::of(policies, policy, object, context, &mut self.classes),
+            false => UNRELATED.clone(),
         };
-        self.states.set(place, state);
-        self.outdated.retain(|other| *other != place);
+        self.syncs.set(id, state);
+        self.outdated.retain(|other| *other != id);
         (self.is_changed, self.evaluated_at) = (true, Instant::now());
     }
 
-    /// The places whose plugin has failed, which may pass.
-    pub fn failures(&self) -> impl Iterator<Item = usize> {
+    /// The policies whose plugin has failed, which may pass.
+    pub fn failures(&self) -> impl Iterator<Item = PolicyId> {
         let failed = self
-            .states
+            .syncs
             .iter()
-            .filter(|(_, state)| matches!(state, SyncState::Failed(Reason::PluginFailed, _)));
-        failed.map(|(place, _)| place)
+            .filter(|(_, sync)| matches!(sync.state, SyncState::Failed(Reason::PluginFailed, _)));
+        failed.map(|(id, _)| id)
+    }
+
+    /// Only its Pods then concern podloom.
+    fn is_foreign(&self) -> bool {
+        self.cached.facts.reach == Reach::Pods
+    }
+
+    /// Going by the object alone.
+    pub fn state(&self, snapshot: &ClusterSnapshot) -> WorkloadState {
+        let CachedWorkload { facts, health, .. } = &self.cached;
+        let of_referrers =
+            self.referrers.iter().map(|status| Health::of_argo_rollout(status, facts.generation));
+        WorkloadState {
+            priority: snapshot.priority(&facts.priority_class).value,
+            syncs: self.syncs.clone(),
+            outdated: self.outdated.clone(),
+            epoch: self.epoch,
+            last_job: self.last_job.clone(),
+            ..WorkloadState::new(facts.clone(), of_referrers.fold(health.clone(), Health::worse))
+        }
     }
 
     pub fn last_evaluated(&self) -> Instant {

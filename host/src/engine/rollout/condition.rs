@@ -1,0 +1,89 @@
+//! How a workload has fared since it was edited.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::policy_rollout::PolicyRollout;
+use super::workload_state::WorkloadState;
+use crate::policy::rollout_status::{InFlight, Phase};
+use crate::support::time::age;
+use crate::workload::diagnosis::Diagnosis;
+use crate::workload::health::Health;
+
+/// A workload's conditions may still be about its previous template.
+pub(super) const GRACE: Duration = Duration::from_secs(3);
+/// How long an operator that dates no status has to show that an edit has started a rollout.
+const UNDATED_LAG: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Condition {
+    Healthy,
+    /// It runs no pod with the edits, and so shows nothing about them.
+    Dormant(&'static str),
+    JobSucceeded,
+    Unwell(String),
+    Failed(String),
+}
+
+fn started(slot: &InFlight) -> Timestamp {
+    slot.started.parse().unwrap_or_default()
+}
+
+/// What is wrong with a pod that is no older than the edit.
+pub(super) fn diagnosis<'w>(slot: &InFlight, workload: &'w WorkloadState) -> Option<&'w Diagnosis> {
+    let of_pods = workload.pods.as_ref().and_then(|pods| pods.trouble.as_deref());
+    let of_pods = of_pods.filter(|(made, _)| *made >= started(slot)).map(|(_, trouble)| trouble);
+    of_pods.into_iter().chain(workload.diagnosis.as_deref()).min_by_key(|found| !found.is_final)
+}
+
+impl PolicyRollout<'_> {
+    /// The timeout, if the slot's phase has lasted longer.
+    pub(super) fn overdue(&self, slot: &InFlight) -> Option<u32> {
+        let seconds = self.policy.spec.rollout.timeout_seconds;
+        (age(&slot.since, self.now) > Duration::from_secs(seconds.into())).then_some(seconds)
+    }
+
+    /// Its own status does not always tell of the Pods that have the edits.
+    fn health(&self, slot: &InFlight, workload: &WorkloadState) -> Health {
+        let goes_by_pods = |newest| match workload.health {
+            Health::Idle(_) => newest >= started(slot),
+            _ => workload.health == Health::Settled && self.edits_pods(workload),
+        };
+        match workload.pods.as_deref().filter(|pods| goes_by_pods(pods.newest)) {
+            Some(_) if !workload.has_all_pods() => {
+                Health::Rolling("not all of its Pods are ready".into())
+            }
+            Some(pods) if pods.live > 0 && !workload.facts.is_cron_job => Health::Settled,
+            _ => workload.health.clone(),
+        }
+    }
+
+    pub(super) fn condition(&self, slot: &InFlight, workload: &WorkloadState) -> Condition {
+        if let Some(job) = workload.last_job.as_ref().filter(|job| job.created >= started(slot)) {
+            return job
+                .failure
+                .as_deref()
+                .map_or(Condition::JobSucceeded, |why| Condition::Failed(why.into()));
+        }
+        let health = self.health(slot, workload);
+        let edited_for = age(&slot.started, self.now);
+        // What is wrong with the Pods that a correction is about to replace says nothing of the correction.
+        let is_replacing = || {
+            slot.recovering && self.victims(slot, workload).iter().any(|pod| !pod.state.is_ready)
+        };
+        match diagnosis(slot, workload).map_or(health.clone(), |found| found.added_to(health)) {
+            Health::Settled
+                if workload.facts.has_undated_status
+                    && slot.phase == Phase::RollingOut
+                    && edited_for < UNDATED_LAG =>
+            {
+                Condition::Unwell("its status may be about its old template".into())
+            }
+            Health::Settled => Condition::Healthy,
+            Health::Idle(why) => Condition::Dormant(why),
+            Health::Failed(why) if edited_for > GRACE && !is_replacing() => Condition::Failed(why),
+            Health::Failed(why) | Health::Rolling(why) => Condition::Unwell(why),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Brings a rollout's slots up to date, and gives one to each workload that took edits outside a step.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::condition::Condition;
+use super::policy_rollout::PolicyRollout;
+use super::sync_state::SyncState;
+use super::transition::Circumstances;
+use super::workload_state::{Reach, WorkloadState, Workloads};
+use crate::policy::PolicyId;
+use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
+use crate::policy::status::RETRY_ANNOTATION;
+use crate::support::text::one_line;
+use crate::support::time::{age, written};
+use crate::workload::WorkloadKey;
+
+/// A status has room for this many that are only watched. The oldest go first.
+const MAX_WATCHED: usize = 1000;
+/// No phase leads through more others in one pass.
+const MAX_MOVES: usize = 5;
+
+/// For each workload that is failing, the policies that answer for that.
+pub(super) type Culprits = BTreeMap<WorkloadKey, Vec<PolicyId>>;
+
+impl PolicyRollout<'_> {
+    pub(super) fn add_to_culprits(&self, workloads: &Workloads, culprits: &mut Culprits) {
+        for (key, slot) in &self.slots {
+            let is_culprit = |workload| match slot.phase {
+                Phase::Reverting | Phase::Kept => true,
+                Phase::RollingOut | Phase::Soaking | Phase::Relapsed => {
+                    self.is_to_blame(slot, workload)
+                }
+                _ => false,
+            };
+            if workloads.get(key).is_some_and(is_culprit) {
+                culprits.entry(key.clone()).or_default().push(self.id);
+            }
+        }
+    }
+
+    pub(super) fn follow(&mut self, workloads: &Workloads, culprits: &Culprits) {
+        let retry = self.stored.annotation(RETRY_ANNOTATION).to_owned();
+        let is_retried = !(self.is_counting || retry.is_empty() || retry == self.state.retried);
+        if is_retried {
+            self.state.retried = retry;
+        }
+        self.adopt();
+        for key in self.slots.keys().cloned().collect::<Vec<_>>() {
+            let is_others_fault = culprits.get(&key).is_some_and(|ids| !ids.contains(&self.id));
+            let is_retried = is_retried && self.slots[&key].phase.halts();
+            for turn in 0..MAX_MOVES {
+                let Some(slot) = self.slots.get(&key).cloned() else { break };
+                let circumstances =
+                    Circumstances { is_retried: is_retried && turn == 0, is_others_fault };
+                let next = self.transition(&slot, workloads.get(&key), circumstances);
+                let has_moved = next.as_ref().map(|next| next.phase) != Some(slot.phase);
+                if has_moved {
+                    self.note_move(&slot, next.as_ref());
+                }
+                match next {
+                    Some(next) => _ = self.slots.insert(key.clone(), next),
+                    None => _ = self.slots.remove(&key),
+                }
+                if !has_moved {
+                    break;
+                }
+            }
+        }
+        self.is_halted = self.slots.values().any(|slot| slot.phase.halts());
+        self.trim(workloads);
+    }
+
+    fn trim(&mut self, workloads: &Workloads) {
+        // An undo with nothing left to do has nothing to spread to, and must let the deletion end.
+        if self.policy.retiring && !self.may_have_pending() {
+            self.slots.retain(|_, slot| !(slot.phase.is_watched() || slot.phase == Phase::Soaking));
+        }
+        let mut watched: Vec<_> =
+            self.slots.values().filter(|slot| slot.phase.is_watched()).collect();
+        watched.sort_by_key(|slot| (Reverse(slot.phase.has_failed()), Reverse(&slot.started)));
+        let surplus: Vec<_> =
+            watched.iter().skip(MAX_WATCHED).map(|slot| slot.workload.clone()).collect();
+        surplus.iter().for_each(|key| _ = self.slots.remove(key));
+        if !self.is_counting {
+            let is_of_interest = |key: &WorkloadKey| {
+                let workload = workloads.get(key);
+                workload
+                    .is_some_and(|one| self.sync(one).state.is_pending() || self.checks_pods(one))
+                    || self.slots.contains_key(key)
+            };
+            let done: Vec<_> =
+                self.memory.keys().filter(|key| !is_of_interest(key)).cloned().collect();
+            done.iter().for_each(|key| self.memory.forget_done(key, self.now));
+        }
+    }
+
+    fn adopt(&mut self) {
+        if self.policy.audits() || self.policy.retiring {
+            return;
+        }
+        let listed = self.listed_pod_edits();
+        let free = self.related.iter().filter(|(key, workload)| {
+            !self.slots.contains_key(*key)
+                && self.knows(workload)
+                && workload.facts.reach != Reach::Never
+        });
+        let adopted: Vec<_> = free
+            .filter_map(|(key, workload)| {
+                let earlier = listed.get(key).map(|entry| entry.edits.as_str());
+                self.took_edits(key, workload, earlier)
+                    .or_else(|| self.failed_when_new(key, workload))
+            })
+            .collect();
+        self.slots.extend(adopted.into_iter().map(|slot| (slot.workload.clone(), slot)));
+    }
+
+    fn adopted(&self, key: &WorkloadKey, edits: EditsDigest, started: String) -> InFlight {
+        let (workload, revision, since) =
+            (key.clone(), self.policy.revision.clone(), started.clone());
+        InFlight {
+            workload,
+            revision,
+            edits: Some(edits),
+            phase: Phase::Deploying,
+            started,
+            since,
+            ..Default::default()
+        }
+    }
+
+    /// `earlier` are the edits that the status has for its Pods.
+    fn took_edits(
+        &self,
+        key: &WorkloadKey,
+        workload: &WorkloadState,
+        earlier: Option<&str>,
+    ) -> Option<InFlight> {
+        if self.edits_pods(workload) {
+            let group = self.groups(workload).iter().find(|group| {
+                let sync = group.sync(self.id);
+                sync.state == SyncState::UpToDate
+                    && earlier
+                        .is_some_and(|earlier| sync.traced.as_deref().unwrap_or("") != earlier)
+            })?;
+            let slot = self.adopted(key, group.sync(self.id).has, written(group.oldest));
+            return Some(InFlight { earlier_pod_edits: earlier.map(str::to_owned), ..slot });
+        }
+        let sync = self.sync(workload);
+        let started = written(sync.changed_at.filter(|_| sync.state == SyncState::UpToDate)?);
+        let is_recent = age(&started, self.now) < self.timeout();
+        (is_recent || !workload.facts.has_rolled_out).then(|| self.adopted(key, sync.has, started))
+    }
+
+    /// New workloads are too many to list while they start, and have no earlier edits to go back to.
+    fn failed_when_new(&self, key: &WorkloadKey, workload: &WorkloadState) -> Option<InFlight> {
+        let sync = self.sync(workload);
+        let has_edits = sync.state == SyncState::UpToDate && sync.has != EditsDigest::NONE;
+        let is_in_trouble = workload.illness().is_some() || !workload.has_all_pods();
+        let started = written(Some(workload.facts.created).filter(|_| has_edits && is_in_trouble)?);
+        let (lifetime, slot) = (age(&started, self.now), self.adopted(key, sync.has, started));
+        let failure = match self.condition(&slot, workload) {
+            _ if lifetime > 2 * self.timeout() && workload.facts.has_rolled_out => return None,
+            Condition::Failed(why) => why,
+            Condition::Unwell(why)
+                if lifetime > self.timeout() && !workload.facts.has_rolled_out =>
+            {
+                why
+            }
+            _ => return None,
+        };
+        Some(InFlight { phase: Phase::Broken, failure: one_line(&failure), ..slot })
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.policy.spec.rollout.timeout_seconds.into())
+    }
+}

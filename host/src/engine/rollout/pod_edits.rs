@@ -1,0 +1,105 @@
+//! Keeps in the status which edits each workload's Pods have. A template has its record, but a Pod takes its trace
+//! with it when it goes, just before its replacement needs that.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::policy_rollout::PolicyRollout;
+use super::sync_state::SyncState;
+use super::workload_state::{Reach, WorkloadState, Workloads};
+use crate::policy::rollout_status::{Phase, PodEdits};
+use crate::workload::WorkloadKey;
+
+/// A third of what etcd stores in one object.
+const MAX_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PodEditsEntry<'a> {
+    edits: &'a str,
+    up_to_date: bool,
+}
+
+impl<'a> PolicyRollout<'a> {
+    pub(super) fn listed_pod_edits(&self) -> HashMap<&'a WorkloadKey, &'a PodEdits> {
+        let all = self.stored.status.pod_edits.iter();
+        all.flat_map(|entry| entry.workloads.iter().map(move |key| (key, entry))).collect()
+    }
+
+    /// `None` for a workload whose Pods neither have edits nor are due any.
+    fn entry<'s>(
+        &'s self,
+        key: &WorkloadKey,
+        workload: &'s WorkloadState,
+        listed: Option<&'s PodEdits>,
+    ) -> Option<PodEditsEntry<'s>> {
+        let out_of_line = |edits| PodEditsEntry { edits, up_to_date: false };
+        let is_same_revision = self
+            .stored
+            .status
+            .rollout
+            .as_ref()
+            .is_some_and(|stored| stored.revision == self.policy.revision);
+        let kept = listed.map(|listed| PodEditsEntry {
+            edits: &listed.edits,
+            up_to_date: listed.up_to_date && is_same_revision,
+        });
+        let slot = self.slots.get(key);
+        match slot.map(|slot| (slot.phase, slot.earlier_pod_edits.as_deref())) {
+            // Until it is healthy with the new edits, a replacement that is not its turn gets the old ones.
+            Some((Phase::Soaking | Phase::Watching | Phase::Relapsed, _))
+            | Some((_, None))
+            | None => {}
+            Some((_, Some(earlier))) => return Some(out_of_line(earlier)),
+        }
+        let is_up_to_date =
+            |state: &SyncState| matches!(state, SyncState::UpToDate | SyncState::Unrelated);
+        let best = self.groups(workload).iter().max_by_key(|group| {
+            (group.has_ready, is_up_to_date(&group.sync(self.id).state), group.oldest)
+        });
+        let Some(best) = best else {
+            let is_older =
+                self.state.since.parse().is_ok_and(|since| workload.facts.created < since);
+            return kept
+                .or((is_older && self.sync(workload).state.is_matched()).then(|| out_of_line("")));
+        };
+        let sync = best.sync(self.id);
+        let found = PodEditsEntry {
+            edits: sync.traced.as_deref().unwrap_or(""),
+            up_to_date: is_up_to_date(&sync.state),
+        };
+        match kept.filter(|kept| !best.has_ready && kept.edits != found.edits) {
+            Some(kept) => Some(out_of_line(kept.edits)),
+            None => Some(found).filter(|found| !(found.edits.is_empty() && found.up_to_date)),
+        }
+    }
+
+    /// With whether some had no room.
+    pub(super) fn pod_edits(&self, workloads: &Workloads) -> (Vec<PodEdits>, bool) {
+        let listed = self.listed_pod_edits();
+        let related = self
+            .related
+            .iter()
+            .filter(|(_, workload)| self.edits_pods(workload))
+            .map(|(key, _)| *key);
+        let keys: BTreeSet<_> =
+            related.chain(listed.keys().copied()).filter(|_| !self.policy.audits()).collect();
+        let (mut all, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        for (key, workload) in keys.into_iter().filter_map(|key| workloads.get_key_value(key)) {
+            let is_edited = self.edits_pods(workload) && workload.facts.reach != Reach::Never;
+            let Some(entry) =
+                self.entry(key, workload, listed.get(key).copied()).filter(|_| is_edited)
+            else {
+                continue;
+            };
+            bytes += key.as_str().len()
+                + 3
+                + if all.contains_key(&entry) { 0 } else { entry.edits.len() * 5 / 4 + 50 };
+            if bytes <= MAX_BYTES {
+                all.entry(entry).or_default().push(key.clone());
+            }
+        }
+        let written = |(PodEditsEntry { edits, up_to_date }, workloads): (PodEditsEntry, _)| {
+            PodEdits { edits: edits.to_owned(), up_to_date, workloads }
+        };
+        (all.into_iter().map(written).collect(), bytes > MAX_BYTES)
+    }
+}
