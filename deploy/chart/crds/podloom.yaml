@@ -319,6 +319,9 @@ spec:
                 denyNodeName:
                   type: boolean
                   description: "Deny pods that set nodeName, which bypasses the scheduler and so all placement."
+                strict:
+                  type: boolean
+                  description: "The policy is a boundary: it judges the final result of every write, and its edits are never left out.\nDefault: true with guardrails, denyNodeName, or runtime-class with override."
                 trace:
                   type: boolean
                   description: "Note this policy's edits in an annotation of each Pod that it edits. Default true."
@@ -356,6 +359,50 @@ spec:
                       type: integer
                       minimum: 0
                       description: "Stop after this many workloads, until someone approves this revision of the policy."
+                    canarySelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                        matchExpressions:
+                          type: array
+                          items:
+                            description: "A condition on one label."
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                description: "In, NotIn, Exists or DoesNotExist; for nodes also Gt and Lt."
+                                type: string
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                              - key
+                              - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                      description: "Labels of the workloads to try first."
+                      x-kubernetes-preserve-unknown-fields: true
+                    soakSeconds:
+                      type: integer
+                      minimum: 0
+                      description: "How long the workloads on trial must stay healthy before the others follow. Default 60."
+                    onFailure:
+                      type: string
+                      enum:
+                        - Revert
+                        - Keep
+                      description: "Revert, the default: a workload that fails gets its earlier edits back. Keep: it stays as it is."
+                    downtime:
+                      type: string
+                      enum:
+                        - Hold
+                        - Allow
+                      description: "Hold, the default: a workload whose restart means downtime is left alone. Allow: it is restarted."
                     windows:
                       type: array
                       items:
@@ -484,6 +531,58 @@ spec:
                   type: integer
                   minimum: 0
                   description: "Those that are denied, that a plugin fails on, or that are held."
+                rollout:
+                  type: object
+                  properties:
+                    revision:
+                      type: string
+                      description: "The revision of the policy that the rest is about."
+                    since:
+                      type: string
+                      description: "Since when the policy gives its present edits."
+                    soaked:
+                      type: boolean
+                      description: "Whether they have passed their trial."
+                    onTrial:
+                      type: array
+                      items:
+                        type: string
+                      description: "The workloads that got them first."
+                    needsApproval:
+                      type: boolean
+                      description: "Whether the rollout stops after its canaries."
+                    sameEdits:
+                      type: array
+                      items:
+                        type: string
+                      description: "Earlier revisions that gave the same edits, and whose approval therefore holds."
+                    tryFirst:
+                      type: array
+                      items:
+                        type: string
+                      description: "Workloads that earlier edits broke, and that the next trial begins with."
+                    retried:
+                      type: string
+                      description: "The last value of the annotation podloom.dev/retry that was acted on."
+                    pending:
+                      type: string
+                      description: "Fingerprints of the workloads that wait for edits, with those edits."
+                    deferred:
+                      type: string
+                      description: "The same, where only an upgrade of podloom has changed the edits. Those wait for their next deploy."
+                    blocked:
+                      type: string
+                      description: "Fingerprints of the workloads whose rollout is known not to finish."
+                    lacksPodEdits:
+                      type: boolean
+                      description: "Whether podEdits has had no room for some workloads."
+                    version:
+                      type: string
+                      description: "The version of podloom that wrote this."
+                    lookups:
+                      type: string
+                      description: "A digest of the looked-up objects."
+                  description: "How far the present edits have come."
                 inFlight:
                   type: array
                   items:
@@ -492,28 +591,130 @@ spec:
                       workload:
                         description: KIND/NAMESPACE/NAME.
                         type: string
+                      phase:
+                        description: "Starting, Editing, RollingOut, Soaking, Watching, Relapsed, Deploying, Broken, Reverting, Reverted, Kept\nor Recovering."
+                        type: string
                       revision:
-                        description: "The revision of the policy that it is being brought to."
+                        description: "The last revision of the policy that gave it these edits."
+                        type: string
+                      edits:
+                        description: "A digest of the edits."
+                        type: string
+                      started:
+                        description: "When it was edited."
                         type: string
                       since:
+                        description: "When this phase began, or its latest Pod was evicted."
+                        type: string
+                      until:
+                        description: "When the watch ends, once it has been healthy."
                         type: string
                       failure:
-                        description: "Why it did not become healthy. While this is set, the rollout is halted."
+                        description: "Why it failed."
                         type: string
                       recovering:
-                        description: "It failed under an earlier revision."
+                        description: "It had failed before this step."
                         type: boolean
                       detail:
                         description: "What it is waiting for."
                         type: string
+                      restarts:
+                        description: "How often a container had restarted when its soak began."
+                        type: integer
+                        minimum: 0
+                      template:
+                        description: "A digest of its template as the step left it."
+                        type: string
+                      earlierPodEdits:
+                        description: "Where its Pods are edited: the edits that they had before, as JSON."
+                        type: string
                       evicting:
-                        description: "With existing: Evict, the uid of the Pod that is being replaced."
+                        description: "The uid of the Pod that is being replaced."
                         type: string
                       podsLeft:
                         description: "How many Pods were left to replace, that one included."
                         type: integer
                         minimum: 0
-                  description: "Workloads that were edited and are not healthy yet."
+                  description: "Workloads that are being edited, that soak, or that have halted the rollout."
+                watched:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      workload:
+                        description: KIND/NAMESPACE/NAME.
+                        type: string
+                      phase:
+                        description: "Starting, Editing, RollingOut, Soaking, Watching, Relapsed, Deploying, Broken, Reverting, Reverted, Kept\nor Recovering."
+                        type: string
+                      revision:
+                        description: "The last revision of the policy that gave it these edits."
+                        type: string
+                      edits:
+                        description: "A digest of the edits."
+                        type: string
+                      started:
+                        description: "When it was edited."
+                        type: string
+                      since:
+                        description: "When this phase began, or its latest Pod was evicted."
+                        type: string
+                      until:
+                        description: "When the watch ends, once it has been healthy."
+                        type: string
+                      failure:
+                        description: "Why it failed."
+                        type: string
+                      recovering:
+                        description: "It had failed before this step."
+                        type: boolean
+                      detail:
+                        description: "What it is waiting for."
+                        type: string
+                      restarts:
+                        description: "How often a container had restarted when its soak began."
+                        type: integer
+                        minimum: 0
+                      template:
+                        description: "A digest of its template as the step left it."
+                        type: string
+                      earlierPodEdits:
+                        description: "Where its Pods are edited: the edits that they had before, as JSON."
+                        type: string
+                      evicting:
+                        description: "The uid of the Pod that is being replaced."
+                        type: string
+                      podsLeft:
+                        description: "How many Pods were left to replace, that one included."
+                        type: integer
+                        minimum: 0
+                  description: "Workloads that got edits lately, and whose failure would be put down to those."
+                podEdits:
+                  type: array
+                  items:
+                    description: "The workloads whose Pods have the same edits. A replacement gets those again where the gate is closed."
+                    type: object
+                    properties:
+                      edits:
+                        description: "As JSON. Empty for none."
+                        type: string
+                      upToDate:
+                        description: "Whether the policy gives these workloads' Pods just these edits now."
+                        type: boolean
+                      workloads:
+                        type: array
+                        items:
+                          type: string
+                  description: "The edits that workloads' Pods have, where the policy edits Pods."
+                unreached:
+                  type: integer
+                  minimum: 0
+                  description: "How many bare Pods and Jobs lack the edits, and cannot be given them."
+                unreachedWorkloads:
+                  type: array
+                  items:
+                    type: string
+                  description: "The first of those."
                 inFlightSummary:
                   type: string
                   description: "The first of them and how many more there are, for kubectl's table."
@@ -873,6 +1074,58 @@ spec:
                   type: integer
                   minimum: 0
                   description: "Those that are denied, that a plugin fails on, or that are held."
+                rollout:
+                  type: object
+                  properties:
+                    revision:
+                      type: string
+                      description: "The revision of the policy that the rest is about."
+                    since:
+                      type: string
+                      description: "Since when the policy gives its present edits."
+                    soaked:
+                      type: boolean
+                      description: "Whether they have passed their trial."
+                    onTrial:
+                      type: array
+                      items:
+                        type: string
+                      description: "The workloads that got them first."
+                    needsApproval:
+                      type: boolean
+                      description: "Whether the rollout stops after its canaries."
+                    sameEdits:
+                      type: array
+                      items:
+                        type: string
+                      description: "Earlier revisions that gave the same edits, and whose approval therefore holds."
+                    tryFirst:
+                      type: array
+                      items:
+                        type: string
+                      description: "Workloads that earlier edits broke, and that the next trial begins with."
+                    retried:
+                      type: string
+                      description: "The last value of the annotation podloom.dev/retry that was acted on."
+                    pending:
+                      type: string
+                      description: "Fingerprints of the workloads that wait for edits, with those edits."
+                    deferred:
+                      type: string
+                      description: "The same, where only an upgrade of podloom has changed the edits. Those wait for their next deploy."
+                    blocked:
+                      type: string
+                      description: "Fingerprints of the workloads whose rollout is known not to finish."
+                    lacksPodEdits:
+                      type: boolean
+                      description: "Whether podEdits has had no room for some workloads."
+                    version:
+                      type: string
+                      description: "The version of podloom that wrote this."
+                    lookups:
+                      type: string
+                      description: "A digest of the looked-up objects."
+                  description: "How far the present edits have come."
                 inFlight:
                   type: array
                   items:
@@ -881,28 +1134,130 @@ spec:
                       workload:
                         description: KIND/NAMESPACE/NAME.
                         type: string
+                      phase:
+                        description: "Starting, Editing, RollingOut, Soaking, Watching, Relapsed, Deploying, Broken, Reverting, Reverted, Kept\nor Recovering."
+                        type: string
                       revision:
-                        description: "The revision of the policy that it is being brought to."
+                        description: "The last revision of the policy that gave it these edits."
+                        type: string
+                      edits:
+                        description: "A digest of the edits."
+                        type: string
+                      started:
+                        description: "When it was edited."
                         type: string
                       since:
+                        description: "When this phase began, or its latest Pod was evicted."
+                        type: string
+                      until:
+                        description: "When the watch ends, once it has been healthy."
                         type: string
                       failure:
-                        description: "Why it did not become healthy. While this is set, the rollout is halted."
+                        description: "Why it failed."
                         type: string
                       recovering:
-                        description: "It failed under an earlier revision."
+                        description: "It had failed before this step."
                         type: boolean
                       detail:
                         description: "What it is waiting for."
                         type: string
+                      restarts:
+                        description: "How often a container had restarted when its soak began."
+                        type: integer
+                        minimum: 0
+                      template:
+                        description: "A digest of its template as the step left it."
+                        type: string
+                      earlierPodEdits:
+                        description: "Where its Pods are edited: the edits that they had before, as JSON."
+                        type: string
                       evicting:
-                        description: "With existing: Evict, the uid of the Pod that is being replaced."
+                        description: "The uid of the Pod that is being replaced."
                         type: string
                       podsLeft:
                         description: "How many Pods were left to replace, that one included."
                         type: integer
                         minimum: 0
-                  description: "Workloads that were edited and are not healthy yet."
+                  description: "Workloads that are being edited, that soak, or that have halted the rollout."
+                watched:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      workload:
+                        description: KIND/NAMESPACE/NAME.
+                        type: string
+                      phase:
+                        description: "Starting, Editing, RollingOut, Soaking, Watching, Relapsed, Deploying, Broken, Reverting, Reverted, Kept\nor Recovering."
+                        type: string
+                      revision:
+                        description: "The last revision of the policy that gave it these edits."
+                        type: string
+                      edits:
+                        description: "A digest of the edits."
+                        type: string
+                      started:
+                        description: "When it was edited."
+                        type: string
+                      since:
+                        description: "When this phase began, or its latest Pod was evicted."
+                        type: string
+                      until:
+                        description: "When the watch ends, once it has been healthy."
+                        type: string
+                      failure:
+                        description: "Why it failed."
+                        type: string
+                      recovering:
+                        description: "It had failed before this step."
+                        type: boolean
+                      detail:
+                        description: "What it is waiting for."
+                        type: string
+                      restarts:
+                        description: "How often a container had restarted when its soak began."
+                        type: integer
+                        minimum: 0
+                      template:
+                        description: "A digest of its template as the step left it."
+                        type: string
+                      earlierPodEdits:
+                        description: "Where its Pods are edited: the edits that they had before, as JSON."
+                        type: string
+                      evicting:
+                        description: "The uid of the Pod that is being replaced."
+                        type: string
+                      podsLeft:
+                        description: "How many Pods were left to replace, that one included."
+                        type: integer
+                        minimum: 0
+                  description: "Workloads that got edits lately, and whose failure would be put down to those."
+                podEdits:
+                  type: array
+                  items:
+                    description: "The workloads whose Pods have the same edits. A replacement gets those again where the gate is closed."
+                    type: object
+                    properties:
+                      edits:
+                        description: "As JSON. Empty for none."
+                        type: string
+                      upToDate:
+                        description: "Whether the policy gives these workloads' Pods just these edits now."
+                        type: boolean
+                      workloads:
+                        type: array
+                        items:
+                          type: string
+                  description: "The edits that workloads' Pods have, where the policy edits Pods."
+                unreached:
+                  type: integer
+                  minimum: 0
+                  description: "How many bare Pods and Jobs lack the edits, and cannot be given them."
+                unreachedWorkloads:
+                  type: array
+                  items:
+                    type: string
+                  description: "The first of those."
                 inFlightSummary:
                   type: string
                   description: "The first of them and how many more there are, for kubectl's table."
