@@ -14,6 +14,9 @@ resources:
 # Left alone, beside podloom's own namespace, kube-system and kube-node-lease.
 excludedNamespaces: []
 
+# kube-controller-manager's usernames, where it has neither its usual one nor an account for each controller.
+controllerManagerUsers: []
+
 # How many workloads may be rolling out at once in the whole cluster, whatever the policies allow. Unset means 10.
 maxInFlight: null
 

@@ -81,6 +81,9 @@ spec:
             {{- range .Values.excludedNamespaces }}
             - --exclude-namespace={{ . }}
             {{- end }}
+            {{- range .Values.controllerManagerUsers }}
+            - {{ printf "--controller-manager-user=%s" . | quote }}
+            {{- end }}
             {{- if not .Values.webhook.enabled }}
             - --no-webhook
             {{- else if .Values.webhook.url }}

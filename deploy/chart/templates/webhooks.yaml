@@ -25,6 +25,7 @@ webhooks:
       - {apiGroups: [{{ .group | quote }}], apiVersions: ["*"], resources: [{{ .resource | quote }}], operations: [CREATE, UPDATE], scope: "*"}
       {{- end }}
   # A node must be able to register while podloom is down. The controller catches up.
+  # Its copy in podloom-policies makes the edits, since that one has the secret path.
   - name: nodes.podloom.dev
     {{- include "podloom.webhook" (list . "mutate") | nindent 4 }}
     failurePolicy: Ignore

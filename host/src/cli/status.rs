@@ -4,27 +4,36 @@ use std::time::{Duration, Instant};
 
 use super::args::{Report, StatusArgs};
 use super::{console, installed, live, progress};
-use crate::cluster::Cluster;
+use crate::cluster::lease::{self, Leadership};
+use crate::cluster::{ApiError, Cluster};
 use crate::plugin::PolicyKind;
 use crate::policy::status::Reason;
-use crate::report::status::{PolicyReport, StatusReport};
+use crate::report::status::{OperatorState, PolicyReport, StatusReport};
 use crate::support::error::{ErrorKind, Problem, Result};
 
 const POLL: Duration = Duration::from_millis(500);
-/// A watch outlasts a restart of the API server.
+/// A watch outlasts a restart of the API server or of the operator.
 const OUTAGE: Duration = Duration::from_secs(120);
+const LEASE: &str = "podloom";
 
 async fn read(cluster: &Cluster, name: Option<&str>) -> Result<StatusReport> {
-    let found = installed::read(cluster, &PolicyKind::ALL, name).await?;
+    // First, since it may take a while.
+    let leadership = lease::leadership(cluster, LEASE).await;
+    let mut found = installed::read(cluster, &PolicyKind::ALL, name).await?;
+    let mut unknown = |why: &str| {
+        found.not_seen.push(format!("whether the operator is running, {why}"));
+        OperatorState::Unknown
+    };
+    let operator = match leadership {
+        Ok(Leadership::Held) => OperatorState::Running,
+        Ok(Leadership::Lapsed(last_seen)) => OperatorState::Down { last_seen },
+        Ok(Leadership::Absent) => unknown(&format!("since no Lease is named {LEASE}")),
+        Err(ApiError { code: 403, .. }) => unknown("for lack of the permission to list leases"),
+        Err(error) => return Err(error.explain("list leases")),
+    };
     let policies =
         found.documents.iter().map(|(kind, document)| PolicyReport::new(*kind, document));
-    let mut report = StatusReport { policies: policies.collect(), not_seen: found.not_seen };
-    if report.policies.iter().any(|policy| policy.is_ready() && policy.status.revision.is_empty()) {
-        let what = "what is out of line, since the operator or its CRDs are older than this podloom; \
-            upgrade the operator, and run `podloom crd | kubectl apply -f -`";
-        report.not_seen.push(what.to_owned());
-    }
-    Ok(report)
+    Ok(StatusReport { operator, policies: policies.collect(), not_seen: found.not_seen })
 }
 
 /// Whether there is nothing more to wait for. It is an error if the rollout cannot go on as it is.
@@ -46,10 +55,13 @@ fn has_ended(policy: &PolicyReport) -> Result<bool> {
 
 async fn watch(cluster: &Cluster, args: &StatusArgs, mut report: StatusReport) -> Result<()> {
     let (started, mut answered) = (Instant::now(), Instant::now());
+    let mut was_up = started;
     let (bar, mut shown) = (progress::rollout(), Vec::new());
     loop {
         let ended = report.policies.iter().map(has_ended).collect::<Result<Vec<_>>>();
-        let lines: Vec<_> = report.policies.iter().map(PolicyReport::headline).collect();
+        let outage = report.operator.outage();
+        let headlines = report.policies.iter().map(PolicyReport::headline);
+        let lines: Vec<_> = outage.clone().into_iter().chain(headlines).collect();
         let (done, all) = report
             .policies
             .iter()
@@ -61,8 +73,14 @@ async fn watch(cluster: &Cluster, args: &StatusArgs, mut report: StatusReport) -
             bar.suspend(|| console::data(format!("{line}\n")))?;
         }
         shown = lines;
-        if ended?.into_iter().all(|has_ended| has_ended) {
+        if outage.is_none() {
+            was_up = Instant::now();
+        }
+        if outage.is_none() && ended?.into_iter().all(|has_ended| has_ended) {
             return Ok(());
+        } else if was_up.elapsed() > OUTAGE {
+            return Err(Problem::refusal("the operator is down")
+                .hint("look at the Pods and the logs of podloom's Deployment"));
         } else if args.timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
             return Err(Problem::refusal("the rollout has not ended within --timeout")
                 .hint("`podloom status` shows what it waits for"));

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -140,4 +141,40 @@ pub async fn campaign<Term: Future<Output = ()> + Send + 'static>(
     };
     stop.run_until_cancelled(terms).await;
     candidate.release().await;
+}
+
+/// What the Leases of this name, in any namespace, say of the operator.
+#[derive(Debug, PartialEq)]
+pub enum Leadership {
+    Held,
+    /// With the time at which it was last renewed.
+    Lapsed(String),
+    Absent,
+}
+
+/// A Lease that looks lapsed is watched for one more renewal, since it may be changing hands, or this
+/// machine's clock may be ahead.
+pub async fn leadership(cluster: &Cluster, name: &str) -> Result<Leadership, ApiError> {
+    let read = || async {
+        let (params, mut specs) =
+            (ListParams::default().fields(&format!("metadata.name={name}")), Vec::new());
+        let keep = |mut lease: Value| specs.push(lease["spec"].take());
+        cluster.list_in((&resources::leases(), None), params, keep).await.map(|()| specs)
+    };
+    let renewed = |spec: &Value| spec["renewTime"].as_str()?.parse::<Timestamp>().ok();
+    let is_held = |spec: &Value| {
+        spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
+            && renewed(spec).is_some_and(|at| at > Timestamp::now() - DURATION)
+    };
+    let (first, started) = (read().await?, Instant::now());
+    let Some(last) = first.iter().filter_map(renewed).max() else { return Ok(Leadership::Absent) };
+    let mut specs = first;
+    while !specs.iter().any(|spec| is_held(spec) || renewed(spec) > Some(last)) {
+        if started.elapsed() > RENEW + RETRY {
+            return Ok(Leadership::Lapsed(format!("{last:.0}")));
+        }
+        sleep(RETRY / 2).await;
+        specs = read().await?;
+    }
+    Ok(Leadership::Held)
 }

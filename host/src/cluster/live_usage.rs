@@ -48,7 +48,8 @@ impl UsageCaches {
                 move |object: Value| UsageEntry::read(ObjectView::of(&object), &shapes).ok()?;
             watches.spawn(cache.watch_in(
                 cluster,
-                (resources::of_usage(part), namespace),
+                resources::of_usage(part),
+                namespace,
                 config,
                 signal,
                 entry,

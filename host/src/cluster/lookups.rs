@@ -1,17 +1,18 @@
 //! Reads the objects of policies' lookups from a cluster: once for a command, and from a watch in the operator.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
-use kube::api::{ApiResource, ListParams};
+use kube::api::ListParams;
 use kube::discovery::Scope;
-use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::client::Cluster;
-use super::watch_cache::{self, ChangeSignal, WatchCache};
+use super::lookup_progress::{LookupProgress, LookupQuery, WatchedLookup, key};
+use super::watch_cache::{self, ChangeSignal};
 use crate::policy::PolicySet;
 use crate::policy::lookups::visible;
 use crate::policy::spec::LookupSpec;
@@ -20,34 +21,18 @@ use crate::snapshot::selector::Selector;
 use crate::support::error::{Problem, Result};
 use crate::support::text::near_match;
 
-/// A lookup that has had no answer for this long counts as unreadable, so that a replica can become ready.
-const PATIENCE: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(3);
-
-/// What to ask the API server for.
-struct LookupQuery {
-    resource: ApiResource,
-    namespace: Option<String>,
-    params: ListParams,
-}
-
-struct WatchedLookup {
-    cache: Arc<WatchCache<Arc<Value>>>,
-    /// Why it cannot be read, while that is so.
-    trouble: Arc<Mutex<Option<String>>>,
-    since: Instant,
-    _task: JoinSet<()>,
-}
 
 pub struct LookupWatches {
     cluster: Cluster,
     signal: ChangeSignal,
-    /// By the lookup as JSON, so that policies share a watch.
-    watched: HashMap<String, WatchedLookup>,
-    used: HashSet<String>,
+    progress: LookupProgress,
+    tasks: HashMap<String, JoinSet<()>>,
+    /// The watches that the loader's pass has asked about, each with the first version that it was given.
+    used: HashMap<String, u64>,
 }
 
-fn label_query(selector: &Selector) -> String {
+pub fn label_query(selector: &Selector) -> String {
     let rules = selector.0.iter().map(|rule| match rule.operator.as_str() {
         "Exists" => rule.key.clone(),
         "DoesNotExist" => format!("!{}", rule.key),
@@ -80,8 +65,9 @@ impl Cluster {
                 .map(|selector| label_query(&Selector::new(selector))),
             ..ListParams::default()
         };
-        let namespace = lookup.namespace.clone().filter(|_| traits.scope == Scope::Namespaced);
-        Ok(LookupQuery { resource: resource.clone(), namespace, params })
+        let is_namespaced = traits.scope == Scope::Namespaced;
+        let namespace = lookup.namespace.clone().filter(|_| is_namespaced);
+        Ok(LookupQuery { resource: resource.clone(), is_namespaced, namespace, params })
     }
 
     pub async fn read_lookups(
@@ -90,7 +76,7 @@ impl Cluster {
         snapshot: &mut ClusterSnapshot,
     ) -> Result<()> {
         for lookup in policies.lookups() {
-            let LookupQuery { resource, namespace, params } = self.query(lookup).await?;
+            let LookupQuery { resource, namespace, params, .. } = self.query(lookup).await?;
             let add = |object| snapshot.looked_up.push(visible(object).into());
             let listed = self.list_in((&resource, namespace.as_deref()), params, add).await;
             listed.map_err(|error| {
@@ -106,21 +92,23 @@ impl Cluster {
 async fn watch(
     cluster: &Cluster,
     lookup: &LookupSpec,
-    watched: (&Arc<WatchCache<Arc<Value>>>, &Mutex<Option<String>>),
+    watched: &WatchedLookup,
     signal: &ChangeSignal,
 ) -> String {
-    let (cache, trouble) = watched;
-    let LookupQuery { resource, namespace, params } = match cluster.query(lookup).await {
+    let WatchedLookup { cache, trouble, .. } = watched;
+    let query = match cluster.query(lookup).await {
         Ok(query) => query,
         Err(problem) => return problem.message,
     };
+    *watched.query.lock() = Some(query.clone());
+    let LookupQuery { resource, namespace, params, .. } = query;
     let mut config = watch_cache::config();
     (config.field_selector, config.label_selector) = (params.field_selector, params.label_selector);
     let (group, plural, before) =
         (resource.group.clone(), resource.plural.clone(), cache.version());
     cache.forget_refusal();
     let watching =
-        cache.watch_in(cluster, (resource, namespace.as_deref()), config, signal, |object| {
+        cache.watch_in(cluster, resource, namespace.as_deref(), config, signal, |object| {
             Some(visible(object).into())
         });
     let refused = async {
@@ -142,70 +130,49 @@ async fn watch(
 }
 
 impl LookupWatches {
-    pub fn new(cluster: &Cluster, signal: &ChangeSignal) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            signal: signal.clone(),
-            watched: HashMap::new(),
-            used: HashSet::new(),
-        }
+    pub fn new(cluster: &Cluster, signal: &ChangeSignal, progress: LookupProgress) -> Self {
+        let (tasks, used) = Default::default();
+        Self { cluster: cluster.clone(), signal: signal.clone(), progress, tasks, used }
     }
 
-    fn key(lookup: &LookupSpec) -> String {
-        serde_json::to_string(lookup).unwrap_or_default()
+    fn start(&mut self, lookup: &LookupSpec) -> Arc<WatchedLookup> {
+        let watched = Arc::new(WatchedLookup::new());
+        self.progress.0.write().insert(key(lookup), watched.clone());
+        let (cluster, signal, shared) =
+            (self.cluster.clone(), self.signal.clone(), watched.clone());
+        let (task, lookup) = (self.tasks.entry(key(lookup)).or_default(), lookup.clone());
+        task.spawn(async move {
+            loop {
+                let why = watch(&cluster, &lookup, &shared, &signal).await;
+                *shared.trouble.lock() = Some(why);
+                tokio::time::sleep(RETRY).await;
+            }
+        });
+        watched
     }
 
     /// Starts the watch if need be. The text changes with what [`Self::objects`] gives, and is absent until
     /// the first listing has ended.
     pub fn version(&mut self, lookup: &LookupSpec) -> Option<String> {
-        let key = Self::key(lookup);
-        self.used.insert(key.clone());
-        let watched = self.watched.entry(key).or_insert_with(|| {
-            let (cache, trouble, mut task) =
-                (Arc::new(WatchCache::optional()), Arc::<Mutex<_>>::default(), JoinSet::new());
-            let owned = (
-                self.cluster.clone(),
-                lookup.clone(),
-                cache.clone(),
-                trouble.clone(),
-                self.signal.clone(),
-            );
-            task.spawn(async move {
-                let (cluster, lookup, cache, trouble, signal) = owned;
-                loop {
-                    let why = watch(&cluster, &lookup, (&cache, &trouble), &signal).await;
-                    *trouble.lock() = Some(why);
-                    tokio::time::sleep(RETRY).await;
-                }
-            });
-            WatchedLookup { cache, trouble, since: Instant::now(), _task: task }
-        });
+        let watched = self.progress.get(lookup).unwrap_or_else(|| self.start(lookup));
+        self.used.entry(key(lookup)).or_insert(watched.cache.version());
         watched.state().map(|state| state.map_or_else(|why| why, |version| version.to_string()))
     }
 
     pub fn objects(&self, lookup: &LookupSpec) -> Result<Vec<Arc<Value>>, String> {
-        let watched = self.watched.get(&Self::key(lookup)).ok_or("it is not watched")?;
+        let watched = self.progress.get(lookup).ok_or("it is not watched")?;
         let objects = watched.cache.read().values().cloned().collect();
         // Afterwards, since a refusal empties the cache.
         watched.state().ok_or("it is still being listed")?.map(|_| objects)
     }
 
-    /// Ends the watches whose version has not been asked for since the last call.
-    pub fn drop_unused(&mut self) {
+    /// Notes that the policies which the pass loaded now serve, and ends the watches that it did not ask about.
+    pub fn end_pass(&mut self) {
         let used = std::mem::take(&mut self.used);
-        self.watched.retain(|key, _| used.contains(key));
-    }
-}
-
-impl WatchedLookup {
-    /// The cache's version, or why it cannot be read. Absent while neither is known.
-    fn state(&self) -> Option<Result<u64, String>> {
-        match self.trouble.lock().clone() {
-            Some(why) => Some(Err(why)),
-            None if self.cache.refusal().is_some() => None,
-            None if self.cache.is_synced() => Some(Ok(self.cache.version())),
-            None => (self.since.elapsed() > PATIENCE)
-                .then(|| Err("the API server has not listed it yet".to_owned())),
-        }
+        self.tasks.retain(|key, _| used.contains_key(key));
+        self.progress.0.write().retain(|key, watched| {
+            watched.loaded.store(used.get(key).copied().unwrap_or(u64::MAX), SeqCst);
+            used.contains_key(key)
+        });
     }
 }

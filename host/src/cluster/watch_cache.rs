@@ -150,7 +150,7 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
             Some(value) => entries.insert(key, value),
             None => entries.remove(&key),
         };
-        drop(entries);
+        // Under the lock, so that whoever sees the entry sees its version too.
         self.changed(signal);
     }
 
@@ -170,14 +170,15 @@ impl<T: PartialEq + Send + Sync + 'static> WatchCache<T> {
         signal: &ChangeSignal,
         project: P,
     ) -> impl Future<Output = ()> + Send + use<T, P> {
-        self.watch_in(cluster, (resource, None), config, signal, project)
+        self.watch_in(cluster, resource, None, config, signal, project)
     }
 
     /// The same, in one namespace or in all.
     pub fn watch_in<P: Fn(Value) -> Option<T> + Send + Sync + 'static>(
         self: &Arc<Self>,
         cluster: &Cluster,
-        (resource, namespace): (ApiResource, Option<&str>),
+        resource: ApiResource,
+        namespace: Option<&str>,
         config: watcher::Config,
         signal: &ChangeSignal,
         project: P,

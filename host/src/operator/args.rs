@@ -60,6 +60,14 @@ pub struct ServeArgs {
     /// Leave a namespace alone, as podloom's own, kube-system and kube-node-lease are. May be repeated
     #[arg(long, env = "PODLOOM_EXCLUDE_NAMESPACE", value_name = "NAME", value_delimiter = ',')]
     pub exclude_namespace: Vec<String>,
+    /// A username of kube-controller-manager's beside the usual ones. May be repeated
+    #[arg(
+        long,
+        env = "PODLOOM_CONTROLLER_MANAGER_USER",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub controller_manager_user: Vec<String>,
     /// How many workloads may be rolling out at once in the whole cluster, whatever the policies allow
     #[arg(long, env = "PODLOOM_MAX_IN_FLIGHT", value_name = "N", default_value = "10")]
     pub max_in_flight: NonZeroUsize,

@@ -6,6 +6,7 @@ use super::args::ServeArgs;
 use super::exclusions::ALWAYS_EXCLUDED;
 use crate::cluster::{Cluster, resources};
 use crate::support::error::{Problem, Result};
+use crate::workload::ownership::CONTROLLER_MANAGER;
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -18,6 +19,8 @@ pub struct Installation {
     pub namespace: String,
     /// The namespaces that are left alone, in order.
     pub excluded: Vec<String>,
+    /// kube-controller-manager's usernames in this cluster.
+    pub controllers: Vec<String>,
 }
 
 impl Installation {
@@ -44,7 +47,9 @@ impl Installation {
         excluded.extend(ALWAYS_EXCLUDED.map(str::to_owned).into_iter().chain([namespace.clone()]));
         excluded.sort();
         excluded.dedup();
-        Ok(Self { cluster, username, name: args.name.clone(), namespace, excluded })
+        let mut controllers = CONTROLLER_MANAGER.map(str::to_owned).to_vec();
+        controllers.extend_from_slice(&args.controller_manager_user);
+        Ok(Self { cluster, username, name: args.name.clone(), namespace, excluded, controllers })
     }
 
     pub fn excludes(&self, namespace: &str) -> bool {

@@ -10,7 +10,7 @@ use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
 use crate::cluster::{Cluster, resources};
 use crate::engine::rollout::{Gates, StoredGate};
 use crate::plugin::PolicyKind;
-use crate::policy::status::{PluginStatus, PolicyStatus, Reason};
+use crate::policy::status::{ConditionType, PluginStatus, PolicyStatus, Reason};
 use crate::policy::{Policy, PolicySet};
 use crate::workload::ObjectView;
 
@@ -65,14 +65,21 @@ impl PolicyDocuments {
         self.loaded.store(version, SeqCst);
     }
 
-    /// Whether the leader has reported on a version of a SchedulingPolicy that this replica has yet to load.
-    pub fn are_ahead_of(&self, loaded: &LoadedPolicies) -> bool {
-        let is_ahead = |document: &Arc<PolicyDocument>| {
-            document.object["metadata"]["generation"] == document.status.observed_generation
-                && loaded.load_of(PolicyKind::Pod, &document.object).is_none()
+    /// The SchedulingPolicies whose latest version the leader has reported on, and this replica has yet to load.
+    pub fn ahead_of(&self, loaded: &LoadedPolicies) -> Vec<Arc<PolicyDocument>> {
+        if self.loaded.load(SeqCst) == self.version() {
+            return Vec::new();
+        }
+        let is_ahead = |document: &&Arc<PolicyDocument>| {
+            let PolicyDocument { object, status, .. } = &***document;
+            let is_ready =
+                status.condition(ConditionType::Ready).is_some_and(|is| is.status == "True");
+            object["metadata"]["generation"] == status.observed_generation
+                && loaded.load_of(PolicyKind::Pod, object).is_none_or(|load| {
+                    is_ready && matches!(load.not_ready, Some((Reason::Loading, _)))
+                })
         };
-        self.loaded.load(SeqCst) != self.version()
-            && self.of(PolicyKind::Pod).read().values().any(is_ahead)
+        self.of(PolicyKind::Pod).read().values().filter(is_ahead).cloned().collect()
     }
 
     pub fn follow(&self, cluster: &Cluster, signal: &ChangeSignal) {
@@ -145,7 +152,11 @@ mod tests {
             documents
                 .of(PolicyKind::Pod)
                 .replace_all([("p".to_owned(), document)].into(), &ChangeSignal::new(()));
-            assert_eq!(documents.are_ahead_of(&loaded), is_behind, "{generation} {observed}");
+            assert_eq!(
+                !documents.ahead_of(&loaded).is_empty(),
+                is_behind,
+                "{generation} {observed}"
+            );
         }
     }
 }

@@ -21,8 +21,8 @@ use super::policies::PolicyDocuments;
 use super::probes::Probes;
 use super::tls::ServerCertificate;
 use super::webhook::{self, ClusterAccess, Endpoints, Reviewer, SlowPool, Threads};
-use crate::cluster::LookupWatches;
 use crate::cluster::watch_cache::ChangeSignal;
+use crate::cluster::{LookupProgress, LookupWatches};
 use crate::cluster::{follow_snapshot, lease};
 use crate::manifest::Source;
 use crate::plugin::Catalog;
@@ -91,10 +91,11 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
     let documents = PolicyDocuments::default();
     let metrics = Arc::new(Metrics::new());
     let leads = Arc::new(AtomicBool::new(installation.is_none()));
+    let progress = LookupProgress::default();
     let (snapshot, lookups) = match &installation {
         Some(installation) => {
             documents.follow(&installation.cluster, &changes);
-            let watches = LookupWatches::new(&installation.cluster, &changes);
+            let watches = LookupWatches::new(&installation.cluster, &changes, progress.clone());
             (
                 follow_snapshot(&installation.cluster, &installation.namespace, &changes),
                 LookupObjects::Watched(watches),
@@ -106,7 +107,10 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
             (Latest::of(snapshot), LookupObjects::Given(given))
         }
     };
-    let access = installation.clone().filter(|_| !args.no_webhook).map(ClusterAccess::start);
+    let access = installation
+        .clone()
+        .filter(|_| !args.no_webhook)
+        .map(|installation| ClusterAccess::start(installation, progress));
     let uses_tls = args.tls_cert.is_some() || access.is_some();
     let certificate = uses_tls.then(|| ServerCertificate::new(&args)).transpose()?;
     let fetcher = Fetcher::new(catalog.clone(), leads.clone(), changes.clone());

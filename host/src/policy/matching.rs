@@ -104,6 +104,14 @@ impl Match {
         Err(Mismatch::NamespaceLabels(selector))
     }
 
+    /// Whether anything in this namespace can meet it.
+    pub fn reaches(&self, namespace: &Namespace) -> bool {
+        let (namespaces, namespace_selector) =
+            (self.namespaces.clone(), self.namespace_selector.clone());
+        let by_namespace = Self { namespaces, namespace_selector, ..Self::default() };
+        by_namespace.test("", namespace, &Value::Null).err().is_none_or(|why| !why.is_certain())
+    }
+
     /// Whether it goes by kind, namespace and labels alone.
     pub fn is_coarse(&self) -> bool {
         self.names.is_empty() && self.when.is_none()

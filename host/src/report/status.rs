@@ -1,4 +1,4 @@
-//! What `status` says. All of it comes from what the operator has written on the policies.
+//! What `status` says. All of it comes from what the operator has written on the policies and its Lease.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -17,8 +17,31 @@ const UNSEEN: &str = "the operator has not reported on this version; check that 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StatusReport {
+    pub operator: OperatorState,
     pub policies: Vec<PolicyReport>,
     pub not_seen: Vec<String>,
+}
+
+/// Whether a replica leads, and so keeps the statuses current.
+#[derive(Default, Serialize)]
+#[serde(tag = "state", rename_all_fields = "camelCase")]
+pub enum OperatorState {
+    Running,
+    Down {
+        last_seen: String,
+    },
+    #[default]
+    Unknown,
+}
+
+impl OperatorState {
+    pub fn outage(&self) -> Option<String> {
+        let Self::Down { last_seen } = self else { return None };
+        Some(format!(
+            "The operator is down: no replica has renewed its Lease since {last_seen}. \
+             The policies' states are from then, and no rollout goes on."
+        ))
+    }
 }
 
 #[derive(Serialize)]
@@ -228,6 +251,7 @@ impl StatusReport {
         } else {
             table(&rows)
         };
-        [first].into_iter().chain(paragraphs).collect::<Vec<_>>().join("\n")
+        let outage = self.operator.outage().map(|line| line + "\n");
+        outage.into_iter().chain([first]).chain(paragraphs).collect::<Vec<_>>().join("\n")
     }
 }

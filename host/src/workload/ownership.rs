@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::key::WorkloadKey;
 use super::kinds::{self, KindRegistry, WorkloadKind};
@@ -154,7 +154,31 @@ pub fn stated_owners(object: &Value) -> Vec<Owner> {
     [nearest].into_iter().chain(parent).chain(revision).collect()
 }
 
-/// kube-controller-manager's accounts that write workloads and Pods.
+/// The template of a ReplicaSet or a Job, without the label that a Deployment adds to its own.
+pub fn handed_template(object: &Value) -> Value {
+    let mut template = object["spec"]["template"].clone();
+    if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
+        labels.shift_remove("pod-template-hash");
+    }
+    template
+}
+
+/// Whether a ReplicaSet or a Job is what this owner of that `kind` would make.
+pub fn is_made_from(object: &Value, kind: &WorkloadKind, owner: &Value) -> bool {
+    let (view, above) = (ObjectView::of(object), ObjectView::of(owner));
+    let suffix = view.name().rsplit_once('-').filter(|(stem, _)| above.name().starts_with(stem));
+    // Under a foreign owner it is the Pods that are edited, and the registration finds those by this name.
+    let is_in_series = suffix.is_some_and(|(stem, suffix)| {
+        (stem == above.name() || stem.len() > 200)
+            && (kind.kind != "CronJob" || suffix.bytes().all(|byte| byte.is_ascii_digit()))
+    });
+    (is_in_series || Ownership::of(above).is_top_level())
+        && Path::of(kind.template).get(owner).is_some_and(|template| {
+            handed_template(&json!({"spec": {"template": template}})) == handed_template(object)
+        })
+}
+
+/// kube-controller-manager's usual accounts that write workloads and Pods.
 pub const CONTROLLER_MANAGER: [&str; 9] = [
     "system:kube-controller-manager",
     "system:serviceaccount:kube-system:cronjob-controller",

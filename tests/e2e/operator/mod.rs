@@ -1,9 +1,12 @@
 //! `podloom serve`: the webhook, its registration and the controller.
 
 mod admission;
+mod agreement;
 mod api_client;
+mod callers;
 mod eviction;
 mod faults;
+mod freshness;
 mod halts;
 mod node_gate;
 mod outage;
@@ -11,3 +14,4 @@ mod rollout;
 mod serve;
 mod steering;
 mod validity;
+mod writes;

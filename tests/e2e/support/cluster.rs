@@ -29,7 +29,7 @@ impl Drop for Turn {
 pub struct Cluster {
     pub scratch: Scratch,
     pub kubeconfig: String,
-    server: String,
+    pub server: String,
     authorization: String,
     _turn: Turn,
 }
@@ -53,7 +53,7 @@ fn collection(plural: &str) -> String {
     format!("{prefix}/{plural}")
 }
 
-fn collection_of(object: &Value) -> String {
+pub fn collection_of(object: &Value) -> String {
     let (version, kind) =
         (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
     let root = if version.contains('/') { "apis" } else { "api" };
@@ -92,6 +92,11 @@ impl Cluster {
         control_plane("restart", &self.scratch).run().ok();
     }
 
+    /// From now on kube-controller-manager is this one user, with no account for each controller.
+    pub fn rename_controller_manager(&self, user: &str) {
+        control_plane("rename", &self.scratch).env("CONTROLLER_MANAGER_USER", user).run().ok();
+    }
+
     fn command(&self, mut command: Command, line: &str) -> Command {
         command
             .args(line.split_whitespace())
@@ -125,6 +130,17 @@ impl Cluster {
 
     /// `target` is a whole path, or a kind's plural, then optionally a name, a subresource and a query.
     pub fn request(&self, method: &str, target: &str, body: &Value) -> (u16, Value) {
+        self.request_with(&[], method, target, body)
+    }
+
+    /// The same, with more headers, such as those that impersonate a user.
+    pub fn request_with(
+        &self,
+        more: &[(&str, &str)],
+        method: &str,
+        target: &str,
+        body: &Value,
+    ) -> (u16, Value) {
         let (plural, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
         let content_type =
             if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
@@ -137,7 +153,7 @@ impl Cluster {
         let (status, text) = http::send(
             method,
             &format!("{}{}{rest}", self.server, collection(plural)),
-            &headers,
+            &[&headers, more].concat(),
             body,
         );
         (status, serde_json::from_str(&text).unwrap_or(text.into()))

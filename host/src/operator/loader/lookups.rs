@@ -44,9 +44,9 @@ impl LookupObjects {
         }
     }
 
-    pub fn drop_unused(&mut self) {
+    pub fn end_pass(&mut self) {
         if let Self::Watched(watches) = self {
-            watches.drop_unused();
+            watches.end_pass();
         }
     }
 }

@@ -159,7 +159,6 @@ impl Loader {
             }
         }
         earlier.keys().for_each(|gone| pass.is_changed |= self.loads.remove(gone).is_some());
-        self.lookups.drop_unused();
         match self.published.get() {
             None if pass.is_waiting => {}
             Some(published) if !pass.is_changed => {
@@ -184,7 +183,10 @@ impl Loader {
                 self.fetcher.forget_unused(pass.pulled);
             }
         }
-        self.documents.note_loaded(version);
+        self.lookups.end_pass();
+        if !pass.is_waiting {
+            self.documents.note_loaded(version);
+        }
     }
 
     fn gates(&self) -> Arc<Gates> {

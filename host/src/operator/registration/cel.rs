@@ -11,7 +11,8 @@ pub const FALSE: &str = "false";
 fn join(
     parts: impl IntoIterator<Item = String>,
     operator: &str,
-    (neutral, decisive): (&str, &str),
+    neutral: &str,
+    decisive: &str,
 ) -> String {
     let mut kept = Vec::new();
     for part in parts {
@@ -29,11 +30,11 @@ fn join(
 }
 
 pub fn all(parts: impl IntoIterator<Item = String>) -> String {
-    join(parts, " && ", (TRUE, FALSE))
+    join(parts, " && ", TRUE, FALSE)
 }
 
 pub fn any(parts: impl IntoIterator<Item = String>) -> String {
-    join(parts, " || ", (FALSE, TRUE))
+    join(parts, " || ", FALSE, TRUE)
 }
 
 pub fn not(part: &str) -> String {

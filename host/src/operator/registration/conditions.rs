@@ -11,13 +11,14 @@ use super::scope::{Criteria, Purpose, Scope};
 use crate::engine::write::StepRequest;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::workload::kinds::{self, BUILT_IN, WorkloadKind};
-use crate::workload::ownership::CONTROLLER_MANAGER;
 
 /// What a webhook is called for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reviewed {
     Workloads,
     Pods,
+    /// Those that move or resize a Pod.
+    PodUpdates,
 }
 
 /// A test that the API server may be unable to decide.
@@ -43,6 +44,14 @@ fn when(holds: bool, expression: &str) -> String {
 }
 
 impl Reviewed {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Workloads => "workloads",
+            Self::Pods => "pods",
+            Self::PodUpdates => "pod-updates",
+        }
+    }
+
     fn kinds(self, listed: &[String]) -> Bounds {
         let is_listed = |kind: &str| listed.iter().any(|name| name == kind);
         // Only what another operator owns can count as a custom kind.
@@ -53,6 +62,10 @@ impl Reviewed {
                 may_hold: any([is_one.clone(), when(lists_custom, "isForeign")]),
                 must_hold: all([is_one, not("isForeign")]),
             };
+        }
+        if self == Self::PodUpdates {
+            // A Pod's kind is that of its owners, for which nothing in an update vouches.
+            return Bounds { may_hold: TRUE.to_owned(), must_hold: FALSE.to_owned() };
         }
         let controllers = |of_listed: bool| -> Vec<_> {
             BUILT_IN
@@ -87,7 +100,8 @@ impl Reviewed {
         if !criteria.labels.is_empty() {
             let selected = all(criteria.labels.iter().map(meets));
             // A custom kind's templates may be anywhere, and a controller adds labels to its Pods.
-            let are_known = if self == Self::Pods { TRUE } else { "(isBuiltIn && !isForeign)" };
+            let are_known =
+                if self == Self::Workloads { "(isBuiltIn && !isForeign)" } else { TRUE };
             may_hold.push(any([not(are_known), selected.clone()]));
             must_hold.push(all([are_known.to_owned(), selected]));
         }
@@ -112,6 +126,7 @@ impl Reviewed {
                 all([not("inheritsEdits"), on_templates]),
                 self.within(scopes, &[Purpose::EditPods]),
             ]),
+            Self::PodUpdates => all([moves_pod(), self.within(scopes, &[Purpose::GuardPods])]),
         }
     }
 
@@ -130,14 +145,20 @@ impl Reviewed {
                     self.within(scopes, &[Purpose::CoverPods]),
                 ]),
             ]),
+            Self::PodUpdates => FALSE.to_owned(),
         }
     }
 
     /// A whole expression, from one that uses the variables below.
-    pub fn expression(self, condition: String, foreign: &ForeignPatterns) -> String {
+    pub fn expression(
+        self,
+        condition: String,
+        foreign: &ForeignPatterns,
+        controllers: &[String],
+    ) -> String {
         let mut variables = vec![
             ("inNamespace", field_or("request", &["namespace"], "''")),
-            ("byControllers", is_in("request.userInfo.username", CONTROLLER_MANAGER)),
+            ("byControllers", is_in("request.userInfo.username", controllers)),
             ("controllerRefs", controller_refs("object")),
         ];
         if self == Self::Workloads {
@@ -160,6 +181,17 @@ impl Reviewed {
         );
         all([bind(&variables, condition), not(&is_mirror)])
     }
+}
+
+/// A resize, or a change to one of the scheduling fields that a stored Pod can take. Only one with scheduling
+/// gates can take a node selector or an affinity.
+fn moves_pod() -> String {
+    let differs = |key| {
+        let of = |root| field_or(root, &["spec", key], "null");
+        format!("{} != {}", of("object"), of("oldObject"))
+    };
+    let is_resize = format!("{} == 'resize'", field_or("request", &["subResource"], "''"));
+    any([is_resize, differs("tolerations"), differs("nodeSelector"), differs("affinity")])
 }
 
 /// A step of a rollout, whatever its workload.

@@ -22,6 +22,9 @@ const POLL: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(50);
 /// Trouble that passes sooner is not worth a policy's Ready condition.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The API server shows a webhook's path to a writer whose review got no answer. So each leader replaces the
+/// secret in it when it starts, which is after any outage, and then this often.
+const SECRET_LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Default, PartialEq)]
 pub struct Registered {
@@ -77,8 +80,13 @@ pub async fn keep_registered(
 ) {
     let mut wanted = None::<Wanted>;
     let (mut checked, mut last_success) = (None::<Instant>, Instant::now());
+    let mut renewed = None::<Instant>;
     loop {
         tokio::time::sleep(PAUSE).await;
+        if renewed.is_none_or(|at| at.elapsed() > SECRET_LIFETIME) {
+            registrar.renew_secret();
+            renewed = Some(Instant::now());
+        }
         if let Some((loaded, version)) = policies.get().zip(owners.version())
             && wanted.as_ref().is_none_or(|old| {
                 old.owners_version != version || !Arc::ptr_eq(&old.policies, &loaded.serving)

@@ -14,6 +14,7 @@ mod holds;
 mod keeper;
 mod registrar;
 mod scope;
+mod secret;
 #[cfg(test)]
 mod tests;
 pub mod trust;
@@ -22,3 +23,4 @@ mod webhooks;
 pub use holds::AdmissionHolds;
 pub use keeper::{Registered, keep_registered};
 pub use registrar::Registrar;
+pub use secret::ROUTE as MUTATE_ROUTE;

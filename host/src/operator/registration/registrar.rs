@@ -1,14 +1,16 @@
 //! Reads and writes the two mutating configurations. Every write fails if another came between.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
-use kube::api::{Patch, PatchParams};
+use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::coverage::{COVERAGE, Coverage};
-use super::webhooks::{FAILURE_POLICY, WebhookPattern, are_stored, switched};
+use super::secret::{BelievedPaths, new_secret, secret_of, with_secret};
+use super::webhooks::{WebhookPattern, are_stored, switched};
 use crate::cluster::{self, ApiError, FIELD_MANAGER, resources};
 use crate::model::journal;
 use crate::operator::installation::Installation;
@@ -21,11 +23,24 @@ pub const SETTLE: Duration = Duration::from_millis(500);
 /// Of the webhooks as podloom made them, which shows when a rule has left the chart's selector.
 const DIGEST: &str = "podloom.dev/digest";
 const MAX_CONFLICTS: usize = 20;
+/// Between the reads that unknown paths cause.
+const READ_PAUSE: Duration = Duration::from_millis(25);
+/// The chart's labels on replicas that answer only at the bare route.
+const OPEN_REPLICAS: &str = "app.kubernetes.io/name=podloom,app.kubernetes.io/version=0.1.0";
 
 pub struct Registrar {
     pub installation: Arc<Installation>,
     /// Writers in one replica take turns, and so conflict only with other replicas.
     turn: Mutex<()>,
+    believed: BelievedPaths,
+    /// When the last read for an unknown path began.
+    last_read: Mutex<Option<Instant>>,
+    wants_new_secret: AtomicBool,
+}
+
+struct Configurations {
+    chart: Value,
+    narrow: Value,
 }
 
 /// How an update ended.
@@ -37,7 +52,55 @@ pub enum RegistrationUpdate {
 
 impl Registrar {
     pub fn new(installation: Arc<Installation>) -> Self {
-        Self { installation, turn: Mutex::default() }
+        let (turn, believed, last_read, wants_new_secret) = Default::default();
+        Self { installation, turn, believed, last_read, wants_new_secret }
+    }
+
+    /// Whether the registration has a path with this secret. One that is not known may have been written a
+    /// moment ago, so all who wait share one more read.
+    pub async fn believes(&self, secret: &str) -> bool {
+        if self.believed.has(secret) {
+            return true;
+        }
+        let arrived = Some(Instant::now());
+        let mut last_read = self.last_read.lock().await;
+        if *last_read <= arrived {
+            tokio::time::sleep(READ_PAUSE).await;
+            let began = Instant::now();
+            let _ = self.read().await;
+            *last_read = Some(began);
+        }
+        self.believed.has(secret)
+    }
+
+    /// With the next update.
+    pub fn renew_secret(&self) {
+        self.wants_new_secret.store(true, SeqCst);
+    }
+
+    /// The secret that the narrow webhooks are to have. They get none while an upgrade from 0.1.0 is under way.
+    async fn secret_for(&self, narrow: &Value) -> Result<String, ApiError> {
+        let (stored, mut is_too_early) = (secret_of(&narrow["webhooks"][0]), false);
+        if stored.is_empty() {
+            let Installation { cluster, namespace, .. } = &*self.installation;
+            let running =
+                ListParams::default().labels(OPEN_REPLICAS).fields("status.phase=Running");
+            let found = |_| is_too_early = true;
+            cluster.list_in((&resources::pods(), Some(namespace)), running, found).await?;
+        }
+        if is_too_early || !(stored.is_empty() || self.wants_new_secret.load(SeqCst)) {
+            return Ok(stored.to_owned());
+        }
+        new_secret().ok_or(ApiError { code: 0, message: "there are no random bytes".into() })
+    }
+
+    /// Each is null if it is absent.
+    async fn read(&self) -> Result<Configurations, ApiError> {
+        // In this order, a certificate that is published between the two reads makes a write conflict.
+        let narrow = self.get(&self.narrow_name()).await?.unwrap_or_default();
+        let chart = self.get(&self.installation.name).await?.unwrap_or_default();
+        self.believed.note(&chart, &narrow);
+        Ok(Configurations { chart, narrow })
     }
 
     fn narrow_name(&self) -> String {
@@ -73,35 +136,24 @@ impl Registrar {
         &self,
         change: impl Fn(Option<Coverage>) -> Option<Coverage>,
     ) -> Result<RegistrationUpdate, ApiError> {
-        let Installation { cluster, name, .. } = &*self.installation;
+        let Installation { cluster, name, controllers, .. } = &*self.installation;
         let resource = resources::mutating_webhooks();
-        // In this order, a certificate that is published between the two reads makes the write conflict.
-        let narrow = self.get(&self.narrow_name()).await;
-        let chart = self.get(name).await?.unwrap_or_default();
+        let Configurations { chart, narrow } = self.read().await?;
         let Some(pattern) = WebhookPattern::of(&chart) else {
             return Err(ApiError {
                 code: 404,
                 message: format!("the configuration {name} has no webhook for workloads"),
             });
         };
-        let narrow = match narrow {
-            // An older chart grants nothing on it. Its own webhook then goes on covering everything.
-            Err(ApiError { code: 403, .. })
-                if !pattern.is_off
-                    && chart["metadata"]["annotations"][FAILURE_POLICY].is_null() =>
-            {
-                return Ok(RegistrationUpdate::Unchanged);
-            }
-            narrow => narrow?,
-        };
-        let Some(coverage) = change(narrow.as_ref().and_then(Coverage::of)) else {
+        let Some(coverage) = change(Coverage::of(&narrow)) else {
             return Ok(RegistrationUpdate::Unchanged);
         };
-        let narrow = match narrow {
-            Some(narrow) => narrow,
-            None => self.create_narrow(&chart).await?,
-        };
-        let webhooks = pattern.narrowed(&coverage);
+        let narrow = if narrow.is_null() { self.create_narrow(&chart).await? } else { narrow };
+        let (mut webhooks, secret) =
+            (pattern.narrowed(&coverage, controllers), self.secret_for(&narrow).await?);
+        for webhook in &mut webhooks {
+            webhook["clientConfig"] = with_secret(&webhook["clientConfig"], &secret);
+        }
         let digest = sha256(json!(webhooks).to_string().as_bytes());
         let is_stored = narrow["metadata"]["annotations"][DIGEST] == digest
             && Coverage::of(&narrow).as_ref() == Some(&coverage)
@@ -116,6 +168,7 @@ impl Registrar {
                     json!({"metadata": {"annotations": annotations}, "webhooks": webhooks}),
                 )
                 .await?;
+            self.wants_new_secret.store(false, SeqCst);
             tracing::info!(
                 webhooks = webhooks.len(),
                 "registered for what the policies can change"
@@ -154,16 +207,16 @@ impl Registrar {
     pub async fn keep_reachable(&self) -> Result<()> {
         let _turn = self.turn.lock().await;
         let keep = async {
-            let narrow = match self.get(&self.narrow_name()).await {
-                Err(ApiError { code: 403, .. }) => return Ok(()),
-                narrow => narrow?.unwrap_or_default(),
-            };
-            let chart = self.get(&self.installation.name).await?.unwrap_or_default();
+            let Configurations { chart, narrow } = self.read().await?;
             let Some(pattern) = WebhookPattern::of(&chart) else { return Ok(()) };
             if narrow["webhooks"].is_null() {
                 return self.rewrite(&chart, &switched(&chart, false)).await;
             }
-            self.set_client_config(&narrow, |_| pattern.webhook["clientConfig"].clone()).await
+            let secret = secret_of(&narrow["webhooks"][0]);
+            self.set_client_config(&narrow, |_| {
+                with_secret(&pattern.webhook["clientConfig"], secret)
+            })
+            .await
         };
         keep.await.map_err(|error| {
             error.explain(format_args!("keep the webhooks of {} reachable", self.narrow_name()))

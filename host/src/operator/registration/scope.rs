@@ -38,6 +38,8 @@ pub enum Purpose {
     AuditPods,
     /// Pod-level resources that were written in a template may need raising in its Pods.
     CoverPods,
+    /// A strict policy judges the updates of running Pods.
+    GuardPods,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +132,9 @@ pub fn scopes(policies: &PolicySet, sized: BTreeSet<String>) -> Vec<Scope> {
         all.extend(of_policy(policy, purpose));
         if purpose == Purpose::EditTemplates && policy.sizes_pods() {
             all.extend(of_policy(policy, Purpose::CoverPods));
+        }
+        if policy.is_strict() {
+            all.extend(of_policy(policy, Purpose::GuardPods));
         }
     }
     if !sized.is_empty() {

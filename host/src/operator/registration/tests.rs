@@ -34,7 +34,7 @@ fn chart() -> Value {
 
 fn webhooks(policies: &PolicySet) -> Vec<Value> {
     let coverage = Coverage { scopes: scopes(policies, Default::default()), ..Default::default() };
-    WebhookPattern::of(&chart()).unwrap().narrowed(&coverage)
+    WebhookPattern::of(&chart()).unwrap().narrowed(&coverage, &[])
 }
 
 #[test]

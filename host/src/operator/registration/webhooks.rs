@@ -12,6 +12,7 @@ use crate::policy::GROUP;
 /// Ignore, so that a podloom which has never started blocks nothing.
 pub const FAILURE_POLICY: &str = "podloom.dev/failure-policy";
 const PATTERN_NAME: &str = "workloads.podloom.dev";
+const NODES_NAME: &str = "nodes.podloom.dev";
 /// No object both has and lacks this label. A selector costs the API server far less than a condition.
 const OFF_LABEL: &str = "podloom.dev/switched-off";
 /// Seconds for what can do without podloom, everywhere and under a namespace selector. A write may wait for
@@ -21,6 +22,8 @@ const OPTIONAL_TIMEOUTS: [u64; 2] = [3, 1];
 /// The chart's webhook for workloads.
 pub struct WebhookPattern {
     pub webhook: Value,
+    /// The chart's webhook for nodes. Its path has no secret, so it too needs a copy.
+    nodes: Option<Value>,
     failure_policy: Value,
     pub is_off: bool,
 }
@@ -58,16 +61,17 @@ pub fn switched(configuration: &Value, off: bool) -> Value {
 impl WebhookPattern {
     pub fn of(configuration: &Value) -> Option<Self> {
         let on = switched(configuration, false);
-        let webhook =
-            items(&on["webhooks"]).into_iter().find(|webhook| webhook["name"] == PATTERN_NAME)?;
+        let named = |name| items(&on["webhooks"]).into_iter().find(|one| one["name"] == name);
+        let (webhook, nodes) = (named(PATTERN_NAME)?, named(NODES_NAME));
         let stated = configuration["metadata"]["annotations"].get(FAILURE_POLICY);
         let failure_policy = stated.unwrap_or(&webhook["failurePolicy"]).clone();
-        Some(Self { webhook, failure_policy, is_off: on != *configuration })
+        Some(Self { webhook, nodes, failure_policy, is_off: on != *configuration })
     }
 
-    /// For each namespace selector, up to four: for workloads and for Pods, one that must be called and one
-    /// that may fail. Those that may fail come first, and leave out what the others take.
-    pub fn narrowed(&self, coverage: &Coverage) -> Vec<Value> {
+    /// For each namespace selector, up to five: for workloads and for Pods, one that must be called and one
+    /// that may fail, and one for the updates of Pods. Those that may fail come first, and leave out what the
+    /// others take. `controllers` are kube-controller-manager's usernames.
+    pub fn narrowed(&self, coverage: &Coverage, controllers: &[String]) -> Vec<Value> {
         let mut selectors = vec![&[][..]];
         for scope in &coverage.scopes {
             if !selectors.contains(&&scope.namespace_labels[..]) {
@@ -78,10 +82,11 @@ impl WebhookPattern {
             coverage.scopes.iter().filter(|scope| scope.namespace_labels == selector).collect()
         };
         let (mut optional, mut required) = (Vec::new(), Vec::new());
-        for (reviewed, name) in [(Reviewed::Workloads, "workloads"), (Reviewed::Pods, "pods")] {
+        for reviewed in [Reviewed::Workloads, Reviewed::Pods, Reviewed::PodUpdates] {
+            let name = reviewed.name();
             let (steps, records) = match reviewed {
                 Reviewed::Workloads => (is_step(), touches_record()),
-                Reviewed::Pods => (FALSE.to_owned(), FALSE.to_owned()),
+                _ => (FALSE.to_owned(), FALSE.to_owned()),
             };
             let everywhere = any([steps.clone(), reviewed.required(&with(&[]))]);
             for (index, selector) in selectors.iter().enumerate() {
@@ -94,7 +99,7 @@ impl WebhookPattern {
                 let may = all([may, not(&must), not(&everywhere)]);
                 let make = |condition: String, name: String| {
                     let expression = (condition != FALSE)
-                        .then(|| reviewed.expression(condition, &coverage.foreign))?;
+                        .then(|| reviewed.expression(condition, &coverage.foreign, controllers))?;
                     self.webhook_for(reviewed, selector, expression, name)
                 };
                 required.extend(make(must, name.clone()));
@@ -107,7 +112,7 @@ impl WebhookPattern {
                 }));
             }
         }
-        [optional, required].concat()
+        optional.into_iter().chain(required).chain(self.nodes.clone()).collect()
     }
 
     fn webhook_for(
@@ -119,8 +124,12 @@ impl WebhookPattern {
     ) -> Option<Value> {
         let narrow_rule = |mut rule: Value| {
             let mut resources = items(&rule["resources"]);
-            resources.retain(|resource| (resource == "pods") == (reviewed == Reviewed::Pods));
+            resources.retain(|resource| (resource == "pods") == (reviewed != Reviewed::Workloads));
             rule["resources"] = Some(resources).filter(|kept| !kept.is_empty())?.into();
+            if reviewed == Reviewed::PodUpdates {
+                rule["resources"] = json!(["pods", "pods/resize"]);
+                rule["operations"] = json!(["UPDATE"]);
+            }
             Some(rule)
         };
         let rules: Vec<_> =

@@ -4,36 +4,44 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::attempt::{Admission, EarlyExit};
+use super::freshness::Freshness;
+use super::orphans::Orphans;
+use super::pod_updates;
 use super::replicas::{PodCircumstances, RepeatedReview};
 use super::response::AdmissionResponse;
 use super::review::Review;
-use super::reviewer::Reviewer;
+use super::reviewer::{CurrentPolicies, Reviewer};
 use super::route::{self, AdmissionRoute};
 use super::slow_pool;
 use super::unanswered::Unanswered;
 use crate::cluster::ApiError;
 use crate::engine::rollout::PodWorkload;
 use crate::operator::probes::{POLICIES_PENDING, SNAPSHOT_PENDING};
+use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CallBudget, wipe_spent};
-use crate::policy::PolicySet;
+use crate::policy::{Policy, PolicySet};
 use crate::workload::EvalContext;
 use crate::workload::kinds::WorkloadKind;
 use crate::workload::ownership::{ForeignWorkload, OwnerChain};
 
+fn unreachable(error: ApiError) -> Unanswered {
+    Unanswered::unavailable(format!("cannot look up the namespace, an owner or orphans: {error}"))
+}
+
 pub async fn object(
     reviewer: &Arc<Reviewer>,
-    policies: Option<Arc<PolicySet>>,
-    (review, replica): (Arc<Review>, Option<RepeatedReview<'_>>),
+    policies: Option<CurrentPolicies>,
+    mut review: Arc<Review>,
+    replica: Option<RepeatedReview<'_>>,
     is_large: bool,
 ) -> Result<AdmissionResponse, Unanswered> {
-    let policies = policies.ok_or_else(|| Unanswered::unavailable(POLICIES_PENDING))?;
+    let CurrentPolicies { serving: policies, missing } =
+        policies.ok_or_else(|| Unanswered::unavailable(POLICIES_PENDING))?;
     let snapshot =
         reviewer.snapshot.get().ok_or_else(|| Unanswered::unavailable(SNAPSHOT_PENDING))?;
-    let unreachable = |error: ApiError| {
-        Unanswered::unavailable(format!("cannot look up the namespace or an owner: {error}"))
-    };
     let chosen = route::choose(reviewer, &review, &policies).await.map_err(unreachable)?;
     let Some((route, chain)) = chosen else {
         return Ok(AdmissionResponse::default());
@@ -41,9 +49,28 @@ pub async fn object(
     if let AdmissionRoute::Foreign(kind) = route {
         return cover(reviewer, &review, kind).await.map(|()| AdmissionResponse::default());
     }
-    let namespace = match route {
-        AdmissionRoute::Node => Arc::default(),
-        _ => reviewer.namespace(&snapshot, &review.namespace).await.map_err(unreachable)?,
+    let (namespace, policies) = match route {
+        AdmissionRoute::Node => (Arc::default(), policies),
+        _ => {
+            let runs = |policy: &Policy| match route {
+                AdmissionRoute::Pod { inherits } => {
+                    policy.edits_pod(inherits) || review.old.is_some()
+                }
+                _ => policy.kind == PolicyKind::Pod,
+            };
+            let freshness = Freshness::needed_by(reviewer, &review, replica.is_some());
+            let namespace = freshness.namespace(reviewer, &snapshot, &review.namespace).await;
+            let namespace = namespace.map_err(unreachable)?;
+            let mut needed = missing.iter().filter(|policy| runs(policy));
+            if let Some(Policy { name, .. }) =
+                needed.find(|policy| policy.spec.r#match.reaches(&namespace))
+            {
+                let message = format!("this replica has not loaded the strict policy `{name}` yet");
+                return Err(Unanswered::unavailable(message));
+            }
+            let policies = freshness.policies(reviewer, policies, &namespace, runs).await?;
+            (namespace, policies)
+        }
     };
     let of_cache =
         policies.kinds().reads.workload_metadata.then(|| chain.workload_metadata()).flatten();
@@ -55,6 +82,18 @@ pub async fn object(
         of_cache.or_else(|| snapshot.metadata_of(owners.last()?, &review.namespace));
     let context =
         EvalContext { namespace, cluster: snapshot.facts.clone(), owners, owner_metadata };
+    match (route, &review.old) {
+        (AdmissionRoute::Pod { .. }, Some(_)) => {
+            let judge = move || pod_updates::judge(&review, &policies, &context);
+            return reviewer.slow_pool.run("updates of Pods", judge).await;
+        }
+        (AdmissionRoute::Recorded { .. }, None) => {
+            if let Some(former) = Box::pin(former(reviewer, &review, &policies, &context)).await? {
+                Arc::make_mut(&mut review).old = Some(former);
+            }
+        }
+        _ => {}
+    }
     let replica = match (replica, route) {
         (Some(replica), AdmissionRoute::Pod { inherits }) => {
             let circumstances = PodCircumstances {
@@ -70,7 +109,7 @@ pub async fn object(
                 reviewer.metrics.reused_answer();
                 return Ok(response);
             }
-            Some((replica, (review.clone(), circumstances)))
+            Some((replica, review.clone(), circumstances))
         }
         _ => None,
     };
@@ -89,10 +128,24 @@ pub async fn object(
     };
     let response = attempt(reviewer, admission, is_large).await?;
     let calls = counted.and_then(|counted| counted.get().cloned());
-    if let Some(((replica, question), calls)) = replica.zip(calls) {
-        replica.keep(question, &response, calls);
+    if let Some(((replica, review, circumstances), calls)) = replica.zip(calls) {
+        replica.keep(review, circumstances, &response, calls);
     }
     Ok(response)
+}
+
+/// The workload whose orphans a new one adopts.
+async fn former(
+    reviewer: &Reviewer,
+    review: &Review,
+    policies: &Arc<PolicySet>,
+    context: &EvalContext,
+) -> Result<Option<Value>, Unanswered> {
+    let Some(cluster) = reviewer.api() else { return Ok(None) };
+    let found = Orphans::find(cluster, review).await.map_err(unreachable)?;
+    let Some(orphans) = found else { return Ok(None) };
+    let (policies, context) = (policies.clone(), context.clone());
+    reviewer.slow_pool.run("orphans", move || orphans.into_former(&policies, &context)).await
 }
 
 async fn attempt(

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use hyper::StatusCode;
 
+use super::response::AdmissionResponse;
 use super::review::Review;
 use super::reviewer::Reviewer;
 use super::unanswered::Unanswered;
 use super::{admit, slow_pool, validate};
+use crate::workload::ownership::CONTROLLER_MANAGER;
 
 /// Reviews up to this size are handled where they arrive.
 pub const SMALL_REVIEW_BYTES: usize = 64 << 10;
@@ -17,6 +19,8 @@ pub const SMALL_REVIEW_BYTES: usize = 64 << 10;
 pub enum ReviewKind {
     Mutate,
     Validate,
+    /// To mutate, but at a path that the registration does not name.
+    Unregistered,
 }
 
 pub struct Answer {
@@ -33,26 +37,37 @@ pub async fn answer(
     let is_large = bytes.len() > SMALL_REVIEW_BYTES;
     // Taken first, since they decide how much of the review is read.
     let policies = reviewer.current_policies().await;
-    let has_details = policies.as_ref().is_some_and(|policies| policies.kinds().reads.pod_details);
+    let has_details =
+        policies.as_ref().is_some_and(|policies| policies.serving.kinds().reads.pod_details);
     let bytes = Bytes::from(bytes);
     let replica = reviewer.recent_pods.as_ref().and_then(|recent| recent.recognise(&bytes));
     let known = replica.as_ref().zip(policies.as_ref()).and_then(|(replica, policies)| {
-        Some((replica.parsed_for(policies)?, replica.uid.to_owned()))
+        Some((replica.parsed_for(&policies.serving)?, replica.uid.to_owned()))
     });
     let (review, uid) = match known {
         Some(known) => known,
         None => {
             let mut review = parse(reviewer, bytes.clone(), has_details).await?;
             let uid = std::mem::take(&mut review.uid);
+            // Whatever this cluster calls kube-controller-manager, the rest of the webhook knows its usual name.
+            if reviewer.installation().is_some_and(|of| of.controllers.contains(&review.username)) {
+                review.username = CONTROLLER_MANAGER[0].to_owned();
+            }
             (Arc::new(review), uid)
         }
     };
     let response = match review_kind {
         ReviewKind::Mutate => {
             let replica = replica.filter(|replica| replica.uid == uid);
-            admit::object(reviewer, policies, (review, replica), is_large).await?
+            admit::object(reviewer, policies, review, replica, is_large).await?
         }
         ReviewKind::Validate => validate::policy(reviewer, review).await?,
+        // The chart's own webhook for nodes stays on, and a refusal would fill the API server's log.
+        ReviewKind::Unregistered if review.object["kind"] == "Node" => AdmissionResponse::default(),
+        ReviewKind::Unregistered => {
+            let message = "only the API server may ask, at the path that the registration names";
+            return Err(Unanswered(StatusCode::FORBIDDEN, message.into()));
+        }
     };
     Ok(Answer { outcome: response.label(), body: response.encode(&uid) })
 }

@@ -15,6 +15,7 @@ use super::answer::{Answer, ReviewKind, SMALL_REVIEW_BYTES, answer};
 use super::reviewer::Reviewer;
 use super::unanswered::Unanswered;
 use crate::operator::probes::Probes;
+use crate::operator::registration::MUTATE_ROUTE;
 
 const MAX_REVIEW_BYTES: usize = 16 << 20;
 /// The most that large reviews may hold together.
@@ -46,12 +47,22 @@ pub async fn respond(
     Endpoints { probes, reviewer }: &Endpoints,
     request: Request<Incoming>,
 ) -> Reply {
-    match (request.uri().path(), reviewer) {
-        ("/mutate" | "/validate", Some(_)) if request.method() != Method::POST => {
+    let path = request.uri().path();
+    let secret =
+        path.strip_prefix(MUTATE_ROUTE).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    let route = if secret.is_some() { MUTATE_ROUTE } else { path };
+    match (route, reviewer) {
+        (MUTATE_ROUTE | "/validate", Some(_)) if request.method() != Method::POST => {
             plain(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview")
         }
-        ("/mutate", Some(reviewer)) => {
-            review(reviewer, ReviewKind::Mutate, request.into_body()).await
+        (MUTATE_ROUTE, Some(reviewer)) => {
+            let secret = secret.unwrap_or_default();
+            let is_believed = match &reviewer.cluster {
+                Some(access) => access.registrar.believes(secret).await,
+                None => secret.is_empty(),
+            };
+            let kind = if is_believed { ReviewKind::Mutate } else { ReviewKind::Unregistered };
+            review(reviewer, kind, request.into_body()).await
         }
         ("/validate", Some(reviewer)) => {
             review(reviewer, ReviewKind::Validate, request.into_body()).await

@@ -5,6 +5,9 @@ mod admit;
 pub mod answer;
 mod attempt;
 mod endpoints;
+mod freshness;
+mod orphans;
+mod pod_updates;
 #[cfg(test)]
 mod replica_tests;
 mod replicas;

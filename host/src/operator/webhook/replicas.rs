@@ -139,7 +139,8 @@ impl RepeatedReview<'_> {
 
     pub fn keep(
         self,
-        (review, circumstances): (Arc<Review>, PodCircumstances),
+        review: Arc<Review>,
+        circumstances: PodCircumstances,
         response: &AdmissionResponse,
         calls: Vec<Counter>,
     ) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::support::text::clip;
 use crate::workload::projection::{Key, PodProjection};
 
+#[derive(Clone)]
 pub struct Review {
     pub uid: String,
     pub namespace: String,
@@ -17,7 +18,7 @@ pub struct Review {
     pub is_dry_run: bool,
     /// Null for an operation or a subresource that podloom leaves alone.
     pub object: Value,
-    /// Present on UPDATE.
+    /// Present on UPDATE, and for a workload that is created over its orphans.
     pub old: Option<Value>,
 }
 
@@ -69,6 +70,9 @@ impl<'de, const HAS_DETAILS: bool> Visitor<'de> for Request<HAS_DETAILS> {
                     self.object = entries.next_value_seed(PodProjection::of_pod(HAS_DETAILS))?
                 }
                 "object" => self.object = entries.next_value()?,
+                "oldObject" if self.kind.as_ref().is_some_and(GroupVersionKind::is_pod) => {
+                    self.old_object = entries.next_value_seed(PodProjection::of_pod(HAS_DETAILS))?
+                }
                 "oldObject" => self.old_object = entries.next_value()?,
                 _ => _ = entries.next_value::<IgnoredAny>()?,
             }
@@ -134,10 +138,11 @@ impl Review {
                 (api_version.as_str().into(), kind.kind.as_str().into());
             Ok(object)
         };
+        let is_whole = |name: &str| name.is_empty() || (name == "resize" && kind.is_pod());
         let (object, old) = match operation.as_str() {
-            _ if request.sub_resource.is_some_and(|name| !name.is_empty()) => (Value::Null, None),
+            _ if !request.sub_resource.as_deref().is_none_or(is_whole) => (Value::Null, None),
             "CREATE" => (typed(request.object, "object")?, None),
-            "UPDATE" if !kind.is_pod() => {
+            "UPDATE" => {
                 (typed(request.object, "object")?, Some(typed(request.old_object, "oldObject")?))
             }
             _ => (Value::Null, None),

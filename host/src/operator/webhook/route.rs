@@ -4,12 +4,13 @@ use serde_json::Value;
 
 use super::review::Review;
 use super::reviewer::Reviewer;
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, resources};
+use crate::model::names;
 use crate::policy::PolicySet;
 use crate::workload::ObjectView;
 use crate::workload::kinds::{self, WorkloadKind};
 use crate::workload::ownership::{
-    OwnerChain, Ownership, controller_of, is_built_in, is_controller_manager,
+    OwnerChain, Ownership, controller_of, is_built_in, is_controller_manager, is_made_from,
 };
 
 #[derive(Clone, Copy)]
@@ -52,7 +53,10 @@ pub async fn choose(
             None
         }
         ("v1", "Pod") => return for_pod(reviewer, review).await.map(Some),
-        _ => for_workload(review, policies),
+        _ => match for_workload(review, policies) {
+            Some(AdmissionRoute::Claimed) if is_owners_copy(reviewer, review).await? => None,
+            route => route,
+        },
     };
     Ok(route.map(|route| (route, OwnerChain::default())))
 }
@@ -85,15 +89,44 @@ fn for_workload(review: &Review, policies: &PolicySet) -> Option<AdmissionRoute>
     }
 }
 
-/// A Pod inherits its edits if kube-controller-manager made it from a top-level template.
+/// Whether the owner that it names exists, and would make just this. A Deployment does not recognise a
+/// ReplicaSet that was edited, and makes another without end.
+async fn is_owners_copy(reviewer: &Reviewer, review: &Review) -> Result<bool, ApiError> {
+    let named = controller_of(&review.object).and_then(|(owner, uid)| {
+        names::dns_subdomain(&owner.name).ok()?;
+        Some((kinds::built_in(&owner.api_version, &owner.kind)?, owner.name, uid))
+    });
+    let (Some(cluster), Some((kind, name, uid))) = (reviewer.api(), named) else {
+        return Ok(false);
+    };
+    if kind.pod_controller.is_none_or(|made| made == kind.kind || review.object["kind"] != made) {
+        return Ok(false);
+    }
+    let owner = cluster.get(&resources::workload(kind), Some(&review.namespace), &name).await?;
+    let is_copy = owner.is_some_and(|owner| {
+        owner["metadata"]["uid"] == uid && is_made_from(&review.object, kind, &owner)
+    });
+    if is_copy && kind.kind == "Deployment" && !review.is_dry_run {
+        tracing::warn!(
+            user = review.username,
+            "this user made a Deployment's ReplicaSet; if it is kube-controller-manager, name it in the \
+             chart value `controllerManagerUsers`, so that its Pods inherit their edits"
+        );
+    }
+    Ok(is_copy)
+}
+
+/// A Pod inherits its edits if kube-controller-manager made it from a top-level template. One that is updated
+/// has the owners that it was stored with.
 async fn for_pod(
     reviewer: &Reviewer,
     review: &Review,
 ) -> Result<(AdmissionRoute, OwnerChain), ApiError> {
-    let pod = &review.object;
+    let pod = review.old.as_ref().unwrap_or(&review.object);
     let names_built_in = controller_of(pod).is_some_and(|(owner, _)| is_built_in(&owner));
+    let is_vouched_for = review.old.is_some() || is_controller_manager(&review.username);
     let chain = match &reviewer.cluster {
-        _ if names_built_in && !is_controller_manager(&review.username) => OwnerChain::default(),
+        _ if names_built_in && !is_vouched_for => OwnerChain::default(),
         Some(access) => access.owners.chain_of(pod, &review.namespace).await?,
         None => OwnerChain::stated(pod),
     };
