@@ -199,7 +199,8 @@ fn register(cluster: &Cluster, group: &str, mut webhooks: Vec<Value>) {
         let others = webhook["matchConditions"].as_array().cloned().unwrap_or_default();
         webhook["matchConditions"] = others.into_iter().chain([own]).collect();
     }
-    let name = format!("test-{group}");
+    // Configurations run in the order of their names, and a refusal by podloom would hide whether `down` was called.
+    let name = format!("{}-{group}", if group == "down" { "a" } else { "z" });
     cluster.request("DELETE", &format!("{CONFIGURATIONS}/{name}"), &Value::Null);
     cluster.write(
         "POST",

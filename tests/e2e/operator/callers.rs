@@ -78,7 +78,7 @@ fn only_the_path_in_the_registration_is_believed() {
     let watched = cluster.podloom("status p --watch --timeout 1s").run();
     assert_eq!((watched.code, watched.text().contains("The operator is down")), (1, true));
     operator.add_replica();
-    mentions(&cluster.podloom("status p --watch").run().ok(), &["NotPaced"]);
+    mentions(&cluster.podloom("status p --watch").run().ok(), &["Complete"]);
     eventually(403, || {
         assert!(is_edited());
         post(&secret, &pod).0

@@ -74,14 +74,19 @@ fn a_manifest_that_came_from_the_cluster_claims_none_of_its_edits() {
                     _ => {}
                 }
                 assert_eq!(placement(&export(&cluster, &name)), placement(&exported));
-                names.push((name, [first, back, later]));
+                names.push((name, [first, back, later], exported));
             }
         }
     }
     withdraw(&cluster, "p", "deployments/w0");
     let own = placement(&workload("Deployment", "any", OWN));
-    for (name, writes) in names {
+    for (name, writes @ [_, back, later], exported) in names {
         assert_eq!(undone(&cluster, &format!("deployments/{name}")), own, "{writes:?}");
+        if later == "exported" {
+            // By now the export has edits that the workload has lost.
+            send(&cluster, back, &with_image(exported, "app:4"));
+            assert_eq!(placement(&cluster.get(&format!("deployments/{name}"))), own, "{writes:?}");
+        }
     }
 }
 
@@ -274,6 +279,7 @@ fn a_strict_policy_judges_what_is_added_to_a_running_pod() {
     resize("web", "memory", "1Gi").ok();
     tolerate("web", "{key: harmless, operator: Exists}").ok();
     tolerate("older", "{key: harmless, operator: Exists}").ok();
+    tolerate("older", "{key: worse, operator: Exists}").fails(1, &["policy `guard`", "worse"]);
 
     operator.replicas.clear();
     tolerate("web", "{key: more, operator: Exists}").fails(1, &["failed calling webhook"]);

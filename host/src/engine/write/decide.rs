@@ -105,8 +105,18 @@ impl<'p> Write<'p, '_> {
         let ours = earlier.unwrap_or(record.current()).iter().filter(is_ours);
         let moved_from = self.old.filter(|_| earlier.is_none());
         let ours: Vec<_> = ours.map(|entry| entry.relocated(moved_from, self.new)).collect();
-        let reverted = Reverted::new(self.new, ours.iter());
+        let mut reverted = Reverted::new(self.new, ours.iter());
         let first_call = self.first_call();
+        // An exported manifest may be older than the stored record, with edits that only its own record names.
+        if let Some(brought) = first_call.as_ref().filter(|_| self.old.is_some()) {
+            let stale = brought.standing.iter().filter(|entry| {
+                !reverted
+                    .standing
+                    .iter()
+                    .any(|known| known.path == entry.path && known.change == entry.change)
+            });
+            reverted.base = revert(&reverted.base, stale).0;
+        }
 
         // Without our edits, the stored object is what its owner last asked for.
         let stored = self.old.filter(|_| matches!(self.intent, Intent::Admit)).map(|old| {
@@ -153,7 +163,7 @@ impl<'p> Write<'p, '_> {
     }
 
     /// On reinvocation the object already holds the edits of our first call, which the stored
-    /// object knows nothing of. The incoming record names them. It is believed only where that
+    /// object knows nothing of. The incoming record names them. They stay on record only where that
     /// leads to the old template, or where the policies make just those edits again.
     fn first_call(&self) -> Option<Reverted> {
         let incoming = Record::read(self.new, self.policies).ok()?;

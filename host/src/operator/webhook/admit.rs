@@ -28,7 +28,7 @@ use crate::workload::kinds::WorkloadKind;
 use crate::workload::ownership::{ForeignWorkload, OwnerChain};
 
 fn unreachable(error: ApiError) -> Unanswered {
-    Unanswered::unavailable(format!("cannot look up the namespace, an owner or orphans: {error}"))
+    Unanswered::failed(format!("cannot look up the namespace, an owner or orphans: {error}"))
 }
 
 pub async fn object(
@@ -49,29 +49,25 @@ pub async fn object(
     if let AdmissionRoute::Foreign(kind) = route {
         return cover(reviewer, &review, kind).await.map(|()| AdmissionResponse::default());
     }
-    let (namespace, policies) = match route {
-        AdmissionRoute::Node => (Arc::default(), policies),
-        _ => {
-            let runs = |policy: &Policy| match route {
-                AdmissionRoute::Pod { inherits } => {
-                    policy.edits_pod(inherits) || review.old.is_some()
-                }
-                _ => policy.kind == PolicyKind::Pod,
-            };
-            let freshness = Freshness::needed_by(reviewer, &review, replica.is_some());
-            let namespace = freshness.namespace(reviewer, &snapshot, &review.namespace).await;
-            let namespace = namespace.map_err(unreachable)?;
-            let mut needed = missing.iter().filter(|policy| runs(policy));
-            if let Some(Policy { name, .. }) =
-                needed.find(|policy| policy.spec.r#match.reaches(&namespace))
-            {
-                let message = format!("this replica has not loaded the strict policy `{name}` yet");
-                return Err(Unanswered::unavailable(message));
-            }
-            let policies = freshness.policies(reviewer, policies, &namespace, runs).await?;
-            (namespace, policies)
-        }
+    let runs = |policy: &Policy| match route {
+        AdmissionRoute::Node => false,
+        AdmissionRoute::Pod { inherits } if review.old.is_none() => policy.edits_pod(inherits),
+        _ => policy.kind == PolicyKind::Pod,
     };
+    let freshness = Freshness::needed_by(reviewer, &review, replica.is_some());
+    let namespace = match route {
+        AdmissionRoute::Node => Arc::default(),
+        _ => freshness
+            .namespace(reviewer, &snapshot, &review.namespace)
+            .await
+            .map_err(unreachable)?,
+    };
+    let is_needed = |policy: &&Policy| runs(policy) && policy.spec.r#match.reaches(&namespace);
+    if let Some(Policy { name, .. }) = missing.iter().find(is_needed) {
+        let cause = format!("this replica has not loaded the strict policy `{name}` yet");
+        return Err(Unanswered::failed(cause));
+    }
+    let policies = freshness.policies(reviewer, policies, &namespace, runs).await?;
     let of_cache =
         policies.kinds().reads.workload_metadata.then(|| chain.workload_metadata()).flatten();
     let gates = reviewer.policies.get().map(|loaded| loaded.gates.clone()).unwrap_or_default();

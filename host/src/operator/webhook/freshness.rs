@@ -76,8 +76,7 @@ impl Freshness {
                 .into_iter()
                 .map(|one| access.lookups.catch_up(one, &namespace.name, cluster));
             let waits = Box::pin(try_join_all(waits.collect::<Vec<_>>()));
-            let unread =
-                |why| Unanswered::unavailable(format!("cannot read a policy's lookup: {why}"));
+            let unread = |why| Unanswered::failed(format!("cannot read a policy's lookup: {why}"));
             match timeout(cluster.map_or(CATCH_UP, |_| PATIENCE), waits).await {
                 Ok(caught_up) => _ = caught_up.map_err(|error| unread(error.message))?,
                 Err(_) if cluster.is_some() => return Err(unread("its watch lags behind".into())),

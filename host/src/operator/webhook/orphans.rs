@@ -7,6 +7,7 @@
 use kube::api::{ApiResource, ListParams};
 use serde_json::{Value, json};
 
+use super::pod_updates::unbound;
 use super::review::Review;
 use crate::cluster::{self, ApiError, Cluster, label_query, resources};
 use crate::engine::chain::{self, objection};
@@ -116,7 +117,7 @@ impl Orphans {
             return Some(former);
         }
         let vouches = |pod: &Value| {
-            let running = template.with_view(view::project(pod));
+            let running = template.with_view(view::project(&unbound(pod)));
             let mut strict = policies.on_templates().filter(|policy| policy.is_strict());
             strict.all(|policy| objection(policy, &running, &template, CallBudget::Full).is_none())
         };

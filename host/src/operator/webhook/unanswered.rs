@@ -7,6 +7,11 @@ use hyper::StatusCode;
 pub struct Unanswered(pub StatusCode, pub String);
 
 impl Unanswered {
+    /// The API server shows the writer this message, as it does not for a 503.
+    pub fn failed(message: String) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, message.into())
     }
