@@ -15,6 +15,7 @@ type Stage = (&'static str, fn(&RealNode));
 const STAGES: &[Stage] = &[
     ("install", install),
     ("pace, halt and undo", pace_halt_and_undo),
+    ("put back a workload whose container is killed late", put_back_after_a_late_kill),
     ("follow the manual's incident", follow_the_incident),
     ("see that a forged mirror pod never runs", forge_a_mirror_pod),
     ("drop a plugin in", drop_a_plugin_in),
@@ -106,7 +107,8 @@ fn pace_halt_and_undo(node: &RealNode) {
     let halt = condition(&node.policy("paced"), "Halted");
     mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a", "no runtime for"]);
     let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
-    steadily([name(&b)], || node.names("pods -l app=b"));
+    eventually("Reverted", || node.policy("paced")["status"]["inFlight"][0]["phase"].take());
+    assert_eq!(node.names("pods -l app=b"), [name(&b)]);
     assert_eq!(condition(&node.get(&format!("pod {}", name(&a))), "Ready")["status"], "True");
 
     node.delete_policy("paced");
@@ -115,6 +117,34 @@ fn pace_halt_and_undo(node: &RealNode) {
         assert!(pod["spec"]["nodeSelector"].is_null() && pod["spec"]["runtimeClassName"].is_null());
     }
     node.kubectl("delete deployment a b").run().ok();
+}
+
+/// Limits are not enforced on this node, so the container reads its own and does what the kernel would.
+fn put_back_after_a_late_kill(node: &RealNode) {
+    let names = ["a", "b", "c"];
+    node.apply(names.map(|name| {
+        let mut deployment = app(name);
+        let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
+        let script = "[ $LIMIT -gt 20000000 ] && exec /bin/busybox sleep 9999; /bin/busybox sleep 8; exit 137";
+        container["command"] = json!(["/bin/busybox", "sh", "-c", script]);
+        container["env"] = yaml("[{name: LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory}}}]");
+        deployment
+    }));
+    names.into_iter().for_each(|name| node.await_rollout(name));
+    let original = node.get("deploy a")["spec"].take();
+
+    let limit = "{plugin: container-resources, config: {limits: {memory: 16Mi}}}";
+    node.enforce(paced(limit, "maxInFlight: 3, soakSeconds: 60"));
+    for phase in ["Soaking", "Reverted"] {
+        eventually(phase, || node.policy("paced")["status"]["inFlight"][0]["phase"].take());
+    }
+    node.await_rollout("a");
+    let halt = condition(&node.policy("paced"), "Halted");
+    mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a", "a container ended"]);
+    assert_eq!(node.get("deploy a")["spec"], original);
+    assert_eq!(["b", "c"].map(|name| node.get(&format!("deploy {name}"))["metadata"]["generation"].take()), [1, 1]);
+    node.delete_policy("paced");
+    node.kubectl("delete deployment a b c").run().ok();
 }
 
 fn follow_the_incident(node: &RealNode) {

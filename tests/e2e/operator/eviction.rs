@@ -16,7 +16,7 @@ fn on_pods(pool: &str, rollout: &str) -> Value {
     policy(
         "pods",
         &format!(
-            "{{target: Pods, mutators: [{}], rollout: {{{rollout}}}}}",
+            "{{target: Pods, mutators: [{}], rollout: {{soakSeconds: 0, {rollout}}}}}",
             EDITS.replace("POOL", pool)
         ),
     )
@@ -63,7 +63,7 @@ fn an_evict_rollout_keeps_to_budgets_outlives_its_leader_and_is_undone() {
     let (untouched, templates) =
         (uids(&cluster, &left_alone), cluster.get("deployments/web")["spec"].clone());
 
-    let mut operator = Operator::install(&cluster, "--set eviction.enabled=true");
+    let mut operator = Operator::install(&cluster, "");
     operator.enforce(on_pods("sandbox", ""));
     eventually(json!({"matched": 8, "upToDate": 0}), || operator.status("pods")["pods"].clone());
     cluster.kubectl("scale deployment web --replicas=4").run().ok();

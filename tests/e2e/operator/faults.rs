@@ -35,14 +35,17 @@ fn pacing_survives_a_killed_leader_and_a_restarted_api_server() {
             samples.take_while(|_| running.load(SeqCst)).max()
         });
         operator.enforce(paced(THREE_EDITS, "maxInFlight: 2"));
-        eventually(2, edited);
+        cluster.until(true, || operator.status("paced")["rollout"]["soaked"] == true);
+        eventually(2, || cluster.rolling());
+        let before = edited();
         let leader = operator.replicas.iter().position(|replica| replica.leads()).unwrap();
         operator.replicas.remove(leader);
         eventually(true, || operator.replicas[0].leads());
         // A new leader starts nothing in its first two seconds, whatever it remembers.
-        (0..3).for_each(|_| steadily(2, edited));
+        std::thread::sleep(std::time::Duration::from_secs(2));
+ operator.keeps(before, edited);
 
-        cluster.until(true, || edited() > 2);
+        cluster.until(true, || edited() > before);
         operator.expect_refusals();
         cluster.restart_api_server();
         cluster.until([8, 0, 0, 0], || operator.progress("paced"));

@@ -38,15 +38,13 @@ fn a_halt_outlasts_whatever_hides_it_and_deploys_keep_their_edits() {
     };
     let halt = || operator.condition("paced", "Halted");
     let spreads_no_further = || {
-        for _ in 0..2 {
-            steadily(json!([true, "general", "general"]), || {
-                cluster.run_pods();
-                json!([halt().starts_with("True"), pool(&cluster, "b"), pool(&cluster, "c")])
-            });
-        }
+        operator.keeps(json!([true, "general", "general"]), || {
+            cluster.run_pods();
+            json!([halt().starts_with("True"), pool(&cluster, "b"), pool(&cluster, "c")])
+        });
     };
 
-    operator.enforce(paced(&select("absent"), "checkFit: false, timeoutSeconds: 5"));
+    operator.enforce(paced(&select("absent"), "checkFit: false, timeoutSeconds: 5, onFailure: Keep"));
     cluster.until(true, || halt().contains("didn't match Pod's node affinity/selector"));
     assert_eq!(operator.progress("paced"), [0, 2, 1, 1]);
     for (hide, show) in
@@ -57,9 +55,10 @@ fn a_halt_outlasts_whatever_hides_it_and_deploys_keep_their_edits() {
         run(&format!("{show} deployment/a"));
     }
 
-    let told = ["the rollout of policy `paced` is halted", "keeps the edits that it had"];
+    let told = ["its rollout is halted", "keeps the edits that it had from policy `paced`"];
     mentions(&run("set image deployment/b app=app:2"), &told);
     cluster.until(2, || cluster.of_app("replicasets", "b").len());
+    cluster.until(1, || cluster.rolling());
     mentions(&run("rollout undo deployment/b"), &told);
     let mut replacement =
         workload("Deployment", "c", "{containers: [{name: app, image: 'app:2'}]}");
@@ -72,14 +71,17 @@ fn a_halt_outlasts_whatever_hides_it_and_deploys_keep_their_edits() {
     assert_eq!(pod_spec(&new.json())["nodeSelector"]["pool"], "absent");
 
     // A rollback mends the broken workload, which shows nothing good about the edit.
-    mentions(&run("rollout undo deployment/a"), &told);
+    run("rollout undo deployment/a");
     cluster.until((0, json!("general")), || (cluster.rolling(), pool(&cluster, "a")));
     spreads_no_further();
     assert_eq!(pool(&cluster, "a"), "general");
     run("delete deployment a");
     spreads_no_further();
 
+    // With that workload gone, nothing can show that the policy would now treat it otherwise.
     operator.enforce(paced(THREE_EDITS, ""));
+    mentions(&halt(), &["True", "it has been deleted", "podloom rollout retry paced"]);
+    cluster.podloom("rollout retry paced").run().ok();
     cluster.until([2, 0, 0, 0], || operator.progress("paced"));
     assert_eq!(run("set image deployment/b app=app:3"), "");
 }
@@ -153,15 +155,14 @@ fn refusals_are_quoted_at_once_and_a_referring_rollout_is_awaited() {
         (pool(&cluster, "referred"), operator.progress("referred"))
     });
     report("Progressing");
-    steadily([1, 0, 0, 1], || operator.progress("referred"));
+    operator.keeps([1, 0, 0, 1], || operator.progress("referred"));
     report("Degraded");
     eventually(true, || {
         operator
             .condition("referred", "Halted")
             .contains("the Rollout canary is Degraded: analysis")
     });
-    report("Healthy");
-    eventually([1, 0, 0, 0], || operator.progress("referred"));
+    eventually(Value::Null, || pool(&cluster, "referred"));
 }
 
 #[test]
@@ -184,7 +185,7 @@ fn many_policies_keep_to_the_clusters_limit_and_restart_a_workload_once() {
 
     cluster.apply(names.map(|name| for_app(name, name, &tolerate(name))));
     eventually(2, || cluster.rolling());
-    steadily(2, || cluster.rolling());
+    operator.keeps(2, || cluster.rolling());
     assert!(operator.condition("e", "Held").starts_with("False ClusterLimit"));
     cluster.until([[1, 0, 0, 0]; 5], || names.map(|name| operator.progress(name)));
 
@@ -196,8 +197,8 @@ fn many_policies_keep_to_the_clusters_limit_and_restart_a_workload_once() {
     // Undoing p1 restarts nothing while a twin asks for the same edit, and takes slots once that is gone too.
     operator.enforce(everywhere("twin", "p1"));
     cluster.kubectl("delete schedulingpolicy p1 twin --wait=false").run().ok();
-    eventually(2, || cluster.rolling());
-    steadily(2, || cluster.rolling());
+    eventually(1, || cluster.rolling());
+    operator.keeps(1, || cluster.rolling());
     cluster.until(9, || cluster.items("schedulingpolicies").len());
     assert_eq!(revisions(), [4; 5]);
 }

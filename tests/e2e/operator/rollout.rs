@@ -47,10 +47,10 @@ fn a_rollout_goes_one_at_a_time_and_upsets_no_tool() {
     let originals = names.map(|name| template(&cluster, name));
     let operator = Operator::install(&cluster, "");
 
-    // With no pod being run, the first workload keeps the only slot. The two that restart nothing pass.
+    // With no pod being run, the first workload stays on trial, and all others wait.
     operator.enforce(paced(THREE_EDITS, ""));
-    eventually([3, 4, 0, 1], || operator.progress("paced"));
-    steadily([3, 4, 0, 1], || operator.progress("paced"));
+    eventually([1, 6, 0, 1], || operator.progress("paced"));
+    operator.keeps([1, 6, 0, 1], || operator.progress("paced"));
     let waiting =
         cluster.of_app("pods", "c-helm")[0]["metadata"]["name"].as_str().unwrap().to_owned();
     cluster.write("DELETE", &format!("pods/{waiting}?gracePeriodSeconds=0"), &Value::Null);
@@ -133,15 +133,11 @@ fn a_rollout_holds_halts_and_recovers() {
     operator.enforce(reckless.clone());
     cluster.until(true, halted);
     eventually(true, || cluster.has_event("RolloutHalted", "paced"));
-    steadily(Value::Null, || template(&cluster, "b")["spec"]["nodeSelector"].clone());
+    cluster.until(original.clone(), || template(&cluster, "a"));
 
-    // More patience clears the halt, but does not pass the same edit on to the next workload.
+    // More patience ends no halt.
     operator.enforce(paced(&pool("generl"), "checkFit: false, timeoutSeconds: 900"));
-    assert!(!halted());
-    steadily([1, 1, 0, 1], || operator.progress("paced"));
-    operator.enforce(reckless.clone());
-    cluster.until(true, halted);
-
+    operator.keeps((true, Value::Null), || (halted(), template(&cluster, "b")["spec"]["nodeSelector"].take()));
     operator.enforce(paced(&pool("general"), ""));
     cluster.until([2, 0, 0, 0], || operator.progress("paced"));
     assert!(operator.condition("paced", "Halted").starts_with("False"));
@@ -153,28 +149,13 @@ fn a_rollout_holds_halts_and_recovers() {
     cluster.until(0, || cluster.rolling());
 
     // A workload that stays unhealthy does not keep the others from being undone.
-    operator.enforce(paced(&pool("general"), "timeoutSeconds: 2"));
+    operator.enforce(paced(&pool("general"), "timeoutSeconds: 60"));
     cluster.until([2, 0, 0, 0], || operator.progress("paced"));
     cluster.patch("deployments/a", "{spec: {template: {spec: {schedulerName: absent}}}}");
-    cluster.patch("deployments/b", "{spec: {template: {spec: {schedulerName: absent}}}}");
-    let halt_both = || {
-        operator.enforce(paced(THREE_EDITS, "timeoutSeconds: 2, maxInFlight: 2"));
-        cluster.until(true, || {
-            let slots = operator.status("paced")["inFlight"].clone();
-            (0..2).all(|slot| slots[slot]["failure"].as_str().is_some_and(|why| !why.is_empty()))
-        });
-    };
-    halt_both();
-    operator.enforce(paced("", "timeoutSeconds: 900"));
-    cluster.until([2, 0, 0, 0], || operator.progress("paced"));
-    halt_both();
     delete_policy(&cluster);
-    for name in ["a", "b"] {
-        cluster.patch(
-            &format!("deployments/{name}"),
-            "{spec: {template: {spec: {schedulerName: null}}}}",
-        );
-    }
+    assert_eq!(template(&cluster, "b")["spec"]["nodeSelector"], Value::Null);
+    cluster.patch("deployments/a", "{spec: {template: {spec: {schedulerName: null}}}}");
+    cluster.until(0, || cluster.rolling());
     assert_eq!(template(&cluster, "a"), original);
 
     // A node that joins lets a held workload go on.
@@ -208,7 +189,7 @@ fn without_the_webhook_it_converges_undoes_and_stops_fighting() {
             .condition("paced", "Held")
             .contains("PodTemplate/default/fought: something keeps reverting")
     });
-    steadily(Value::Null, || {
+    operator.keeps(Value::Null, || {
         pod_spec(&cluster.get("podtemplates/fought"))["nodeSelector"]["pool"].clone()
     });
 

@@ -69,7 +69,7 @@ fn a_rollout_of_custom_kinds_is_watched_paused_approved_and_undone() {
 
     policy["spec"]["workloads"][0]["healthy"] = "object.status.phase == 'Up'".into();
     policy["spec"]["rollout"] = yaml(
-        "{existing: Paced, argoRollouts: true, canary: 1, windows: [{schedule: '0 0 29 2 *', duration: 1m}]}",
+        "{existing: Paced, soakSeconds: 0, argoRollouts: true, canary: 1, windows: [{schedule: '0 0 29 2 *', duration: 1m}]}",
     );
     operator.enforce(policy.clone());
     mentions(
@@ -89,7 +89,7 @@ fn a_rollout_of_custom_kinds_is_watched_paused_approved_and_undone() {
     operator.enforce(policy.clone());
     // A new revision starts no workload for two seconds, whether it is paused or not.
     std::thread::sleep(std::time::Duration::from_secs(2));
-    steadily((json!([null, null]), json!("Paused")), || (pools(), state()));
+    operator.keeps((json!([null, null]), json!("Paused")), || (pools(), state()));
 
     run("rollout resume paced").ok();
     eventually(json!(["a", null]), pools);
@@ -121,7 +121,7 @@ fn a_rollout_of_custom_kinds_is_watched_paused_approved_and_undone() {
     assert_eq!(state(), "RolloutHalted");
     run("rollout approve paced").fails(1, &["RolloutHalted"]);
 
-    // The failed workload is undone in spite of the pause, and the other waits.
+    // The failed workload has been put back, and the undo of the other waits for the pause to end.
     cluster.kubectl("delete schedulingpolicy paced --wait=false").run().ok();
     eventually((json!(["a", null]), json!("Paused")), || (pools(), state()));
     report(&cluster, &web, "Healthy");

@@ -6,10 +6,12 @@ pub mod http;
 #[cfg(target_os = "linux")]
 pub mod image;
 pub mod injector;
+pub mod kubelet;
 pub mod operator;
 pub mod proxy;
 #[cfg(target_os = "linux")]
 pub mod real_node;
+pub mod scene;
 pub mod server;
 
 use std::collections::HashMap;
@@ -209,8 +211,11 @@ pub fn policy(name: &str, spec: &str) -> Value {
     json!({"apiVersion": "podloom.dev/v1alpha1", "kind": "SchedulingPolicy", "metadata": {"name": name}, "spec": yaml(spec)})
 }
 
+/// Unless `rollout` says otherwise, it neither soaks nor minds downtime.
 pub fn paced(mutators: &str, rollout: &str) -> Value {
-    policy("paced", &format!("{{mutators: [{mutators}], rollout: {{existing: Paced, {rollout}}}}}"))
+    let mut paced = policy("paced", &format!("{{mutators: [{mutators}], rollout: {{existing: Paced, soakSeconds: 0, downtime: Allow}}}}"));
+    json_patch::merge(&mut paced["spec"]["rollout"], &yaml(&format!("{{{rollout}}}")));
+    paced
 }
 
 /// A policy with just these mutators, as text.

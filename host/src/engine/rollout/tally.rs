@@ -301,10 +301,8 @@ impl PolicyRollout<'_> {
             }
             _ if status.unreached > 0 => (
                 Reason::Complete,
-                format!(
-                    "{} cannot be reached; status.unreachedWorkloads names them",
-                    count(status.unreached, "bare Pod or Job")
-                ),
+                match status.unreached { 1 => "1 bare Pod or Job lacks its edits until it is made again".to_owned(),
+ many => format!("{many} bare Pods or Jobs lack its edits until they are made again") },
             ),
             _ => (Reason::Complete, String::new()),
         }
