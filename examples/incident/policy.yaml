@@ -6,4 +6,4 @@ spec:
   mutators:
     - plugin: runtime-class
       config: {name: gvisor}
-  rollout: {existing: Paced, canary: 1}
+  rollout: {existing: Paced, canary: 1, soakSeconds: 5, onFailure: Keep}

@@ -15,3 +15,4 @@ spec:
         labels: {pool: bacth}
   rollout:
     existing: Paced
+    soakSeconds: 10
