@@ -17,7 +17,7 @@ const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 const NO_HANDLER: [&str; 2] = ["no runtime for", "failed to find runtime handler"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Cause {
+pub enum FailureCause {
     OutOfMemory,
     /// A container keeps ending, and not for lack of memory.
     Crash,
@@ -30,7 +30,7 @@ pub enum Cause {
     Other,
 }
 
-impl Cause {
+impl FailureCause {
     /// Those that some edit can bring about.
     pub const ALL: [Self; 5] = [
         Self::OutOfMemory,
@@ -77,7 +77,7 @@ impl Cause {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnosis {
-    pub cause: Cause,
+    pub cause: FailureCause,
     /// Waiting will not help. A pod that is only unschedulable may yet get a new node.
     pub is_final: bool,
     /// Absent where no Pod was made.
@@ -117,8 +117,11 @@ impl Diagnosis {
             // With no container status, the kubelet never admitted it.
             let is_rejected = items(&status["containerStatuses"]).next().is_none();
             let reason = text(status, "reason");
-            let cause =
-                if reason.starts_with("OutOf") { Cause::RejectedByKubelet } else { Cause::Other };
+            let cause = if reason.starts_with("OutOf") {
+                FailureCause::RejectedByKubelet
+            } else {
+                FailureCause::Other
+            };
             return is_rejected.then(|| say(cause, true, reason, text(status, "message")));
         }
         let is_unscheduled = |condition: &&Value| {
@@ -126,7 +129,7 @@ impl Diagnosis {
         };
         if let Some(condition) = items(&status["conditions"]).find(is_unscheduled) {
             let (reason, message) = (text(condition, "reason"), text(condition, "message"));
-            return Some(say(Cause::Unschedulable, false, reason, message));
+            return Some(say(FailureCause::Unschedulable, false, reason, message));
         }
         items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"])).find_map(
             |container| {
@@ -142,15 +145,15 @@ impl Diagnosis {
                     let endings =
                         restarts.saturating_add(container["state"]["running"].is_null().into());
                     let cause = if last["reason"] == "OOMKilled" {
-                        Cause::OutOfMemory
+                        FailureCause::OutOfMemory
                     } else {
-                        Cause::Crash
+                        FailureCause::Crash
                     };
                     return Some(say(cause, endings >= CRASHES, "CrashLoopBackOff", &ending));
                 }
                 let reason =
                     waiting["reason"].as_str().filter(|reason| !STARTING.contains(reason))?;
-                Some(say(Cause::Other, false, reason, text(waiting, "message")))
+                Some(say(FailureCause::Other, false, reason, text(waiting, "message")))
             },
         )
     }
@@ -161,15 +164,23 @@ impl Diagnosis {
         let pod = Some(text(&event["involvedObject"], "name").to_owned());
         let (cause, pod, reason) = match text(event, "reason") {
             _ if text(event, "lastTimestamp") < since => return None,
-            "FailedCreate" => (Cause::PodsRefused, None, PODS_REFUSED),
+            "FailedCreate" => (FailureCause::PodsRefused, None, PODS_REFUSED),
             reason @ ("FailedCreatePodSandBox" | "FailedMount" | "FailedAttachVolume") => {
                 let lacks_handler = NO_HANDLER.iter().any(|words| message.contains(words));
-                (if lacks_handler { Cause::NoRuntimeHandler } else { Cause::Other }, pod, reason)
+                (
+                    if lacks_handler {
+                        FailureCause::NoRuntimeHandler
+                    } else {
+                        FailureCause::Other
+                    },
+                    pod,
+                    reason,
+                )
             }
             _ => return None,
         };
         let (reason, message) = (reason.to_owned(), message.to_owned());
-        Some(Self { cause, is_final: cause != Cause::Other, pod, reason, message })
+        Some(Self { cause, is_final: cause != FailureCause::Other, pod, reason, message })
     }
 
     /// The first that is final, or else the first.
@@ -181,7 +192,7 @@ impl Diagnosis {
         match health {
             Health::Rolling(_) if self.is_final => Health::Failed(self.to_string()),
             Health::Rolling(detail) => Health::Rolling(format!("{detail}; {self}")),
-            Health::Failed(detail) if self.cause != Cause::PodsRefused => {
+            Health::Failed(detail) if self.cause != FailureCause::PodsRefused => {
                 Health::Failed(format!("{detail}; {self}"))
             }
             other => other,
@@ -200,12 +211,12 @@ fn only_trouble_that_waiting_cannot_mend_is_final() {
     let unscheduled = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
     let rejected = json!({"phase": "Failed", "reason": "OutOfcpu"});
     for (status, since, expected) in [
-        (crashing(1), "1", Some((false, Cause::OutOfMemory))),
-        (crashing(2), "1", Some((true, Cause::OutOfMemory))),
-        (crashing(2), "3", Some((false, Cause::OutOfMemory))),
-        (rejected, "1", Some((true, Cause::RejectedByKubelet))),
-        (unscheduled, "1", Some((false, Cause::Unschedulable))),
-        (waiting("ImagePullBackOff"), "1", Some((false, Cause::Other))),
+        (crashing(1), "1", Some((false, FailureCause::OutOfMemory))),
+        (crashing(2), "1", Some((true, FailureCause::OutOfMemory))),
+        (crashing(2), "3", Some((false, FailureCause::OutOfMemory))),
+        (rejected, "1", Some((true, FailureCause::RejectedByKubelet))),
+        (unscheduled, "1", Some((false, FailureCause::Unschedulable))),
+        (waiting("ImagePullBackOff"), "1", Some((false, FailureCause::Other))),
         (waiting("ContainerCreating"), "1", None),
     ] {
         let found = Diagnosis::of_pod(
@@ -218,7 +229,7 @@ fn only_trouble_that_waiting_cannot_mend_is_final() {
 
 #[test]
 fn a_cause_concerns_only_the_fields_that_can_bring_it_about() {
-    use Cause::*;
+    use FailureCause::*;
     let all = [OutOfMemory, Crash, Unschedulable, NoRuntimeHandler, RejectedByKubelet, PodsRefused];
     for (path, expected) in [
         (

@@ -142,7 +142,10 @@ fn put_back_after_a_late_kill(node: &RealNode) {
     let halt = condition(&node.policy("paced"), "Halted");
     mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a", "a container ended"]);
     assert_eq!(node.get("deploy a")["spec"], original);
-    assert_eq!(["b", "c"].map(|name| node.get(&format!("deploy {name}"))["metadata"]["generation"].take()), [1, 1]);
+    assert_eq!(
+        ["b", "c"].map(|name| node.get(&format!("deploy {name}"))["metadata"]["generation"].take()),
+        [1, 1]
+    );
     node.delete_policy("paced");
     node.kubectl("delete deployment a b c").run().ok();
 }

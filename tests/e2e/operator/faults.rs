@@ -43,7 +43,7 @@ fn pacing_survives_a_killed_leader_and_a_restarted_api_server() {
         eventually(true, || operator.replicas[0].leads());
         // A new leader starts nothing in its first two seconds, whatever it remembers.
         std::thread::sleep(std::time::Duration::from_secs(2));
- operator.keeps(before, edited);
+        operator.keeps(before, edited);
 
         cluster.until(true, || edited() > before);
         operator.expect_refusals();

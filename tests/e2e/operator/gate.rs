@@ -43,15 +43,25 @@ fn limit_of(pod: &Value) -> &Value {
 fn what_restarts_nothing_waits_for_the_trial_and_a_remade_workload_keeps_its_slot(scene: &Scene) {
     let mut on_delete = workload("StatefulSet", "manual", "{}");
     on_delete["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
-    scene.apply([workload("CronJob", "cron", "{}"), replicated("Deployment", "zero", 0), on_delete]);
+    scene.apply([
+        workload("CronJob", "cron", "{}"),
+        replicated("Deployment", "zero", 0),
+        on_delete,
+    ]);
     scene.deploy(&["a", "b"]);
-    scene.enforce(&format!("{}, rollout: {{existing: Paced, maxInFlight: 5}}", memory_limit(HANGS)));
+    scene
+        .enforce(&format!("{}, rollout: {{existing: Paced, maxInFlight: 5}}", memory_limit(HANGS)));
     scene.await_slots(["a RollingOut"]);
     scene.run("delete deployment a");
     eventually("it has been deleted", || scene.status()["inFlight"][0]["detail"].take());
     scene.apply([workload("Deployment", "a", "{}")]);
-    eventually(true, || scene.status()["inFlight"][0]["detail"].as_str().unwrap().starts_with("it wants 1"));
-    scene.enforce(&format!("{}, rollout: {{existing: Paced, maxInFlight: 5, timeoutSeconds: 1}}", memory_limit(HANGS)));
+    eventually(true, || {
+        scene.status()["inFlight"][0]["detail"].as_str().unwrap().starts_with("it wants 1")
+    });
+    scene.enforce(&format!(
+        "{}, rollout: {{existing: Paced, maxInFlight: 5, timeoutSeconds: 1}}",
+        memory_limit(HANGS)
+    ));
     scene.await_slots(["a Reverted"]);
     for waiting in ["deployments/b", "cronjobs/cron", "deployments/zero", "statefulsets/manual"] {
         assert_eq!(scene.get(waiting)["metadata"]["generation"], 1, "{waiting}");
@@ -71,7 +81,10 @@ fn deploys_wait_for_the_approval_which_outlasts_a_change_that_alters_no_edit(sce
     scene.enforce(&spec(""));
     scene.await_condition("Progressing", "False AwaitingApproval");
     for team in ["b", "c"] {
-        mentions(&scene.run(&format!("set image deployment/{team} app=app:2")), &[KEPT, "awaits approval"]);
+        mentions(
+            &scene.run(&format!("set image deployment/{team} app=app:2")),
+            &[KEPT, "awaits approval"],
+        );
         assert_eq!(scene.limit(&format!("deployments/{team}")), Value::Null);
     }
 
@@ -88,7 +101,10 @@ fn deploys_wait_for_the_approval_which_outlasts_a_change_that_alters_no_edit(sce
 
 fn a_replacement_pod_keeps_its_edits_under_a_pause_and_a_halt(scene: &Scene) {
     let evicting = |limit, more: &str| {
-        scene.enforce(&format!("target: Pods, {}, rollout: {{existing: Evict, downtime: Allow, {more}}}", memory_limit(limit)))
+        scene.enforce(&format!(
+            "target: Pods, {}, rollout: {{existing: Evict, downtime: Allow, {more}}}",
+            memory_limit(limit)
+        ))
     };
     evicting("64Mi", "");
     scene.deploy(&["a", "b"]);
@@ -106,7 +122,10 @@ fn a_replacement_pod_keeps_its_edits_under_a_pause_and_a_halt(scene: &Scene) {
 fn an_operators_workload_is_counted_and_keeps_its_edits_under_a_pause(scene: &Scene) {
     scene.enforce(&format!("{}, rollout: {{existing: Paced}}", memory_limit("64Mi")));
     scene.run("create configmap database");
-    let (mut set, uid) = (workload("StatefulSet", "db", "{}"), scene.get("configmaps/database")["metadata"]["uid"].take());
+    let (mut set, uid) = (
+        workload("StatefulSet", "db", "{}"),
+        scene.get("configmaps/database")["metadata"]["uid"].take(),
+    );
     set["metadata"]["ownerReferences"] = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "database", "uid": uid, "controller": true}]);
     scene.apply([set]);
     scene.await_healthy("statefulsets/db");
@@ -124,22 +143,33 @@ fn edits_that_would_strand_are_left_out_of_a_deploy_unless_they_are_strict(scene
     mentions(&scene.run("set image deployment/a app=app:2"), &[KEPT, "did you mean pool=general?"]);
     assert_eq!(pod_spec(&scene.get("deployments/a"))["nodeSelector"], Value::Null);
     scene.enforce(&format!("strict: true, {misspelt}"));
-    scene.kubectl("set image deployment/a app=app:3").run().fails(1, &["a strict policy's edits cannot be left out", "pool=generl"]);
+    scene
+        .kubectl("set image deployment/a app=app:3")
+        .run()
+        .fails(1, &["a strict policy's edits cannot be left out", "pool=generl"]);
     scene.enforce(&format!("{misspelt}, rollout: {{checkFit: false}}"));
     scene.run("set image deployment/a app=app:3");
     assert_eq!(pod_spec(&scene.get("deployments/a"))["nodeSelector"]["pool"], "generl");
 }
 
 fn a_replacement_pod_is_neither_stranded_nor_refused(scene: &Scene) {
-    let tolerating = |taint: &str| format!("target: Pods, mutators: [{{plugin: tolerations, config: {{taints: [{taint}]}}}}]");
+    let tolerating = |taint: &str| {
+        format!("target: Pods, mutators: [{{plugin: tolerations, config: {{taints: [{taint}]}}}}]")
+    };
     scene.enforce(&tolerating("sandbox"));
     scene.apply([workload("Deployment", "a", "{nodeSelector: {pool: sandbox}}")]);
     scene.await_healthy("deployments/a");
     eventually(true, || scene.status()["podEdits"][0]["upToDate"] == true);
-    let denying = "target: Pods, mutators: [{plugin: pod-resources, config: {requireBudget: true}}]";
+    let denying =
+        "target: Pods, mutators: [{plugin: pod-resources, config: {requireBudget: true}}]";
     for changed in [&tolerating("sandbx"), denying] {
         scene.enforce(changed);
-        let keys: Vec<_> = scene.replace_pod("a")["spec"]["tolerations"].as_array().unwrap().iter().map(|one| one["key"].clone()).collect();
+        let keys: Vec<_> = scene.replace_pod("a")["spec"]["tolerations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|one| one["key"].clone())
+            .collect();
         assert!(keys.contains(&"sandbox".into()) && !keys.contains(&"sandbx".into()), "{keys:?}");
         eventually("sandbox", || scene.pods("a")[0]["spec"]["nodeName"].take());
         scene.await_healthy("deployments/a");
@@ -148,7 +178,13 @@ fn a_replacement_pod_is_neither_stranded_nor_refused(scene: &Scene) {
 
 fn an_unhealthy_workload_is_held_and_a_strict_policy_reaches_every_deploy(scene: &Scene) {
     let tolerating = |name, image| {
-        workload("Deployment", name, &format!("{{tolerations: [{{key: gpu, operator: Exists}}], containers: [{{name: app, image: '{image}'}}]}}"))
+        workload(
+            "Deployment",
+            name,
+            &format!(
+                "{{tolerations: [{{key: gpu, operator: Exists}}], containers: [{{name: app, image: '{image}'}}]}}"
+            ),
+        )
     };
     scene.apply([tolerating("crashing", BAD_IMAGE), tolerating("other", "app:1")]);
     scene.await_healthy("deployments/other");
@@ -160,14 +196,18 @@ fn an_unhealthy_workload_is_held_and_a_strict_policy_reaches_every_deploy(scene:
     assert_eq!(pod_spec(&scene.get("deployments/other"))["tolerations"], Value::Null);
     scene.await_healthy("deployments/other");
     guarding("");
-    scene.await_condition("Held", "True Unhealthy: 1 workload held, such as Deployment/unhealthy/crashing");
+    scene.await_condition(
+        "Held",
+        "True Unhealthy: 1 workload held, such as Deployment/unhealthy/crashing",
+    );
     scene.await_condition("Progressing", "False Stalled");
     assert_eq!(scene.revisions("crashing"), 1);
 }
 
 fn no_step_gets_past_a_strict_policy(scene: &Scene) {
     scene.deploy(&["a"]);
-    let recipe = std::fs::read_to_string(repository("examples/recipes/self-service/policy.yaml")).unwrap();
+    let recipe =
+        std::fs::read_to_string(repository("examples/recipes/self-service/policy.yaml")).unwrap();
     let [mut placement, mut guardrails] = documents(&recipe).try_into().unwrap();
     placement["metadata"]["name"] = scene.name.into();
     placement["spec"]["rollout"] = yaml("{existing: Paced}");
@@ -178,7 +218,10 @@ fn no_step_gets_past_a_strict_policy(scene: &Scene) {
     scene.run("create configmap placement --from-literal=pool=sandbox --from-literal=taints=sandbox=true:NoSchedule");
     eventually("Denied", || scene.status()["failures"][0]["reason"].take());
     let plan = scene.cluster.podloom("plan").run().text();
-    assert!(plan.lines().any(|line| line.contains("self-service/a") && line.contains("DENIED")), "{plan}");
+    assert!(
+        plan.lines().any(|line| line.contains("self-service/a") && line.contains("DENIED")),
+        "{plan}"
+    );
     assert_eq!(scene.revisions("a"), 1);
 }
 
@@ -186,7 +229,12 @@ fn a_budget_and_downtime_hold_a_step(scene: &Scene) {
     let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: db}, spec: {maxUnavailable: 0, selector: {matchLabels: {app: db}}}}";
     scene.apply([workload("StatefulSet", "db", "{}"), yaml(budget)]);
     scene.await_healthy("statefulsets/db");
-    let pacing = |more: &str| scene.enforce(&format!("{}, rollout: {{existing: Paced, soakSeconds: 0, {more}}}", memory_limit("64Mi")));
+    let pacing = |more: &str| {
+        scene.enforce(&format!(
+            "{}, rollout: {{existing: Paced, soakSeconds: 0, {more}}}",
+            memory_limit("64Mi")
+        ))
+    };
     pacing("");
     scene.await_condition("Held", "True Downtime");
     pacing("downtime: Allow");
@@ -200,7 +248,10 @@ fn a_budget_and_downtime_hold_a_step(scene: &Scene) {
 fn a_pod_that_must_not_be_disrupted_is_not_evicted(scene: &Scene) {
     scene.deploy(&["a"]);
     scene.run("annotate pods --all karpenter.sh/do-not-disrupt=true");
-    scene.enforce(&format!("target: Pods, {}, rollout: {{existing: Evict, downtime: Allow, soakSeconds: 0}}", memory_limit("64Mi")));
+    scene.enforce(&format!(
+        "target: Pods, {}, rollout: {{existing: Evict, downtime: Allow, soakSeconds: 0}}",
+        memory_limit("64Mi")
+    ));
     scene.await_condition("Held", "True DoNotDisrupt");
     scene.await_condition("Progressing", "False Stalled");
     assert_eq!(*limit_of(&scene.pods("a")[0]), Value::Null);
@@ -216,7 +267,10 @@ fn bare_pods_and_jobs_that_lack_the_edits_are_named(scene: &Scene) {
     scene.apply([workload("Pod", "later", "{}"), workload("Job", "later", "{}")]);
     scene.await_condition("Progressing", "False Complete: 2 bare Pods or Jobs");
     let told = scene.cluster.podloom("status unreached").run().ok();
-    mentions(&told, &["1/1 workloads", "not reached: Job/unreached/job", "not reached: Pod/unreached/bare"]);
+    mentions(
+        &told,
+        &["1/1 workloads", "not reached: Job/unreached/job", "not reached: Pod/unreached/bare"],
+    );
 }
 
 fn the_trial_takes_the_selected_and_then_the_least_risky(scene: &Scene) {
@@ -224,11 +278,17 @@ fn the_trial_takes_the_selected_and_then_the_least_risky(scene: &Scene) {
     scene.deploy(&["a-single", "c-picked"]);
     scene.await_healthy("deployments/b-pair");
     let pacing = |limit, more: &str| {
-        scene.enforce(&format!("{}, rollout: {{existing: Paced, maxInFlight: 3, {more}}}", memory_limit(limit)))
+        scene.enforce(&format!(
+            "{}, rollout: {{existing: Paced, maxInFlight: 3, {more}}}",
+            memory_limit(limit)
+        ))
     };
     pacing("64Mi", "soakSeconds: 600");
     scene.await_slots(["b-pair Soaking"]);
-    mentions(&scene.cluster.podloom("status order").run().ok(), &["on trial: Deployment/order/b-pair: it soaks until"]);
+    mentions(
+        &scene.cluster.podloom("status order").run().ok(),
+        &["on trial: Deployment/order/b-pair: it soaks until"],
+    );
     pacing("64Mi", "soakSeconds: 0");
     scene.await_condition("Progressing", "False Complete");
     pacing("96Mi", "soakSeconds: 600, canarySelector: {matchLabels: {app: c-picked}}");

@@ -44,7 +44,8 @@ fn a_halt_outlasts_whatever_hides_it_and_deploys_keep_their_edits() {
         });
     };
 
-    operator.enforce(paced(&select("absent"), "checkFit: false, timeoutSeconds: 5, onFailure: Keep"));
+    operator
+        .enforce(paced(&select("absent"), "checkFit: false, timeoutSeconds: 5, onFailure: Keep"));
     cluster.until(true, || halt().contains("didn't match Pod's node affinity/selector"));
     assert_eq!(operator.progress("paced"), [0, 2, 1, 1]);
     for (hide, show) in

@@ -40,8 +40,14 @@ fn a_late_crash_halts_the_rollout_at_the_workload_on_trial(scene: &Scene) {
     pacing(scene, KILLS_LATER, "maxInFlight: 4");
     scene.await_slots(["a Reverted"]);
     scene.await_healthy("deployments/a");
-    assert_eq!((template(scene, "deployments/a"), names.map(|name| scene.revisions(name))), (original, [2, 1, 1, 1, 1, 1, 1, 1]));
-    mentions(&scene.await_condition("Halted", "True RolloutHalted: Deployment/late/a"), &["OOMKilled", "it was put back"]);
+    assert_eq!(
+        (template(scene, "deployments/a"), names.map(|name| scene.revisions(name))),
+        (original, [2, 1, 1, 1, 1, 1, 1, 1])
+    );
+    mentions(
+        &scene.await_condition("Halted", "True RolloutHalted: Deployment/late/a"),
+        &["OOMKilled", "it was put back"],
+    );
     eventually(true, || scene.has_event("PutBack", "OOMKilled"));
     mentions(&scene.cluster.podloom("status late").run().ok(), &["put back: Deployment/late/a"]);
 }
@@ -69,7 +75,10 @@ fn a_stateful_set_loses_its_stuck_pod_in_a_revert_and_in_an_undo(scene: &Scene) 
     assert_eq!(scene.limit("statefulsets/db"), HANGS);
     scene.delete_policy();
     scene.await_healthy("statefulsets/db");
-    assert_eq!((scene.limit("statefulsets/db"), scene.get("pods/db-0")["metadata"]["uid"].take()), (Value::Null, first));
+    assert_eq!(
+        (scene.limit("statefulsets/db"), scene.get("pods/db-0")["metadata"]["uid"].take()),
+        (Value::Null, first)
+    );
 }
 
 fn a_cron_job_is_watched_until_its_next_job_ends(scene: &Scene) {
@@ -98,10 +107,15 @@ fn only_the_policy_to_blame_halts_after_a_shared_restart(scene: &Scene) {
     let bad = format!("{}, rollout: {{existing: Paced}}", memory_limit(KILLS));
     scene.cluster.apply([scene.policy("harmless", harmless), scene.policy(scene.name, &bad)]);
     scene.await_condition("Halted", "True");
-    eventually(true, || scene.operator.condition("harmless", "Progressing").starts_with("False Complete"));
+    eventually(true, || {
+        scene.operator.condition("harmless", "Progressing").starts_with("False Complete")
+    });
     scene.await_slots(["a Reverted"]);
     let spec = template(scene, "deployments/a")["spec"].take();
-    assert_eq!((&spec["tolerations"][0]["key"], scene.limit("deployments/a")), (&"t".into(), Value::Null));
+    assert_eq!(
+        (&spec["tolerations"][0]["key"], scene.limit("deployments/a")),
+        (&"t".into(), Value::Null)
+    );
 }
 
 fn a_change_that_gives_the_failed_workload_the_same_edits_ends_no_halt(scene: &Scene) {
@@ -120,21 +134,32 @@ fn a_change_that_gives_the_failed_workload_the_same_edits_ends_no_halt(scene: &S
     let started = || scene.status()["inFlight"][0]["started"].take();
     let first = started();
     scene.revise(|| enforce("exclude: {names: [c]}"));
-    scene.revise(|| _ = scene.cluster.kubectl("annotate configmap limit -n unmatched a=b").run().ok());
+    scene.revise(|| {
+        _ = scene.cluster.kubectl("annotate configmap limit -n unmatched a=b").run().ok()
+    });
     scene.await_slots(["a Reverted"]);
     assert_eq!(started(), first);
     for name in ["a", "b"] {
-        mentions(&scene.run(&format!("set image deployment/{name} app=app:2")), &["its rollout is halted"]);
+        mentions(
+            &scene.run(&format!("set image deployment/{name} app=app:2")),
+            &["its rollout is halted"],
+        );
         scene.await_healthy(&format!("deployments/{name}"));
         assert_eq!(scene.limit(&format!("deployments/{name}")), Value::Null);
     }
 
-    assert_eq!(scene.cluster.podloom("rollout retry halt").run().ok(), "policy `halt` tries again\n");
+    assert_eq!(
+        scene.cluster.podloom("rollout retry halt").run().ok(),
+        "policy `halt` tries again\n"
+    );
     eventually(true, || started().is_string() && started() != first);
     scene.await_slots(["a Reverted"]);
     scene.run(r#"patch configmap limit -p {"data":{"memory":"64Mi"}}"#);
     scene.await_condition("Progressing", "False Complete");
-    assert_eq!(["a", "b", "c"].map(|name| scene.limit(&format!("deployments/{name}"))), [json!("64Mi"), json!("64Mi"), Value::Null]);
+    assert_eq!(
+        ["a", "b", "c"].map(|name| scene.limit(&format!("deployments/{name}"))),
+        [json!("64Mi"), json!("64Mi"), Value::Null]
+    );
     scene.cluster.podloom("rollout retry halt").run().fails(1, &["is not halted"]);
 }
 
@@ -146,7 +171,10 @@ fn an_undo_does_not_wait_for_a_workload_that_was_broken_before(scene: &Scene) {
     scene.await_condition("Held", "True Unhealthy");
     assert_eq!(scene.limit("deployments/newer"), "64Mi");
     scene.delete_policy();
-    assert_eq!([scene.limit("deployments/older"), scene.limit("deployments/newer")], [Value::Null, Value::Null]);
+    assert_eq!(
+        [scene.limit("deployments/older"), scene.limit("deployments/newer")],
+        [Value::Null, Value::Null]
+    );
 }
 
 fn a_rollback_brings_back_the_earlier_template_under_a_policy_that_is_not_paced(scene: &Scene) {
@@ -167,7 +195,12 @@ fn a_rollback_brings_back_the_earlier_template_under_a_policy_that_is_not_paced(
 fn a_failure_after_a_deploy_halts_only_if_the_edit_is_to_blame(scene: &Scene) {
     scene.deploy(&["a", "b"]);
     // A strict policy's edits reach a deploy although the rollout is paused.
-    let enforce = |limit| scene.enforce(&format!("strict: true, {}, rollout: {{existing: Paced, paused: true}}", memory_limit(limit)));
+    let enforce = |limit| {
+        scene.enforce(&format!(
+            "strict: true, {}, rollout: {{existing: Paced, paused: true}}",
+            memory_limit(limit)
+        ))
+    };
     enforce("64Mi");
     scene.run(&format!("set image deployment/a app={BAD_IMAGE}"));
     eventually("FailedAfterDeploy", || scene.status()["failures"][0]["reason"].take());

@@ -137,7 +137,9 @@ fn a_rollout_holds_halts_and_recovers() {
 
     // More patience ends no halt.
     operator.enforce(paced(&pool("generl"), "checkFit: false, timeoutSeconds: 900"));
-    operator.keeps((true, Value::Null), || (halted(), template(&cluster, "b")["spec"]["nodeSelector"].take()));
+    operator.keeps((true, Value::Null), || {
+        (halted(), template(&cluster, "b")["spec"]["nodeSelector"].take())
+    });
     operator.enforce(paced(&pool("general"), ""));
     cluster.until([2, 0, 0, 0], || operator.progress("paced"));
     assert!(operator.condition("paced", "Halted").starts_with("False"));

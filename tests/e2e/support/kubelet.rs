@@ -30,7 +30,9 @@ fn status(pod: &Value, running_for: Duration) -> Option<Value> {
     let is_of_cron_job = pod["metadata"]["labels"]["app"] == "cron";
     Some(match container["resources"]["limits"]["memory"].as_str().unwrap_or("") {
         HANGS => return None,
-        limit if is_of_cron_job => json!({"phase": if limit == KILLS { "Failed" } else { "Succeeded" }}),
+        limit if is_of_cron_job => {
+            json!({"phase": if limit == KILLS { "Failed" } else { "Succeeded" }})
+        }
         KILLS => crashed("OOMKilled"),
         KILLS_LATER if running_for > LATER => crashed("OOMKilled"),
         _ if container["image"] == BAD_IMAGE => crashed("Error"),
@@ -48,9 +50,18 @@ fn play(cluster: &Cluster, running: &AtomicBool) {
             if !pod["metadata"]["deletionTimestamp"].is_null() {
                 cluster.run_these(&[pod]);
             } else if wanted != *reported {
-                let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+                let [namespace, name] =
+                    ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
                 let patch = json!({"metadata": {"uid": uid}, "status": wanted});
-                if cluster.request("PATCH", &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), &patch).0 == 200 {
+                if cluster
+                    .request(
+                        "PATCH",
+                        &format!("/api/v1/namespaces/{namespace}/pods/{name}/status"),
+                        &patch,
+                    )
+                    .0
+                    == 200
+                {
                     *reported = wanted;
                 }
             }

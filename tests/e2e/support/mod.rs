@@ -213,7 +213,12 @@ pub fn policy(name: &str, spec: &str) -> Value {
 
 /// Unless `rollout` says otherwise, it neither soaks nor minds downtime.
 pub fn paced(mutators: &str, rollout: &str) -> Value {
-    let mut paced = policy("paced", &format!("{{mutators: [{mutators}], rollout: {{existing: Paced, soakSeconds: 0, downtime: Allow}}}}"));
+    let mut paced = policy(
+        "paced",
+        &format!(
+            "{{mutators: [{mutators}], rollout: {{existing: Paced, soakSeconds: 0, downtime: Allow}}}}"
+        ),
+    );
     json_patch::merge(&mut paced["spec"]["rollout"], &yaml(&format!("{{{rollout}}}")));
     paced
 }

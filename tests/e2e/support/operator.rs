@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, copy};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, path_of};
 use super::*;
 
 pub struct Operator<'c> {
@@ -67,6 +67,16 @@ fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<u16>>>) {
     }
 }
 
+/// A policy that changes nothing. The controller reports on it in a pass like any other, and takes a pass's steps
+/// before it begins the next. So a report on a second `round` proves that a whole pass has ended.
+pub fn witness(kind: &str, round: u32) -> Value {
+    let spec =
+        format!("{{mode: Audit, order: {round}, match: {{names: [nothing]}}, mutators: []}}");
+    let mut witness = policy("witness-of-passes", &spec);
+    witness["kind"] = kind.into();
+    witness
+}
+
 impl<'c> Operator<'c> {
     /// Installs the chart with these `--set` values and starts one replica.
     pub fn install(cluster: &'c Cluster, values: &str) -> Self {
@@ -75,6 +85,12 @@ impl<'c> Operator<'c> {
 
     /// As [`Self::install`], with any build and chart. A chart that is installed already is upgraded.
     pub fn install_from(cluster: &'c Cluster, binary: &str, chart: &str, values: &str) -> Self {
+        let mut operator = Self::without_replicas(cluster, binary, chart, values);
+        operator.add_replica();
+        operator
+    }
+
+    pub fn without_replicas(cluster: &'c Cluster, binary: &str, chart: &str, values: &str) -> Self {
         let (listener, endpoints) =
             (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u16>>>::default());
         let (url, shared) =
@@ -105,16 +121,14 @@ impl<'c> Operator<'c> {
                     .replace("/var/run/podloom", &cluster.scratch.path(""))
             });
         let args = args.chain([format!("--kubeconfig={kubeconfig}")]).collect();
-        let mut operator = Self {
+        Self {
             cluster,
             binary: binary.to_owned(),
             args,
             replicas: Vec::new(),
             endpoints,
             entitled_until: usize::MAX,
-        };
-        operator.add_replica();
-        operator
+        }
     }
 
     pub fn add_replica(&mut self) {
@@ -131,6 +145,11 @@ impl<'c> Operator<'c> {
         self.replicas.push(replica);
     }
 
+    /// It gets no requests, as one that is not ready gets none from a Service.
+    pub fn start_outside_service(&self) -> Replica {
+        self.start_replica().0
+    }
+
     /// With its webhook's port.
     fn start_replica(&self) -> (Replica, u16) {
         let (port, metrics_port) = (free_port(), free_port());
@@ -145,8 +164,8 @@ impl<'c> Operator<'c> {
         (Replica { process, metrics_port }, port)
     }
 
-    fn log(&self) -> String {
-        self.cluster.scratch.read("operator.log")
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.cluster.scratch.path("operator.log")).unwrap_or_default()
     }
 
     /// From now on it may be refused: when the chart is uninstalled under it, or by an API server that has
@@ -169,6 +188,42 @@ impl<'c> Operator<'c> {
                 stored["status"]["conditions"][0]["reason"]
             ])
         });
+    }
+
+    /// Checks that `look` gives `wanted` until the rollout controller has made two whole passes, however long
+    /// that takes. First wait for a status that shows it to have seen the workloads in question.
+    #[track_caller]
+    pub fn keeps<T: PartialEq<W> + Debug, W: Debug>(&self, wanted: W, look: impl FnMut() -> T) {
+        self.keeps_through_passes("SchedulingPolicy", wanted, look);
+    }
+
+    /// The same for the controller of nodes.
+    #[track_caller]
+    pub fn keeps_nodes<T: PartialEq<W> + Debug, W: Debug>(
+        &self,
+        wanted: W,
+        look: impl FnMut() -> T,
+    ) {
+        self.keeps_through_passes("NodePolicy", wanted, look);
+    }
+
+    #[track_caller]
+    fn keeps_through_passes<T: PartialEq<W> + Debug, W: Debug>(
+        &self,
+        kind: &str,
+        wanted: W,
+        mut look: impl FnMut() -> T,
+    ) {
+        let path = path_of(&self.cluster.create(&witness(kind, 0)));
+        for round in 1..=3 {
+            let stored = self.cluster.write("PATCH", &path, &witness(kind, round));
+            eventually(stored["metadata"]["generation"].clone(), || {
+                let observed = self.cluster.get(&path)["status"]["observedGeneration"].take();
+                assert_eq!(look(), wanted);
+                observed
+            });
+        }
+        self.cluster.write("DELETE", &path, &Value::Null);
     }
 
     pub fn status(&self, policy: &str) -> Value {

@@ -26,7 +26,10 @@ pub fn play_stories(stories: &[Story]) {
                     scene.add_namespace(name);
                     story(&scene)
                 };
-                std::thread::Builder::new().name(name.to_string()).spawn_scoped(scope, told).unwrap();
+                std::thread::Builder::new()
+                    .name(name.to_string())
+                    .spawn_scoped(scope, told)
+                    .unwrap();
             }
         })
     });
@@ -38,8 +41,13 @@ pub fn memory_limit(amount: &str) -> String {
 
 impl Scene<'_> {
     pub fn add_namespace(&self, name: &str) {
-        self.cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
-        eventually(false, || self.cluster.get(&format!("/api/v1/namespaces/{name}/serviceaccounts/default")).is_null());
+        self.cluster
+            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        eventually(false, || {
+            self.cluster
+                .get(&format!("/api/v1/namespaces/{name}/serviceaccounts/default"))
+                .is_null()
+        });
     }
 
     pub fn kubectl(&self, line: &str) -> Command {
@@ -102,7 +110,11 @@ impl Scene<'_> {
             let object = self.get(target);
             let (status, wanted) = (&object["status"], &object["spec"]["replicas"]);
             let counts = ["replicas", "updatedReplicas", "availableReplicas"];
-            (target, status["observedGeneration"] == object["metadata"]["generation"] && counts.iter().all(|key| status[key] == *wanted))
+            (
+                target,
+                status["observedGeneration"] == object["metadata"]["generation"]
+                    && counts.iter().all(|key| status[key] == *wanted),
+            )
         });
     }
 
@@ -142,7 +154,11 @@ impl Scene<'_> {
         let mut found = String::new();
         eventually(start, || {
             found = self.operator.condition(self.name, kind);
-            if found.starts_with(start) { start.to_owned() } else { format!("{found} in {}", self.status()) }
+            if found.starts_with(start) {
+                start.to_owned()
+            } else {
+                format!("{found} in {}", self.status())
+            }
         });
         found
     }
@@ -154,7 +170,9 @@ impl Scene<'_> {
             let name = slot["workload"].as_str().unwrap().rsplit('/').next().unwrap();
             format!("{name} {}", slot["phase"].as_str().unwrap())
         };
-        eventually(wanted, || self.status()["inFlight"].as_array().unwrap().iter().map(describe).collect::<Vec<_>>());
+        eventually(wanted, || {
+            self.status()["inFlight"].as_array().unwrap().iter().map(describe).collect::<Vec<_>>()
+        });
     }
 
     /// Does something that makes a new revision of the policy, and waits until the controller has judged that.

@@ -8,7 +8,7 @@ use super::condition::Condition;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::transition::Circumstances;
-use super::workload_state::{Reach, WorkloadState, Workloads};
+use super::workload_state::{EditRoute, WorkloadState, Workloads};
 use crate::policy::PolicyId;
 use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
 use crate::policy::status::RETRY_ANNOTATION;
@@ -104,7 +104,7 @@ impl PolicyRollout<'_> {
         let free = self.related.iter().filter(|(key, workload)| {
             !self.slots.contains_key(*key)
                 && self.knows(workload)
-                && workload.facts.reach != Reach::Never
+                && workload.facts.reach != EditRoute::Never
         });
         let adopted: Vec<_> = free
             .filter_map(|(key, workload)| {

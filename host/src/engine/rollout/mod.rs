@@ -34,4 +34,4 @@ pub use memory::{Readiness, RolloutMemory, StepResult};
 pub use pods::{ListedPod, PodSyncs, WorkloadPods};
 pub use policy_rollout::{PolicyRollout, StoredRollout};
 pub use schedule::{RolloutStep, StepAction, pace};
-pub use workload_state::{JobEnding, Reach, WorkloadFacts, WorkloadState, Workloads};
+pub use workload_state::{EditRoute, JobEnding, WorkloadFacts, WorkloadState, Workloads};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
-use super::workload_state::{Reach, WorkloadState, Workloads};
+use super::workload_state::{EditRoute, WorkloadState, Workloads};
 use crate::policy::rollout_status::{Phase, PodEdits};
 use crate::workload::WorkloadKey;
 
@@ -84,7 +84,7 @@ impl<'a> PolicyRollout<'a> {
             related.chain(listed.keys().copied()).filter(|_| !self.policy.audits()).collect();
         let (mut all, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for (key, workload) in keys.into_iter().filter_map(|key| workloads.get_key_value(key)) {
-            let is_edited = self.edits_pods(workload) && workload.facts.reach != Reach::Never;
+            let is_edited = self.edits_pods(workload) && workload.facts.reach != EditRoute::Never;
             let Some(entry) =
                 self.entry(key, workload, listed.get(key).copied()).filter(|_| is_edited)
             else {

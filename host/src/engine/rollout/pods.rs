@@ -14,7 +14,7 @@ pub type PodSyncs = [(PolicyId, PolicySync)];
 
 /// Pods that stand alike with every policy.
 #[derive(Clone, Debug)]
-pub struct PodGroup {
+pub struct AlikePods {
     syncs: Arc<PodSyncs>,
     pub has_ready: bool,
     pub oldest: Timestamp,
@@ -40,7 +40,7 @@ pub struct WorkloadPods {
     pub protected: Option<Box<str>>,
     /// The worst, with the time at which its Pod was made.
     pub trouble: Option<Box<(Timestamp, Diagnosis)>>,
-    pub groups: Vec<PodGroup>,
+    pub groups: Vec<AlikePods>,
     /// Those that may have to be evicted, the unready ones first.
     pub listed: Vec<ListedPod>,
 }
@@ -49,7 +49,7 @@ fn find(syncs: &PodSyncs, id: PolicyId) -> &PolicySync {
     syncs.iter().find(|(other, _)| *other == id).map_or(&UNRELATED, |(_, sync)| sync)
 }
 
-impl PodGroup {
+impl AlikePods {
     pub fn sync(&self, id: PolicyId) -> &PolicySync {
         find(&self.syncs, id)
     }
@@ -96,7 +96,7 @@ impl WorkloadPods {
             }
             None => {
                 self.groups.reserve_exact(1);
-                self.groups.push(PodGroup {
+                self.groups.push(AlikePods {
                     syncs: syncs.clone(),
                     has_ready: pod.is_ready,
                     oldest: pod.created,

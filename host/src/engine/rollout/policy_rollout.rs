@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::memory::{Readiness, RolloutMemory};
-use super::pods::PodGroup;
+use super::pods::AlikePods;
 use super::sync_state::{PolicySync, SyncState};
-use super::workload_state::{Reach, WorkloadState};
+use super::workload_state::{EditRoute, WorkloadState};
 use crate::policy::rollout_status::{EditsDigest, InFlight, Phase, RolloutStatus};
 use crate::policy::status::PolicyStatus;
 use crate::policy::{Policy, PolicyId};
@@ -92,11 +92,11 @@ impl<'a> PolicyRollout<'a> {
 
     /// Whether its edits are in the workload's Pods, and not in the template.
     pub(super) fn edits_pods(&self, workload: &WorkloadState) -> bool {
-        !(self.policy.edits_templates() && workload.facts.reach == Reach::Template)
+        !(self.policy.edits_templates() && workload.facts.reach == EditRoute::Template)
             && !matches!(self.sync(workload).state, SyncState::Pending { .. })
     }
 
-    pub(super) fn groups<'w>(&self, workload: &'w WorkloadState) -> &'w [PodGroup] {
+    pub(super) fn groups<'w>(&self, workload: &'w WorkloadState) -> &'w [AlikePods] {
         workload.pods.as_ref().map_or(&[], |pods| &pods.groups)
     }
 
@@ -153,7 +153,7 @@ impl<'a> PolicyRollout<'a> {
         let Policy { spec, retiring, .. } = self.policy;
         spec.rollout.check_fit
             && !(self.policy.edits_templates() || self.policy.audits() || *retiring)
-            && workload.facts.reach != Reach::Never
+            && workload.facts.reach != EditRoute::Never
             && matches!(
                 self.sync(workload).state,
                 SyncState::UpToDate | SyncState::PodsOutOfLine { evicts: false, matched: true, .. }

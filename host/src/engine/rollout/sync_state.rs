@@ -20,7 +20,7 @@ use crate::policy::spec::Target;
 use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicyId, PolicySet, labels_of};
 use crate::workload::EvalContext;
-use crate::workload::diagnosis::Cause;
+use crate::workload::diagnosis::FailureCause;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SyncState {
@@ -53,7 +53,7 @@ pub struct PolicySync {
     pub wanted: Option<EditsDigest>,
     /// When the recorded edits took the place of others, and the failures that their change could bring about.
     pub changed_at: Option<Timestamp>,
-    pub may_cause: Vec<Cause>,
+    pub may_cause: Vec<FailureCause>,
     /// For a Pod, the recorded edits as JSON.
     pub traced: Option<Arc<str>>,
     /// Whether the policy's `canarySelector` picks it.
@@ -110,9 +110,11 @@ impl Index<PolicyId> for PolicySyncs {
     }
 }
 
-pub(super) fn causes_of<'e>(edits: impl Iterator<Item = &'e RecordedEdit> + Clone) -> Vec<Cause> {
-    let may_follow = |cause: &Cause| edits.clone().any(|entry| cause.concerns(&entry.path));
-    Cause::ALL.into_iter().filter(may_follow).collect()
+pub(super) fn causes_of<'e>(
+    edits: impl Iterator<Item = &'e RecordedEdit> + Clone,
+) -> Vec<FailureCause> {
+    let may_follow = |cause: &FailureCause| edits.clone().any(|entry| cause.concerns(&entry.path));
+    FailureCause::ALL.into_iter().filter(may_follow).collect()
 }
 
 impl PolicySync {

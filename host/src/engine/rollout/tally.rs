@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::condition::Condition;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
-use super::workload_state::{Reach, Workloads};
+use super::workload_state::{EditRoute, Workloads};
 use crate::engine::assess::Hold;
 use crate::policy::rollout_status::{EditsDigest, Fingerprints, InFlight, Phase};
 use crate::policy::spec::Target;
@@ -89,7 +89,7 @@ impl PolicyRollout<'_> {
         let mut tally = Tally::default();
         for (key, workload) in self.related.iter().copied() {
             let (state, is_pending) = (&self.sync(workload).state, self.is_pending(key, workload));
-            if workload.facts.reach == Reach::Never {
+            if workload.facts.reach == EditRoute::Never {
                 if *state != SyncState::UpToDate && state.is_matched() {
                     status.unreached += 1;
                     status
@@ -301,8 +301,12 @@ impl PolicyRollout<'_> {
             }
             _ if status.unreached > 0 => (
                 Reason::Complete,
-                match status.unreached { 1 => "1 bare Pod or Job lacks its edits until it is made again".to_owned(),
- many => format!("{many} bare Pods or Jobs lack its edits until they are made again") },
+                match status.unreached {
+                    1 => "1 bare Pod or Job lacks its edits until it is made again".to_owned(),
+                    many => {
+                        format!("{many} bare Pods or Jobs lack its edits until they are made again")
+                    }
+                },
             ),
             _ => (Reason::Complete, String::new()),
         }

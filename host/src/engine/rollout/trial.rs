@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::memory::Readiness;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
-use super::workload_state::{Reach, WorkloadState};
+use super::workload_state::{EditRoute, WorkloadState};
 use crate::plugin::{is_bundled_name, oci};
 use crate::policy::rollout_status::{EditsDigest, Fingerprints, InFlight, Phase};
 use crate::policy::status::{APPROVAL_ANNOTATION, PolicyStatus};
@@ -71,7 +71,7 @@ impl PolicyRollout<'_> {
         is_changed
             && self.policy.is_paced()
             && self.knows(workload)
-            && workload.facts.reach != Reach::Never
+            && workload.facts.reach != EditRoute::Never
     }
 
     /// Compares what the policy would do now with what the status was written for.

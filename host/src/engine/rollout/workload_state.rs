@@ -23,7 +23,7 @@ pub type Workloads = BTreeMap<WorkloadKey, WorkloadState>;
 
 /// How a policy on templates gets to a workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Reach {
+pub enum EditRoute {
     Template,
     /// Another operator owns it, so its Pods are edited as they are made.
     #[default]
@@ -35,7 +35,7 @@ pub enum Reach {
 /// What the workload's own object says, beside its template and its health.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkloadFacts {
-    pub reach: Reach,
+    pub reach: EditRoute,
     pub generation: i64,
     pub created: Timestamp,
     pub template_digest: u64,
@@ -90,7 +90,11 @@ impl WorkloadFacts {
         let revision =
             object["status"]["updateRevision"].as_str().filter(|_| is_current == Some(true));
         Self {
-            reach: if Ownership::of(view).is_foreign() { Reach::Pods } else { Reach::Template },
+            reach: if Ownership::of(view).is_foreign() {
+                EditRoute::Pods
+            } else {
+                EditRoute::Template
+            },
             generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
             created: created(object),
             template_digest: short_hash(template.to_string().as_bytes()),
@@ -131,7 +135,8 @@ impl WorkloadState {
 
     /// For what only its Pods tell of: a bare Pod, a Job, or a custom resource that owns Pods directly.
     pub fn of_owner(key: &WorkloadKey) -> Self {
-        let reach = if matches!(key.kind(), "Pod" | "Job") { Reach::Never } else { Reach::Pods };
+        let reach =
+            if matches!(key.kind(), "Pod" | "Job") { EditRoute::Never } else { EditRoute::Pods };
         Self::new(WorkloadFacts { reach, ..Default::default() }, Health::Idle("it has no template"))
     }
 
@@ -147,7 +152,7 @@ impl WorkloadState {
         let rank = |sync: &PolicySync| (distance(sync), sync.wanted);
         for (id, sync) in pods.groups.iter().flat_map(|group| group.syncs()) {
             let policy = policies.at(*id);
-            let is_edited = !(policy.edits_templates() && self.facts.reach == Reach::Template);
+            let is_edited = !(policy.edits_templates() && self.facts.reach == EditRoute::Template);
             // An undo does not wait for Pods that it will never replace.
             let is_left = policy.retiring && !(policy.evicts() && self.facts.is_evictable);
             if is_edited && !is_left && rank(sync) > rank(&self.syncs[*id]) {

@@ -23,16 +23,15 @@ impl Write<'_, '_> {
             return true;
         }
         let mut record = stored.clone();
-        if !(record.has_edits() || !edits.is_empty() || self.needs_way_back(stored)) {
-            set_annotation(object, None);
-            return true;
-        }
         let template = RecordedTemplate { digest: self.digest(object), ..Default::default() };
         if let Some(old) = self.old {
             self.note_replaced(&mut record, old, &template.digest);
         }
         let to_the_second = |now: Timestamp| Timestamp::from_second(now.as_second()).ok();
         record.push(template, edits.clone(), self.old.and(self.now).and_then(to_the_second));
+        if !record.has_edits() && !self.needs_way_back(stored) {
+            record = Record::default();
+        }
         record.write(object)
     }
 

@@ -3,11 +3,19 @@
 use super::*;
 
 #[test]
-fn a_record_of_version_1_is_written_and_undone() {
+fn a_record_of_version_1_is_undone() {
     let stored = r#"{"version":1,"revisions":[{"templates":["96052642e4b17c08"],"edits":[{"policy":"class","plugin":"runtime-class","template":["spec","template"],"path":["spec","runtimeClassName"],"change":{"set":{"old":"own","new":"a"}}},{"policy":"tolerate","plugin":"tolerations","template":["spec","template"],"path":["spec","tolerations"],"change":{"add":{"key":"t","operator":"Exists"}}}]}]}"#;
     let original = manifest("Deployment", json!({"runtimeClassName": "own"}));
-    let created = admit(&policies(&[class("a"), tolerate("t")]), &original, None);
-    assert_eq!(annotation(&created), Some(stored));
+    let mut created = admit(&policies(&[class("a"), tolerate("t")]), &original, None);
+    assert_eq!(
+        annotation(&created),
+        Some(
+            &*stored
+                .replace(r#""version":1"#, r#""version":2"#)
+                .replace(r#""96052642e4b17c08""#, r#"{"digest":"96052642e4b17c08"}"#)
+        )
+    );
+    created["metadata"]["annotations"]["podloom.dev/record"] = stored.into();
     assert_eq!(
         decide(&policies(&[]), &created, Some(&created), Intent::Reevaluate).object["spec"],
         original["spec"]
