@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cached_workload::CachedWorkload;
 use crate::engine::rollout::dependencies::{ClassDependencies, FactsChange};
 use crate::engine::rollout::sync_state::{PolicySync, PolicySyncs, SyncState, UNRELATED};
-use crate::engine::rollout::{JobEnding, Reach, WorkloadState};
+use crate::engine::rollout::{EditRoute, JobEnding, WorkloadState};
 use crate::engine::write::Record;
 use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
@@ -235,7 +235,7 @@ impl TrackedWorkload {
 
     /// Only its Pods then concern podloom.
     fn is_foreign(&self) -> bool {
-        self.cached.facts.reach == Reach::Pods
+        self.cached.facts.reach == EditRoute::Pods
     }
 
     /// Going by the object alone.

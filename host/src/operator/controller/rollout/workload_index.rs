@@ -17,7 +17,7 @@ use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
 use crate::cluster::{Cluster, resources};
 use crate::engine::assess::RunningWorkload;
 use crate::engine::rollout::dependencies::FactsChange;
-use crate::engine::rollout::{JobEnding, Reach, WorkloadState, Workloads};
+use crate::engine::rollout::{EditRoute, JobEnding, WorkloadState, Workloads};
 use crate::operator::controller::context::ControllerContext;
 use crate::plugin::PolicyKind;
 use crate::policy::{Policy, PolicySet};
@@ -188,7 +188,7 @@ impl WorkloadIndex {
         self.untracked.retain(|key, seen| {
             let (state, pods) = (WorkloadState::of_owner(key), summaries.get(key));
             let stays = pods.is_some()
-                || (state.facts.reach == Reach::Pods && seen.elapsed() < OWNER_LASTS);
+                || (state.facts.reach == EditRoute::Pods && seen.elapsed() < OWNER_LASTS);
             match stays {
                 _ if self.tracked.contains_key(key) => return false,
                 true => self.workloads.insert(
