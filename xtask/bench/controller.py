@@ -40,22 +40,27 @@ def load_policies(api: Api) -> None:
     wait_for(are_counted, 600)
 
 
+def set_status(api: Api, path: str, status: Json) -> None:
+    stored = json.loads(api.call(path))
+    stored["status"] = {"observedGeneration": stored["metadata"]["generation"], **status}
+    api.call(f"{path}/status", json.dumps(stored), "PUT")
+
+
 def seconds_to_halt(api: Api, number: int) -> float:
     """Paces a policy to one workload, fails that workload, and waits for the halt."""
     name, path = f"paced-{number}", f"{DEPLOYMENTS}/store-{number}"
     mutators = [{"plugin": "scheduler", "config": {"name": "other"}}]
-    match, rollout = selecting({"app": f"store-{number}"}), {"existing": "Paced"}
+    match = selecting({"app": f"store-{number}"})
+    # The cluster has no nodes, and an unhealthy workload would be held.
+    rollout = {"existing": "Paced", "checkFit": False}
+    counts = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas", "availableReplicas"), 2)
+    set_status(api, path, counts)
     api.call(POLICIES, json.dumps(workload.policy(mutators, name, match=match, rollout=rollout)))
     wait_for(lambda: '"schedulerName":"other"' in api.call(path))
     # A condition that is reported sooner may be about the old template.
     time.sleep(5)
-    stored = json.loads(api.call(path))
     stuck = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
-    stored["status"] = {
-        "observedGeneration": stored["metadata"]["generation"],
-        "conditions": [stuck],
-    }
-    api.call(f"{path}/status", json.dumps(stored), "PUT")
+    set_status(api, path, {"conditions": [stuck]})
     started = time.perf_counter()
     wait_for(lambda: "RolloutHalted" in api.call(f"{POLICIES}/{name}"), 600)
     return time.perf_counter() - started

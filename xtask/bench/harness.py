@@ -115,11 +115,11 @@ def serving(command: Command, port: int, ready: str, folder: Path) -> Iterator[S
 
 
 @contextmanager
-def podloom(folder: Path, *flags: str) -> Iterator[Server]:
+def podloom(folder: Path, *flags: str, binary: Path = PODLOOM) -> Iterator[Server]:
     """`podloom serve` over TLS, on the policy.json in the folder."""
     port = free_port()
     serve = f"serve -p policy.json --tls-cert tls.crt --tls-key tls.key --listen 127.0.0.1:{port}"
-    with serving([PODLOOM, *serve.split(), *flags], port, "/readyz", folder) as server:
+    with serving([binary, *serve.split(), *flags], port, "/readyz", folder) as server:
         yield server
 
 

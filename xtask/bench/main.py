@@ -28,15 +28,18 @@ PARTS = {
     "swaps": soak.swaps,
     "soak": soak.soak,
 }
+# These run only when they are named.
+EXTRAS = {"other": webhook.against_other_build}
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - set(PARTS):
-        sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
+    known = PARTS | EXTRAS
+    if unknown := set(names) - set(known):
+        sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(known)}")
     for name in names or PARTS:
         print(f"\n{name}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            PARTS[name](Path(folder))
+            known[name](Path(folder))
 
 
 if __name__ == "__main__":

@@ -129,15 +129,12 @@ def watched_pods(folder: Path) -> None:
 
         others = watches()
         with operator(api, folder) as server:
-            # No node has the workload's rack, so it stays held and is checked again and again.
-            api.create(workload.policy(workload.THREE))
-            wait_for(lambda: api.status().get("pending") == 1)
             time.sleep(15)
-            require(watches() == others, "Pods are not watched for a policy that is not Paced")
+            require(watches() == others, "Pods are not watched while there is no policy")
             # Mapped files come and go with the page cache, whatever the number of Pods.
             without = server.mebibytes("RssAnon")
-            paced = '{"spec": {"rollout": {"existing": "Paced"}}}'
-            api.kubectl("patch", "schedulingpolicy", "bench", "--type=merge", "-p", paced)
+            # No node has the workload's rack, so it stays held and is checked again and again.
+            api.create(workload.policy(workload.THREE, rollout={"existing": "Paced"}))
             wait_for(lambda: watches() > others)
             time.sleep(25)
             each = (server.mebibytes("RssAnon") - without) * 2**20 / count

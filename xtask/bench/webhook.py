@@ -1,6 +1,7 @@
 """The webhook on its own, beside OPA."""
 
 import json
+import os
 import statistics
 import time
 from contextlib import ExitStack
@@ -9,6 +10,7 @@ from pathlib import Path
 import workload
 from harness import (
     HERE,
+    PODLOOM,
     Command,
     Server,
     certificate,
@@ -174,6 +176,31 @@ def with_expressions(folder: Path) -> None:
             ratios = [runs[at][figure] / runs[0][figure] for runs in turns]
             low, median, high = statistics.quantiles(ratios)
             report(f"  reviews {what}", f"ratio {median:.3f}; middle half {low:.3f} to {high:.3f}")
+
+
+def against_other_build(folder: Path) -> None:
+    """Shows what a change has cost. PODLOOM_OTHER is a release build from before it."""
+    require("PODLOOM_OTHER" in os.environ, "PODLOOM_OTHER names the binary to compare with")
+    binaries = [PODLOOM, Path(os.environ["PODLOOM_OTHER"]).resolve()]
+    reviews, (differing, replicas) = prepare(folder), write_varied(folder)
+
+    def ratio(turn: int, sent: Path, *flags: str) -> float:
+        per_core = {}
+        # Each goes first as often as the other.
+        for binary in binaries[:: 1 if turn % 2 else -1]:
+            with podloom(folder, "--cache-dir=cache", *flags, binary=binary) as server:
+                right_answers(server, "/mutate", reviews[:20])
+                per_core[binary] = in_turns([(server, "/mutate", sent)], rounds=1)[0]["per_core"]
+        return per_core[binaries[0]] / per_core[binaries[1]]
+
+    for what, sent, flags in [
+        ("reviews that all differ", differing, []),
+        ("the same, with every call run", differing, ["--reuse-memory=0"]),
+        ("one workload's replicas", replicas, []),
+    ]:
+        ratios = [ratio(turn, sent, *flags) for turn in range(2 * ROUNDS)]
+        low, median, high = statistics.quantiles(ratios)
+        report(what, f"ratio {median:.3f}; middle half {low:.3f} to {high:.3f}")
 
 
 def start_up(folder: Path) -> None:
