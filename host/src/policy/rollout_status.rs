@@ -160,6 +160,20 @@ pub struct RolloutStatus {
     pub lookups: String,
 }
 
+impl RolloutStatus {
+    pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// What a new status starts from. Whatever a new spec brings is no effect of an upgrade, so it gets this version
+    /// at once. Otherwise the old one stays until the controller has looked at what the upgrade changes.
+    pub fn carried(old: Option<&Self>, is_new_spec: bool) -> Option<Self> {
+        let version = Self::VERSION.to_owned();
+        match is_new_spec {
+            true => Some(Self { version, ..old.cloned().unwrap_or_default() }),
+            false => old.cloned(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InFlight {

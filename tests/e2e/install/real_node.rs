@@ -107,7 +107,7 @@ fn pace_halt_and_undo(node: &RealNode) {
     let halt = condition(&node.policy("paced"), "Halted");
     mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a", "no runtime for"]);
     let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
-    eventually("Reverted", || node.policy("paced")["status"]["inFlight"][0]["phase"].take());
+    eventually("Reverted", || node.policy("paced")["status"]["inFlight"][0]["phase"].clone());
     assert_eq!(node.names("pods -l app=b"), [name(&b)]);
     assert_eq!(condition(&node.get(&format!("pod {}", name(&a))), "Ready")["status"], "True");
 
@@ -136,7 +136,7 @@ fn put_back_after_a_late_kill(node: &RealNode) {
     let limit = "{plugin: container-resources, config: {limits: {memory: 16Mi}}}";
     node.enforce(paced(limit, "maxInFlight: 3, soakSeconds: 60"));
     for phase in ["Soaking", "Reverted"] {
-        eventually(phase, || node.policy("paced")["status"]["inFlight"][0]["phase"].take());
+        eventually(phase, || node.policy("paced")["status"]["inFlight"][0]["phase"].clone());
     }
     node.await_rollout("a");
     let halt = condition(&node.policy("paced"), "Halted");

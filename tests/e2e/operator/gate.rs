@@ -53,7 +53,7 @@ fn what_restarts_nothing_waits_for_the_trial_and_a_remade_workload_keeps_its_slo
         .enforce(&format!("{}, rollout: {{existing: Paced, maxInFlight: 5}}", memory_limit(HANGS)));
     scene.await_slots(["a RollingOut"]);
     scene.run("delete deployment a");
-    eventually("it has been deleted", || scene.status()["inFlight"][0]["detail"].take());
+    eventually("it has been deleted", || scene.status()["inFlight"][0]["detail"].clone());
     scene.apply([workload("Deployment", "a", "{}")]);
     eventually(true, || {
         scene.status()["inFlight"][0]["detail"].as_str().unwrap().starts_with("it wants 1")
@@ -171,7 +171,7 @@ fn a_replacement_pod_is_neither_stranded_nor_refused(scene: &Scene) {
             .map(|one| one["key"].clone())
             .collect();
         assert!(keys.contains(&"sandbox".into()) && !keys.contains(&"sandbx".into()), "{keys:?}");
-        eventually("sandbox", || scene.pods("a")[0]["spec"]["nodeName"].take());
+        eventually("sandbox", || scene.pods("a")[0]["spec"]["nodeName"].clone());
         scene.await_healthy("deployments/a");
     }
 }
@@ -216,7 +216,7 @@ fn no_step_gets_past_a_strict_policy(scene: &Scene) {
         scene.operator.enforce(policy.clone());
     }
     scene.run("create configmap placement --from-literal=pool=sandbox --from-literal=taints=sandbox=true:NoSchedule");
-    eventually("Denied", || scene.status()["failures"][0]["reason"].take());
+    eventually("Denied", || scene.status()["failures"][0]["reason"].clone());
     let plan = scene.cluster.podloom("plan").run().text();
     assert!(
         plan.lines().any(|line| line.contains("self-service/a") && line.contains("DENIED")),

@@ -85,7 +85,7 @@ fn a_cron_job_is_watched_until_its_next_job_ends(scene: &Scene) {
     let mut cron = workload("CronJob", "cron", "{}");
     cron["spec"]["jobTemplate"]["spec"]["backoffLimit"] = 0.into();
     scene.apply([cron]);
-    let phase = || scene.status()["watched"][0]["phase"].take();
+    let phase = || scene.status()["watched"][0]["phase"].clone();
     pacing(scene, "64Mi", "");
     eventually("Watching", phase);
     scene.run("create job good --from=cronjob/cron");
@@ -131,7 +131,7 @@ fn a_change_that_gives_the_failed_workload_the_same_edits_ends_no_halt(scene: &S
     };
     enforce("");
     scene.await_slots(["a Reverted"]);
-    let started = || scene.status()["inFlight"][0]["started"].take();
+    let started = || scene.status()["inFlight"][0]["started"].clone();
     let first = started();
     scene.revise(|| enforce("exclude: {names: [c]}"));
     scene.revise(|| {
@@ -203,7 +203,7 @@ fn a_failure_after_a_deploy_halts_only_if_the_edit_is_to_blame(scene: &Scene) {
     };
     enforce("64Mi");
     scene.run(&format!("set image deployment/a app={BAD_IMAGE}"));
-    eventually("FailedAfterDeploy", || scene.status()["failures"][0]["reason"].take());
+    eventually("FailedAfterDeploy", || scene.status()["failures"][0]["reason"].clone());
     scene.await_condition("Halted", "False");
     enforce(KILLS);
     scene.run("set image deployment/b app=app:2");

@@ -76,7 +76,8 @@ impl<'a> PolicyRollout<'a> {
             is_counting: false,
             slots: slots.map(|slot| (slot.workload.clone(), slot.clone())).collect(),
             related: Vec::new(),
-            state: stored.status.rollout.clone().unwrap_or_default(),
+            state: RolloutStatus::carried(stored.status.rollout.as_ref(), stored.is_respecified())
+                .unwrap_or_default(),
             canaries: stored.status.canaries.clone(),
             is_halted: stored.status.is_halted(),
             closed_until: policy.closed_until(now),

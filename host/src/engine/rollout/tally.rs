@@ -202,7 +202,7 @@ impl PolicyRollout<'_> {
             [first, rest @ ..] => format!("{} +{}", first.workload, rest.len()),
         };
         status.canaries.clone_from(&self.canaries);
-        status.rollout = Some(self.state.clone()).filter(|state| !state.revision.is_empty());
+        status.rollout = Some(self.state.clone()).filter(|state| !state.version.is_empty());
         let (reason, message) = match status.in_flight.iter().find(|slot| slot.phase.halts()) {
             None => (Reason::NotHalted, String::new()),
             Some(InFlight { workload, failure, detail, .. }) => {

@@ -11,14 +11,13 @@ use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, WorkloadState};
 use crate::plugin::{is_bundled_name, oci};
-use crate::policy::rollout_status::{EditsDigest, Fingerprints, InFlight, Phase};
+use crate::policy::rollout_status::{EditsDigest, Fingerprints, InFlight, Phase, RolloutStatus};
 use crate::policy::status::{APPROVAL_ANNOTATION, PolicyStatus};
 use crate::support::crypto::short_hash;
 use crate::support::time::{age, written};
 use crate::workload::WorkloadKey;
 use crate::workload::health::Health;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// An approval may name a revision that was replaced a moment ago.
 const MAX_SAME_EDITS: usize = 4;
 
@@ -55,8 +54,7 @@ impl PolicyRollout<'_> {
                     .is_some_and(|earlier| earlier.digest.strip_prefix("sha256:") != Some(digest))
         };
         let mut mutators = self.policy.mutators.iter();
-        self.state.version != VERSION
-            && !self.stored.is_respecified()
+        self.state.version != RolloutStatus::VERSION
             && status.rollout.as_ref().is_none_or(|stored| stored.lookups == self.lookups_digest())
             && !mutators.any(|one| {
                 one.plugin.as_ref().is_ok_and(|plugin| is_replaced(&one.name, &plugin.digest))
@@ -128,7 +126,8 @@ impl PolicyRollout<'_> {
         let is_approved = approved == self.policy.revision
             || self.state.same_edits.iter().any(|one| one == approved);
         self.state.needs_approval = self.policy.spec.rollout.canary.is_some() && !is_approved;
-        (self.state.version, self.state.lookups) = (VERSION.to_owned(), self.lookups_digest());
+        (self.state.version, self.state.lookups) =
+            (RolloutStatus::VERSION.to_owned(), self.lookups_digest());
     }
 
     /// A status from before there were trials. The workloads in flight are put on one.

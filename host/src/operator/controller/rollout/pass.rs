@@ -24,7 +24,7 @@ use crate::operator::controller::report::{Reporter, base_status};
 use crate::operator::policies::PolicyDocument;
 use crate::operator::registration::Registered;
 use crate::plugin::PolicyKind;
-use crate::policy::rollout_status::Phase;
+use crate::policy::rollout_status::{Phase, RolloutStatus};
 use crate::policy::spec::Target;
 use crate::policy::status::{MAX_LISTED, PolicyStatus, Reason};
 use crate::policy::{Policy, PolicyId};
@@ -183,9 +183,10 @@ impl RolloutController<'_> {
         for StoredPolicy { document, load } in stored.values() {
             let PolicyDocument { object: document, status: old, .. } = &**document;
             if let Some(load) = load.as_ref().filter(|load| load.policy.is_none()) {
+                let is_new_spec = old.observed_generation != load.generation;
                 // Its slots wait for a version that loads.
                 let status = PolicyStatus {
-                    rollout: old.rollout.clone(),
+                    rollout: RolloutStatus::carried(old.rollout.as_ref(), is_new_spec),
                     in_flight: old.in_flight.clone(),
                     watched: old.watched.clone(),
                     pod_edits: old.pod_edits.clone(),
