@@ -1,5 +1,6 @@
 //! `podloom plan`: which workloads it lists, and whom it blames.
 
+mod agreement;
 mod as_operator;
 mod controller;
 mod fixtures;

@@ -111,7 +111,9 @@ fn generate(number: usize) -> (Case, Value) {
     let mut mutators: Vec<_> = (0..case.pick(&[1, 1, 2])).map(|_| mutator(&mut case)).collect();
     mutators.dedup_by_key(|mutator| mutator["plugin"].clone());
     mutators.push(yaml("{plugin: tolerations, config: {taints: [edited]}}"));
-    let spec = json!({"match": {"namespaces": [case.name]}, "mutators": mutators, "rollout": {"existing": "Paced"}});
+    let rollout = yaml("{existing: Paced, soakSeconds: 0, downtime: Allow, onFailure: Keep}");
+    let spec =
+        json!({"match": {"namespaces": [case.name]}, "mutators": mutators, "rollout": rollout});
     let made = policy(&case.name, &spec.to_string());
     (case, made)
 }
@@ -187,8 +189,26 @@ fn settle(cluster: &Cluster, quiet: Duration, is_done: impl Fn() -> bool) {
     }
 }
 
-/// Each row of the plan, with what became of it under the operator, and then with the check turned off.
-fn compare(cluster: &Cluster, first: usize) -> Vec<(Value, Fate, Fate)> {
+/// A row of the plan, with what became of its workload.
+#[derive(Debug)]
+struct Played {
+    row: Value,
+    checked: Fate,
+    /// With the check turned off. Where the verdict is about the next rollout, that one is started too.
+    forced: Fate,
+}
+
+impl Played {
+    fn is(&self, verdicts: &[&str]) -> bool {
+        verdicts.iter().any(|verdict| self.row["verdict"] == *verdict)
+    }
+
+    fn is_tight(&self) -> bool {
+        self.row["cautions"].as_array().unwrap().contains(&json!("tight"))
+    }
+}
+
+fn compare(cluster: &Cluster, first: usize) -> Vec<Played> {
     cluster.apply(classes());
     let (cases, policies): (Vec<_>, Vec<_>) =
         (first..first + CASES_PER_CLUSTER).map(generate).unzip();
@@ -233,49 +253,60 @@ fn compare(cluster: &Cluster, first: usize) -> Vec<(Value, Fate, Fate)> {
         );
     }
     settle(cluster, QUIET, || false);
+    let edited = fates(cluster);
+    let is_about_next = |row: &&Value| {
+        row["reason"].as_str().is_some_and(|why| why.starts_with("it could never surge again"))
+            && fate_in(&edited, row) == Fate::Finished
+    };
+    for row in rows.iter().filter(is_about_next) {
+        let [kind, namespace, name] =
+            ["kind", "namespace", "name"].map(|key| row[key].as_str().unwrap());
+        cluster.kubectl(&format!("rollout restart {kind}/{name} -n {namespace}")).run().ok();
+    }
+    settle(cluster, QUIET, || !rows.iter().any(|row| is_about_next(&row)));
     let forced = fates(cluster);
     drop(operator);
-    rows.iter().map(|row| (row.clone(), fate_in(&checked, row), fate_in(&forced, row))).collect()
+    let played = |row: &Value| Played {
+        row: row.clone(),
+        checked: fate_in(&checked, row),
+        forced: fate_in(&forced, row),
+    };
+    rows.iter().map(played).collect()
 }
 
 #[test]
-fn what_fits_without_a_warning_finishes_under_the_real_controllers() {
+fn what_fits_finishes_and_what_is_blocked_stalls_under_the_real_controllers() {
     let results: Vec<_> = (0..rounds(1))
         .flat_map(|round| {
             compare(&Cluster::with_flags(API_SERVER_FLAGS), round * CASES_PER_CLUSTER)
         })
         .collect();
-    let is_tight = |row: &Value| row["cautions"].as_array().unwrap().contains(&json!("tight"));
     let mut tally = BTreeMap::<_, usize>::new();
-    for (row, checked, forced) in &results {
-        *tally
-            .entry((row["verdict"].as_str().unwrap(), is_tight(row), checked, forced))
-            .or_default() += 1;
-        if row["verdict"] == "blocked" && *forced == Fate::Finished {
-            println!("blocked, but {checked:?} and then finished: {row}");
-        }
+    for one in &results {
+        let verdict = one.row["verdict"].as_str().unwrap();
+        *tally.entry((verdict, one.is_tight(), one.checked, one.forced)).or_default() += 1;
     }
     println!("verdict, tight, with the check, and then without it:");
     tally.iter().for_each(|(kind, rollouts)| println!("{rollouts:4} {kind:?}"));
 
-    // A tight workload may take the room of another in its namespace, or halt the policy that they share.
-    let is_sure = |row: &Value| {
-        !results.iter().any(|(other, ..)| other["namespace"] == row["namespace"] && is_tight(other))
-    };
-    let sure = || results.iter().filter(|(row, ..)| is_sure(row));
-    let fitting =
-        || sure().filter(|(row, ..)| row["verdict"] == "fits" || row["verdict"] == "losesNodes");
-    assert_eq!(fitting().find(|(_, checked, _)| *checked != Fate::Finished), None);
-    assert_eq!(
-        results
-            .iter()
-            .find(|(row, checked, _)| *checked == Fate::Stuck && !is_tight(row) && is_sure(row)),
-        None
-    );
-    let blocked: Vec<_> = sure().filter(|(row, ..)| row["verdict"] == "blocked").collect();
-    let stuck = blocked
-        .iter()
-        .filter(|(_, checked, forced)| (*checked, *forced) == (Fate::Unedited, Fate::Stuck))
-        .count();
-    assert!(fitting().count() * 4 >= results.len() && stuck * 2 > blocked.len(), "{tally:?}");
+    let (mut finished, mut stalled) = (0, 0);
+    for one in &results {
+        let neighbours =
+            || results.iter().filter(|other| other.row["namespace"] == one.row["namespace"]);
+        // A tight workload may take the room of another in its namespace, or halt the policy that they share.
+        if neighbours().any(Played::is_tight) {
+            continue;
+        } else if one.is(&["blocked", "stranded"]) {
+            assert_eq!(one.checked, Fate::Unedited, "{one:?}");
+            // The first to stall keeps the other from its turn.
+            let waits = one.forced == Fate::Unedited
+                && neighbours().any(|other| other.forced == Fate::Stuck);
+            assert!(one.forced == Fate::Stuck || waits, "{one:?}");
+            stalled += usize::from(one.is(&["blocked"]) && !waits);
+        } else {
+            assert_eq!(one.checked, Fate::Finished, "{one:?}");
+            finished += 1;
+        }
+    }
+    assert!(finished * 4 >= results.len() && stalled * 10 >= results.len(), "{tally:?}");
 }
