@@ -2,6 +2,7 @@
 
 mod cluster;
 pub mod limits;
+mod node_id;
 pub mod node_pools;
 mod nodes;
 pub mod pods;
@@ -11,4 +12,5 @@ mod storage;
 pub mod usage;
 
 pub use cluster::{ClusterSnapshot, SnapshotEntry};
+pub use node_id::NodeId;
 pub use nodes::{CORDON, MAX_NODES_ANNOTATION, NodeIndex};

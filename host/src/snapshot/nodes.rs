@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use fixedbitset::FixedBitSet;
 use serde_json::Value;
 
+use super::node_id::NodeId;
 use super::node_pools::{HOSTNAME, NodePool};
 use crate::model::edit::Path;
 use crate::model::journal::EditError;
@@ -68,13 +69,13 @@ fn max_nodes(node: &Value) -> Result<Option<u64>, EditError> {
     text.map(|text| text.trim().parse().map_err(|_| malformed(&text))).transpose()
 }
 
-/// Lists of node positions, rather than sets: most label values belong to a single node.
-type Holders = Vec<u32>;
+/// Lists, rather than sets: most label values belong to a single node.
+type Holders = Vec<NodeId>;
 
 /// Nodes, indexed so that one check costs a few set operations however many there are.
 #[derive(Clone, Default)]
 pub struct NodeIndex {
-    pub positions: HashMap<String, u32>,
+    pub ids: HashMap<String, NodeId>,
     pub names: Vec<String>,
     pub labels: HashMap<String, HashMap<String, Holders>>,
     having: HashMap<String, FixedBitSet>,
@@ -89,7 +90,7 @@ pub struct NodeIndex {
     pub has_unsized: bool,
     pub full: Holders,
     /// The Nodes that stand for pools, each with how many nodes its pool can add.
-    pub declared: Vec<(usize, u64)>,
+    pub declared: Vec<(NodeId, u64)>,
     pub pools: Vec<NodePool>,
     /// The extended resources that a DeviceClass backs.
     devices: Vec<String>,
@@ -101,35 +102,34 @@ impl NodeIndex {
         let has_real_nodes = nodes.iter().any(|node| node.is_real);
         let mut taints = HashMap::<&Taint, Holders>::new();
         let mut offers = Vec::new();
-        for (node, position) in nodes.iter().zip(0..) {
+        for (node, id) in nodes.iter().zip((0..).map(NodeId::at)) {
             node_index.names.push(node.name.clone());
-            node_index.positions.insert(node.name.clone(), position);
+            node_index.ids.insert(node.name.clone(), id);
             // Among real nodes, one that was written by hand stands for a pool.
             let size = node.max_nodes.or((has_real_nodes && !node.is_real).then_some(u64::MAX));
-            node_index.declared.extend(size.map(|size| (position as usize, size)));
+            node_index.declared.extend(size.map(|size| (id, size)));
             let hostname =
                 size.filter(|_| !node.labels.contains_key(HOSTNAME)).map(|_| HOSTNAME.to_owned());
             for (key, value) in node.labels.iter().chain(hostname.as_ref().zip(Some(&node.name))) {
                 let values = node_index.labels.entry(key.clone()).or_default();
-                values.entry(value.clone()).or_default().push(position);
+                values.entry(value.clone()).or_default().push(id);
             }
             for taint in &node.taints {
-                taints.entry(taint).or_default().push(position);
+                taints.entry(taint).or_default().push(id);
             }
             node_index.unnamed.push(if node.allocatable.is_some() { 0 } else { u128::MAX });
             let Some(allocatable) = &node.allocatable else { continue };
             if allocatable.is_empty() || allocatable.get("pods").is_some_and(|pods| pods.is_zero())
             {
-                node_index.full.push(position);
+                node_index.full.push(id);
             }
-            offers
-                .extend(allocatable.iter().map(|(name, amount)| (name, position, amount.millis())));
+            offers.extend(allocatable.iter().map(|(name, amount)| (name, id, amount.millis())));
         }
         node_index.has_unsized = node_index.unnamed.contains(&u128::MAX);
-        for (name, position, amount) in offers {
+        for (name, id, amount) in offers {
             let by_node =
                 node_index.offers.entry(name.clone()).or_insert_with(|| node_index.unnamed.clone());
-            by_node[position as usize] = amount;
+            by_node[id] = amount;
         }
         for (name, by_node) in &mut node_index.offers {
             if node_index.devices.contains(name) {
@@ -166,13 +166,19 @@ impl NodeIndex {
             || self.devices.iter().any(|name| name == resource)
     }
 
-    pub fn is_declared(&self, position: usize) -> bool {
-        self.declared.iter().any(|(declared, _)| *declared == position)
+    pub fn is_declared(&self, node: NodeId) -> bool {
+        self.declared.iter().any(|(declared, _)| *declared == node)
     }
 
-    pub fn set<'a>(&self, positions: impl IntoIterator<Item = &'a u32>) -> FixedBitSet {
+    /// These nodes, less those that stand for pools.
+    pub fn running(&self, mut nodes: FixedBitSet) -> FixedBitSet {
+        self.declared.iter().for_each(|(node, _)| nodes.remove(node.position()));
+        nodes
+    }
+
+    pub fn set<'a>(&self, nodes: impl IntoIterator<Item = &'a NodeId>) -> FixedBitSet {
         let mut set = FixedBitSet::with_capacity(self.len());
-        positions.into_iter().for_each(|position| set.insert(*position as usize));
+        nodes.into_iter().for_each(|node| set.insert(node.position()));
         set
     }
 
@@ -212,7 +218,7 @@ impl NodeIndex {
 
     fn meeting_term(&self, term: &NodeTerm) -> FixedBitSet {
         let by_name = term.match_fields.iter().map(|rule| {
-            let named = self.set(rule.values.iter().filter_map(|name| self.positions.get(name)));
+            let named = self.set(rule.values.iter().filter_map(|name| self.ids.get(name)));
             if rule.operator == "NotIn" { self.others(named) } else { named }
         });
         let all = term.match_expressions.iter().map(|rule| self.meeting(rule)).chain(by_name);

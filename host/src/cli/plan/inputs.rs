@@ -19,22 +19,19 @@ use crate::support::error::Result;
 use crate::workload::projection::PodProjection;
 use crate::workload::{ObjectView, malformed};
 
-/// What reading a file takes besides the file: the shapes of Pods so far, and the given policies.
-type Reading<'a> = (&'a SharedPodParts, &'a PolicySet);
-
 pub fn gather(args: &PlanArgs, given: &PolicySet) -> Result<PlanObjects, Problems> {
     let shapes = SharedPodParts::default();
-    let declared = from_files(args, (&shapes, given))?;
+    let declared = from_files(args, &shapes, given)?;
     let documents = declared.iter().filter_map(|entry| match entry {
         PlanEntry::Policy(document) => Some(&**document),
         _ => None,
     });
     let known = outlines(given, documents);
-    let is_workload = |entry: &PlanEntry| matches!(entry, PlanEntry::Workload(stored) if known.kinds().is_workload(&stored.api_version, stored.names()[0]));
+    let is_workload = |entry: &PlanEntry| matches!(entry, PlanEntry::Workload(stored) if known.kinds().is_workload(&stored.api_version, stored.key.kind()));
     let asked =
         args.live || args.connection.kubeconfig.is_some() || args.connection.kube_context.is_some();
     let mut objects = match asked || !declared.iter().any(is_workload) {
-        true => live::runtime()?.block_on(from_cluster(args, (given, &known), &shapes))?,
+        true => live::runtime()?.block_on(from_cluster(args, given, &known, &shapes))?,
         false => PlanObjects::default(),
     };
     declared.into_iter().for_each(|entry| objects.insert(entry));
@@ -50,10 +47,15 @@ fn outlines<'a>(known: &PolicySet, documents: impl IntoIterator<Item = &'a Value
 }
 
 /// A large cluster's files are too large to hold together, so each is dropped once it is read.
-fn from_files(args: &PlanArgs, reading: Reading) -> Result<Vec<PlanEntry>, Problems> {
+fn from_files(
+    args: &PlanArgs,
+    shapes: &SharedPodParts,
+    given: &PolicySet,
+) -> Result<Vec<PlanEntry>, Problems> {
     let read = |path: &PathBuf| {
         let source = Source::open(path)?;
-        from_json_list(&source, reading).map_or_else(|| from_documents(source, reading), Ok)
+        from_json_list(&source, shapes, given)
+            .map_or_else(|| from_documents(source, shapes, given), Ok)
     };
     let by_file: Vec<_> = Source::files(&args.context)?
         .par_iter()
@@ -64,7 +66,11 @@ fn from_files(args: &PlanArgs, reading: Reading) -> Result<Vec<PlanEntry>, Probl
     Ok(by_file.into_iter().flatten().collect())
 }
 
-fn from_documents(source: Source, (shapes, given): Reading) -> Result<Vec<PlanEntry>, Problems> {
+fn from_documents(
+    source: Source,
+    shapes: &SharedPodParts,
+    given: &PolicySet,
+) -> Result<Vec<PlanEntry>, Problems> {
     let found = documents::process_all(&[source], |document| {
         let mut entries = Vec::with_capacity(1);
         for located in document.objects()? {
@@ -80,7 +86,11 @@ fn from_documents(source: Source, (shapes, given): Reading) -> Result<Vec<PlanEn
 
 /// A large List as kubectl prints it, read in a third of the time since no layout is kept. `None` for any
 /// other source, and for one with a fault, whose message needs the layout for its line.
-fn from_json_list(source: &Source, (shapes, given): Reading) -> Option<Vec<PlanEntry>> {
+fn from_json_list(
+    source: &Source,
+    shapes: &SharedPodParts,
+    given: &PolicySet,
+) -> Option<Vec<PlanEntry>> {
     let read = |piece: &Piece| {
         let mut reader = serde_json::Deserializer::from_str(&source.text[piece.range.clone()]);
         let object = PodProjection::ANY_OBJECT.deserialize(&mut reader).ok()?;
@@ -95,7 +105,8 @@ fn from_json_list(source: &Source, (shapes, given): Reading) -> Option<Vec<PlanE
 
 async fn from_cluster(
     args: &PlanArgs,
-    (given, known): (&PolicySet, &PolicySet),
+    given: &PolicySet,
+    known: &PolicySet,
     shapes: &SharedPodParts,
 ) -> Result<PlanObjects> {
     let cluster = Cluster::connect(&args.connection).await.map_err(|problem| {

@@ -67,13 +67,13 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
         bar.inc(done as u64)
     })?;
     drop(bar);
-    let in_use = objects.workloads.iter().map(|stored| stored.names()[1]);
+    let in_use = objects.workloads.iter().map(|stored| stored.key.namespace());
     let namespaces: BTreeSet<_> =
         in_use.chain(objects.snapshot.namespaces.keys().map(String::as_str)).collect();
     warnings.extend(policies.mismatches(&plan, &Vec::from_iter(namespaces)));
     console::warnings(&warnings);
 
-    let report = PlanReport::new(plan, &objects.snapshot, (policies.given, excluded), warnings);
+    let report = PlanReport::new(plan, &objects.snapshot, policies.given, excluded, warnings);
     drop(objects);
     match args.output {
         PlanFormat::Text => console::data(report.to_text()),

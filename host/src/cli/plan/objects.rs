@@ -16,24 +16,32 @@ use crate::snapshot::pods::SharedPodParts;
 use crate::snapshot::usage::{UsageEntry, UsagePart};
 use crate::snapshot::{ClusterSnapshot, SnapshotEntry};
 use crate::support::text::count;
-use crate::workload::ObjectView;
 use crate::workload::health::ArgoStatus;
 use crate::workload::kinds::{self, KindRegistry};
+use crate::workload::{ObjectView, WorkloadKey};
 
 /// What a plan keeps of an object. One object may give several.
 pub enum PlanEntry {
     Snapshot(String, SnapshotEntry),
-    /// With its namespace and name, unless it is a Pod.
-    Usage(Option<Box<[String; 2]>>, UsageEntry),
+    /// With its key, unless it is a Pod.
+    Usage(Option<WorkloadKey>, UsageEntry),
     /// An object of a custom kind is kept until the policies say whether it is a workload.
     Workload(Box<StoredWorkload>),
     Referrer(Box<ArgoStatus>),
     Policy(Box<Value>),
     Excluded(Vec<String>),
-    /// What a lookup would see of it, as JSON text, with its group and kind.
-    Visible(Box<[String; 3]>),
-    /// With its kind and its name.
-    Ignored(Box<[String; 2]>),
+    Visible(Box<VisibleObject>),
+    Ignored {
+        kind: Box<str>,
+        name: Box<str>,
+    },
+}
+
+/// What a lookup would see of an object.
+pub struct VisibleObject {
+    group: String,
+    kind: String,
+    json: String,
 }
 
 #[derive(Default)]
@@ -46,11 +54,11 @@ pub struct PlanObjects {
     pub policies: BTreeMap<String, Value>,
     /// The namespaces that the installed operator leaves alone.
     pub excluded: BTreeSet<String>,
-    visible: Vec<[String; 3]>,
+    visible: Vec<VisibleObject>,
     /// For each kind that is of no use, how many there were and the name of the first.
     ignored: BTreeMap<String, (usize, String)>,
-    /// The place of each workload, by its group and key.
-    places: HashMap<(String, String), usize>,
+    /// Where each is in `workloads`, by its group and key.
+    positions: HashMap<(String, WorkloadKey), usize>,
 }
 
 /// A cluster has too many of these to keep each in case an installed policy looks it up.
@@ -69,25 +77,21 @@ impl PlanEntry {
         let view = ObjectView::of(&object);
         let is_kept = !(is_plentiful(view.api_version, view.kind) || view.kind == "Secret")
             || given.lookups().any(|lookup| lookup.has_kind_of(view));
-        let parts = is_kept.then(|| {
-            [
-                kinds::group(view.api_version).to_owned(),
-                view.kind.to_owned(),
-                visible(object.clone()).to_string(),
-            ]
+        let seen = is_kept.then(|| VisibleObject {
+            group: kinds::group(view.api_version).to_owned(),
+            kind: view.kind.to_owned(),
+            json: visible(object.clone()).to_string(),
         });
         let mut entries = Self::read(object, shapes)?;
-        entries.extend(parts.map(|parts| Self::Visible(parts.into())));
+        entries.extend(seen.map(|seen| Self::Visible(seen.into())));
         Ok(entries)
     }
 
     pub fn read(object: Value, shapes: &SharedPodParts) -> Result<Vec<Self>, EditError> {
         let (view, mut entries) = (ObjectView::of(&object), Vec::with_capacity(1));
         if let Some(entry) = UsageEntry::read(view, shapes)? {
-            let names = || {
-                Box::new([view.namespace().unwrap_or("default"), view.name()].map(str::to_owned))
-            };
-            entries.push(Self::Usage((!view.is_pod()).then(names), entry));
+            let key = || WorkloadKey::of(view, view.namespace().unwrap_or("default"));
+            entries.push(Self::Usage((!view.is_pod()).then(key), entry));
         }
         entries.extend(excluded_namespaces(view).map(Self::Excluded));
         if kinds::known(view.api_version, view.kind).is_some() {
@@ -107,7 +111,7 @@ impl PlanEntry {
                     Self::Policy(object.into())
                 }
                 None if kinds::group(view.api_version).is_empty() => {
-                    Self::Ignored([view.kind, view.name()].map(str::to_owned).into())
+                    Self::Ignored { kind: view.kind.into(), name: view.name().into() }
                 }
                 None => Self::Workload(StoredWorkload::new(object).into()),
             });
@@ -121,17 +125,18 @@ impl PlanObjects {
     pub fn insert(&mut self, entry: PlanEntry) {
         match entry {
             PlanEntry::Snapshot(name, entry) => self.snapshot.insert(name, entry),
-            PlanEntry::Usage(names, entry) => {
-                let [namespace, name] = *names.unwrap_or_default();
-                Arc::make_mut(&mut self.snapshot.usage).insert(&namespace, &name, entry);
+            PlanEntry::Usage(key, entry) => {
+                let (namespace, name) =
+                    key.as_ref().map_or(("", ""), |key| (key.namespace(), key.name()));
+                Arc::make_mut(&mut self.snapshot.usage).insert(namespace, name, entry);
             }
             PlanEntry::Workload(workload) => {
                 let identity =
                     (kinds::group(&workload.api_version).to_owned(), workload.key.clone());
-                let place = *self.places.entry(identity).or_insert(self.workloads.len());
+                let position = *self.positions.entry(identity).or_insert(self.workloads.len());
                 // Objects with no name, or with one that is yet to be generated, are all different.
-                let is_named = !workload.key.ends_with(['/', '-']);
-                match self.workloads.get_mut(place).filter(|_| is_named) {
+                let is_named = !workload.key.as_str().ends_with(['/', '-']);
+                match self.workloads.get_mut(position).filter(|_| is_named) {
                     Some(earlier) => *earlier = *workload,
                     None => self.workloads.push(*workload),
                 }
@@ -144,9 +149,9 @@ impl PlanObjects {
             PlanEntry::Policy(document) => {
                 _ = self.policies.insert(ObjectView::of(&document).name().to_owned(), *document)
             }
-            PlanEntry::Visible(parts) => self.visible.push(*parts),
+            PlanEntry::Visible(seen) => self.visible.push(*seen),
             PlanEntry::Excluded(names) => self.excluded.extend(names),
-            PlanEntry::Ignored(names) => self.ignore(&names[0], &names[1]),
+            PlanEntry::Ignored { kind, name } => self.ignore(&kind, &name),
         }
     }
 
@@ -164,12 +169,9 @@ impl PlanObjects {
                 "a plan keeps no {kind} of the files for an installed policy; give that policy with -p too"
             ));
         }
-        let texts = self
-            .visible
-            .iter()
-            .filter(|[its_group, its_kind, _]| (its_group.as_str(), its_kind) == (group, kind));
+        let of_kind = self.visible.iter().filter(|seen| seen.group == group && seen.kind == *kind);
         let of_files =
-            texts.filter_map(|[.., text]| serde_json::from_str::<Value>(text).ok().map(Arc::new));
+            of_kind.filter_map(|seen| serde_json::from_str::<Value>(&seen.json).ok().map(Arc::new));
         Ok(self.snapshot.looked_up.iter().cloned().chain(of_files).collect())
     }
 
@@ -181,13 +183,15 @@ impl PlanObjects {
     /// Drops the objects that are no workloads after all, and says what has been ignored.
     pub fn settle(&mut self, policies: &PolicySet) -> Vec<String> {
         let kinds = policies.kinds();
-        (self.places, self.visible) = Default::default();
+        (self.positions, self.visible) = Default::default();
         let is_other = |stored: &mut StoredWorkload| {
-            !kinds.is_workload(&stored.api_version, stored.names()[0])
+            !kinds.is_workload(&stored.api_version, stored.key.kind())
         };
         for stored in self.workloads.extract_if(.., is_other).collect::<Vec<_>>() {
-            let [kind, _, name] = stored.names();
-            self.ignore(&format!("{kind} in {}", stored.api_version), name);
+            self.ignore(
+                &format!("{} in {}", stored.key.kind(), stored.api_version),
+                stored.key.name(),
+            );
         }
         self.ignored.retain(|ignored, _| {
             !policies.lookups().any(|lookup| ignored.split(' ').next() == Some(&lookup.kind))

@@ -80,7 +80,10 @@ struct PlannedTemplate<'a> {
 }
 
 /// A change whose rollout is yet to be played.
-pub type ProposedChange = (PlannedChange, Proposal);
+pub struct ProposedChange {
+    pub row: PlannedChange,
+    pub proposal: Proposal,
+}
 
 fn as_json<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serde_json::from_str::<Value>(text).unwrap_or_default().serialize(serializer)
@@ -122,8 +125,8 @@ impl<'a> Planner<'a> {
                 .flatten();
             match (at_once, later) {
                 (Some(first), Some(second))
-                    if !first.1.assessment.verdict.is_bad()
-                        && second.1.assessment.verdict.is_bad() =>
+                    if !first.row.assessment.verdict.is_bad()
+                        && second.row.assessment.verdict.is_bad() =>
                 {
                     Some(second)
                 }
@@ -252,7 +255,7 @@ impl<'a> Planner<'a> {
             (Some(run), Timing::Now) => run.considered(),
             _ => self.proposed.on_templates().collect(),
         };
-        let change = PlannedChange {
+        let row = PlannedChange {
             kind: view.kind.to_owned(),
             namespace: current.context.namespace.name.clone(),
             name: view.name().to_owned(),
@@ -273,7 +276,7 @@ impl<'a> Planner<'a> {
                 || proposal.assessment.verdict == PlanVerdict::Unknown
                 || chain::settles(ran, current, &stored.view),
         };
-        Some((change, proposal))
+        Some(ProposedChange { row, proposal })
     }
 }
 

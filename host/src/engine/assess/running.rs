@@ -25,7 +25,7 @@ impl RunningPods {
         let (mut running, mut seen) = (Self::default(), HashSet::new());
         for PodFacts { shape, node, .. } in pods {
             if !seen.contains(&Arc::as_ptr(shape))
-                && node.as_deref().is_some_and(|name| nodes.positions.contains_key(name))
+                && node.as_deref().is_some_and(|name| nodes.ids.contains_key(name))
             {
                 seen.insert(Arc::as_ptr(shape));
                 let key = stable_hash((&*shape.namespace, &*shape.owner));

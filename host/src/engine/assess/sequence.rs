@@ -1,6 +1,6 @@
 //! A whole plan: every workload's rollout, one after another in the controller's order.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -32,6 +32,10 @@ pub struct Plan {
     pub matching_excluded: BTreeSet<String>,
 }
 
+/// A workload's position among those of a plan. Its key will not do, since objects with no name share one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct WorkloadId(usize);
+
 /// What evaluating one workload gives.
 #[derive(Default)]
 struct WorkloadFindings {
@@ -43,12 +47,12 @@ struct WorkloadFindings {
 /// Plays rollouts as they come, and keeps the blocked ones waiting as the controller would.
 struct Sequence {
     simulator: Simulator,
-    /// By the place of their workload. Absent for one that is not covered.
-    done: Vec<Option<Vec<PlannedChange>>>,
-    waiting: Vec<(usize, ProposedChange)>,
+    /// For each workload that is covered.
+    done: BTreeMap<WorkloadId, Vec<PlannedChange>>,
+    waiting: Vec<(WorkloadId, ProposedChange)>,
     retries: usize,
-    /// The places of the workloads whose Pods were not given.
-    assumed: HashSet<usize>,
+    /// The workloads whose Pods were not given.
+    assumed: HashSet<WorkloadId>,
 }
 
 impl Planner<'_> {
@@ -64,7 +68,7 @@ impl Planner<'_> {
             return Ok(None);
         }
         let context = self.snapshot.context(view, "default");
-        let referrers = self.referrers.get(&stored.key).map_or(&[][..], Vec::as_slice);
+        let referrers = self.referrers.get(stored.key.as_str()).map_or(&[][..], Vec::as_slice);
         let workload = RunningWorkload { view, rollout: stored.rollout.as_deref(), referrers };
         let templates = view.templates(self.proposed.kinds(), &context);
         let found = templates
@@ -73,7 +77,7 @@ impl Planner<'_> {
     }
 
     fn is_excluded(&self, stored: &StoredWorkload) -> bool {
-        self.excluded.iter().any(|name| name == stored.names()[1])
+        self.excluded.iter().any(|name| name == stored.key.namespace())
     }
 
     fn evaluate(&self, stored: &StoredWorkload) -> Result<Option<WorkloadFindings>> {
@@ -104,8 +108,8 @@ impl Planner<'_> {
         stored: &StoredWorkload,
         simulator: &Simulator,
     ) -> Vec<(WorkloadRollout, NewPod)> {
-        let [kind, namespace, name] = stored.names();
-        if kind == "Pod" || simulator.has_owner(namespace, &format!("{kind}/{name}")) {
+        let (kind, name) = (stored.key.kind(), stored.key.name());
+        if kind == "Pod" || simulator.has_owner(stored.key.namespace(), &format!("{kind}/{name}")) {
             return Vec::new();
         }
         let found = self.with_templates(stored, |workload, templates, _| {
@@ -128,7 +132,7 @@ impl Planner<'_> {
 }
 
 impl Sequence {
-    fn finish(&mut self, place: usize, mut change: PlannedChange) {
+    fn finish(&mut self, id: WorkloadId, mut change: PlannedChange) {
         let assessment = &mut change.assessment;
         let is_played = !matches!(
             assessment.verdict,
@@ -137,23 +141,21 @@ impl Sequence {
                 | PlanVerdict::Denied
                 | PlanVerdict::Unknown
         );
-        if is_played
-            && self.assumed.contains(&place)
-            && !self.simulator.snapshot().usage.lacks_pods()
+        if is_played && self.assumed.contains(&id) && !self.simulator.snapshot().usage.lacks_pods()
         {
             assessment.unchecked.insert(0, Unchecked::OwnPods);
         }
-        self.done[place].get_or_insert_with(|| Vec::with_capacity(1)).push(change);
+        self.done.entry(id).or_default().push(change);
     }
 
-    fn play(&mut self, place: usize, (mut change, proposal): ProposedChange) {
-        change.assessment = proposal.play(&mut self.simulator);
+    fn play(&mut self, id: WorkloadId, mut change: ProposedChange) {
+        change.row.assessment = change.proposal.play(&mut self.simulator);
         self.simulator.commit();
-        let verdict = change.assessment.verdict;
+        let verdict = change.row.assessment.verdict;
         if verdict == PlanVerdict::Blocked && self.waiting.len() < MAX_WAITING {
-            return self.waiting.push((place, (change, proposal)));
+            return self.waiting.push((id, change));
         }
-        self.finish(place, change);
+        self.finish(id, change.row);
         if !verdict.is_bad() && self.retries < MAX_RETRIES {
             self.retry();
         }
@@ -162,7 +164,7 @@ impl Sequence {
     /// Lets through each waiting workload that has room now.
     fn retry(&mut self) {
         let mut next = 0;
-        while let Some((_, (change, proposal))) = self.waiting.get_mut(next) {
+        while let Some((_, ProposedChange { row, proposal })) = self.waiting.get_mut(next) {
             self.retries += 1;
             let found = proposal
                 .stall(&mut self.simulator)
@@ -174,9 +176,9 @@ impl Sequence {
                 next += 1;
                 continue;
             };
-            change.assessment = assessment;
-            let (place, (change, _)) = self.waiting.remove(std::mem::take(&mut next));
-            self.finish(place, change);
+            row.assessment = assessment;
+            let (id, change) = self.waiting.remove(std::mem::take(&mut next));
+            self.finish(id, change.row);
         }
     }
 }
@@ -188,11 +190,10 @@ pub fn play_all(
     pool_label: Option<&str>,
     advance: impl Fn(usize),
 ) -> Result<Plan> {
-    let mut order: Vec<_> = (0..workloads.len()).collect();
-    order.sort_by_cached_key(|place| {
-        let stored = &workloads[*place];
+    let mut order: Vec<_> = (0..).map(WorkloadId).zip(workloads).collect();
+    order.sort_by_cached_key(|&(_, stored)| {
         (
-            !planner.due().any(|policy| policy.follows(&stored.api_version, stored.names()[0])),
+            !planner.due().any(|policy| policy.follows(&stored.api_version, stored.key.kind())),
             stored.is_unwell,
             &stored.key,
         )
@@ -200,14 +201,12 @@ pub fn play_all(
     let mut simulator = Simulator::new(Arc::new(planner.snapshot.clone()), workloads.len());
     let mut assumed = HashSet::new();
     for batch in order.chunks(BATCH).filter(|_| !planner.snapshot.usage.has_all_pods()) {
-        let missing: Vec<_> = batch
-            .par_iter()
-            .map(|place| planner.missing_pods(&workloads[*place], &simulator))
-            .collect();
-        for (place, templates) in batch.iter().zip(missing) {
+        let missing: Vec<_> =
+            batch.par_iter().map(|(_, stored)| planner.missing_pods(stored, &simulator)).collect();
+        for ((id, _), templates) in batch.iter().zip(missing) {
             for (rollout, pod) in templates {
                 simulator.assume(&rollout, &pod);
-                assumed.extend((rollout.spec.has_lasting_pods()).then_some(*place));
+                assumed.extend((rollout.spec.has_lasting_pods()).then_some(*id));
             }
         }
         simulator.commit();
@@ -215,51 +214,40 @@ pub fn play_all(
     simulator.heed_quota_statuses();
 
     let pools_before = simulator.loads(pool_label);
-    let done = workloads.iter().map(|_| None).collect();
-    let mut sequence = Sequence { simulator, done, waiting: Vec::new(), retries: 0, assumed };
+    let mut sequence =
+        Sequence { simulator, done: BTreeMap::new(), waiting: Vec::new(), retries: 0, assumed };
     let (mut matching, mut matching_excluded) = (BTreeSet::new(), BTreeSet::new());
-    let evaluate = |batch: &[usize]| {
-        batch
-            .par_iter()
-            .map(|place| planner.evaluate(&workloads[*place]))
-            .collect::<Result<Vec<_>>>()
+    let evaluate = |batch: &[(WorkloadId, &StoredWorkload)]| {
+        let found = batch.par_iter().map(|(id, stored)| Ok((*id, planner.evaluate(stored)?)));
+        found.collect::<Result<Vec<_>>>()
     };
-    let mut batches = order.chunks(BATCH);
-    let mut ready = (&[][..], Vec::new());
-    loop {
-        let (batch, findings): (&[usize], Vec<Option<WorkloadFindings>>) = ready;
-        let next = batches.next();
+    let mut play = |id, found: WorkloadFindings| {
+        if found.is_excluded {
+            return matching_excluded.extend(found.matching);
+        }
+        matching.extend(found.matching);
+        sequence.done.insert(id, Vec::with_capacity(found.candidates.len()));
+        found.candidates.into_iter().for_each(|candidate| sequence.play(id, candidate));
+    };
+    let (mut batches, mut ready) = (order.chunks(BATCH), Some(Vec::new()));
+    while let Some(findings) = ready {
+        let (next, size) = (batches.next(), findings.len());
+        let covered = findings.into_iter().filter_map(|(id, found)| Some(id).zip(found));
         // One core plays this batch while the others evaluate the next.
         let ((), evaluated) = rayon::join(
-            || {
-                for (place, found) in
-                    batch.iter().zip(findings).filter_map(|(place, found)| Some((*place, found?)))
-                {
-                    if found.is_excluded {
-                        matching_excluded.extend(found.matching);
-                        continue;
-                    }
-                    matching.extend(found.matching);
-                    sequence.done[place] = Some(Vec::with_capacity(found.candidates.len()));
-                    found
-                        .candidates
-                        .into_iter()
-                        .for_each(|candidate| sequence.play(place, candidate));
-                }
-            },
+            || covered.for_each(|(id, found)| play(id, found)),
             || next.map(evaluate).transpose(),
         );
-        advance(batch.len());
-        let Some(following) = next.zip(evaluated?) else { break };
-        ready = following;
+        advance(size);
+        ready = evaluated?;
     }
     sequence.retry();
-    for (place, (change, _)) in std::mem::take(&mut sequence.waiting) {
-        sequence.finish(place, change);
+    for (id, change) in std::mem::take(&mut sequence.waiting) {
+        sequence.finish(id, change.row);
     }
     Ok(Plan {
         pools_after: sequence.simulator.loads(pool_label),
-        workloads: sequence.done.into_iter().flatten().collect(),
+        workloads: sequence.done.into_values().collect(),
         pools_before,
         matching,
         matching_excluded,

@@ -14,11 +14,10 @@ use crate::workload::health::{ArgoStatus, Health, is_evictable};
 use crate::workload::kinds::{self, KindRegistry, OnChange};
 use crate::workload::ownership::Ownership;
 use crate::workload::strategy::RolloutSpec;
-use crate::workload::{ObjectView, Template};
+use crate::workload::{ObjectView, Template, WorkloadKey};
 
 pub struct StoredWorkload {
-    /// KIND/NAMESPACE/NAME.
-    pub key: String,
+    pub key: WorkloadKey,
     pub api_version: Box<str>,
     /// The condensed object as JSON text, which takes a tenth of the memory of parsed JSON.
     pub text: Box<str>,
@@ -40,18 +39,12 @@ impl StoredWorkload {
     pub fn new(object: Value) -> Self {
         let view = ObjectView::of(&object);
         Self {
-            key: view.key(view.namespace().unwrap_or("default")),
+            key: WorkloadKey::of(view, view.namespace().unwrap_or("default")),
             api_version: view.api_version.into(),
             rollout: RolloutSpec::of_built_in(view).map(Box::new),
             is_unwell: !object["status"].is_null() && Health::of(&object).is_unwell(),
             text: condensed(object).to_string().into(),
         }
-    }
-
-    /// Its kind, namespace and name.
-    pub fn names(&self) -> [&str; 3] {
-        let mut parts = self.key.splitn(3, '/');
-        [(); 3].map(|()| parts.next().unwrap_or(""))
     }
 
     pub fn object(&self) -> Value {

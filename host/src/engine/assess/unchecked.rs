@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 use crate::engine::fit::Fit;
 use crate::engine::simulation::WorkloadRollout;
 use crate::model::{defaults, read};
-use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::usage::UsagePart;
+use crate::snapshot::{ClusterSnapshot, NodeId};
 use crate::workload::Template;
 use crate::workload::attachments::items;
 use crate::workload::strategy::Strategy;
@@ -72,7 +72,7 @@ impl Unchecked {
             .map(Self::Forbidden)
             .collect();
         let requests = || fit.pod.amounts.requests.iter().filter(|(_, amount)| !amount.is_zero());
-        let is_unsized = |node: usize| index.unnamed[node] == u128::MAX;
+        let is_unsized = |node: NodeId| index.unnamed[node] == u128::MAX;
         let scheduler = read::spec_name(&template.view, "schedulerName").ok().flatten();
         let uses_devices = rollout.spec.attachments.claims_devices
             || requests().any(|(name, _)| index.is_device(name));
@@ -85,7 +85,7 @@ impl Unchecked {
                 uses_devices.then_some(Self::Devices),
                 (requests().next().is_some()
                     && index.has_unsized
-                    && fit.nodes.ones().any(is_unsized))
+                    && NodeId::all_in(&fit.nodes).any(is_unsized))
                 .then_some(Self::NodeSizes),
                 assumes_tolerations.then_some(Self::ResourceTolerations),
                 scheduler

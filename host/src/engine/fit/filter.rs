@@ -9,10 +9,13 @@ use super::pools::pool_rules;
 use super::requirements::PodRequirements;
 use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint, Toleration};
-use crate::snapshot::{ClusterSnapshot, NodeIndex};
+use crate::snapshot::{ClusterSnapshot, NodeId, NodeIndex};
 use crate::support::text::count;
 
 const MAX_OBSTACLES: usize = 6;
+
+/// Each obstacle with the nodes that it rules out.
+pub type NodesByObstacle = Vec<(Vec<NodeId>, Obstacle)>;
 
 /// What a pod is fitted to.
 #[derive(Clone, Copy)]
@@ -41,7 +44,7 @@ struct NodeFilter<'a> {
     left: FixedBitSet,
     obstacles: Vec<(usize, Obstacle)>,
     /// Which nodes each obstacle ruled out. Only `fit_by_node` collects this.
-    excluded: Option<Vec<(Vec<usize>, Obstacle)>>,
+    excluded: Option<NodesByObstacle>,
 }
 
 impl<'a> FitContext<'a> {
@@ -60,15 +63,15 @@ impl<'a> FitContext<'a> {
     }
 
     /// Like [`Self::fit`], and also lists the nodes that each obstacle rules out.
-    pub fn fit_by_node(self, pod: PodRequirements) -> (Fit, Vec<(Vec<usize>, Obstacle)>) {
+    pub fn fit_by_node(self, pod: PodRequirements) -> (Fit, NodesByObstacle) {
         self.filter(pod, Some(Vec::new()))
     }
 
     fn filter(
         self,
         mut pod: PodRequirements,
-        excluded: Option<Vec<(Vec<usize>, Obstacle)>>,
-    ) -> (Fit, Vec<(Vec<usize>, Obstacle)>) {
+        excluded: Option<NodesByObstacle>,
+    ) -> (Fit, NodesByObstacle) {
         if self.adds_resource_tolerations {
             pod.tolerations.extend(pod.resource_tolerations.iter().cloned());
         }
@@ -146,7 +149,7 @@ impl Fit {
             && index.taints.iter().any(|(taint, holders)| {
                 tolerating(taint, &self.pod.tolerations)
                     == tolerating(taint, &self.pod.resource_tolerations)
-                    && holders.iter().any(|position| self.nodes.contains(*position as usize))
+                    && holders.iter().any(|node| node.is_in(&self.nodes))
             })
     }
 }
@@ -188,7 +191,7 @@ impl<'a> NodeFilter<'a> {
     fn by_labels(&mut self) {
         let Self { index, pod, .. } = *self;
         if let Some(name) = &pod.node_name {
-            self.keep(&index.set(index.positions.get(name)), || Obstacle::NodeName(name.clone()));
+            self.keep(&index.set(index.ids.get(name)), || Obstacle::NodeName(name.clone()));
         }
         for (key, value) in &pod.selector {
             self.keep(&index.labelled(key, std::slice::from_ref(value)), || Obstacle::Label {
@@ -220,13 +223,12 @@ impl<'a> NodeFilter<'a> {
     fn by_taints(&mut self) {
         let Self { index, pod, .. } = *self;
         for (taint, holders) in &index.taints {
-            let holders = holders.iter().map(|position| *position as usize);
             // A pod that names its node never meets the scheduler, but the kubelet still evicts it.
-            if holders.clone().any(|position| self.left.contains(position))
+            if holders.iter().any(|node| node.is_in(&self.left))
                 && (pod.node_name.is_none() || taint.effect == "NoExecute")
                 && !pod.tolerations.iter().any(|toleration| toleration.tolerates(taint))
             {
-                self.remove(holders, || Obstacle::Taint(taint.clone()));
+                self.remove(holders.iter().copied(), || Obstacle::Taint(taint.clone()));
             }
         }
     }
@@ -240,11 +242,12 @@ impl<'a> NodeFilter<'a> {
                 None if index.is_device(resource) => continue,
                 offers => offers.unwrap_or(&index.unnamed),
             };
-            let short: Vec<_> =
-                self.left.ones().filter(|position| offers[*position] < request.millis()).collect();
+            let short: Vec<_> = NodeId::all_in(&self.left)
+                .filter(|node| offers[*node] < request.millis())
+                .collect();
             self.remove(short, || Obstacle::TooSmall { resource: resource.clone(), request });
         }
-        self.remove(index.full.iter().map(|position| *position as usize), || Obstacle::TakesNoPods);
+        self.remove(index.full.iter().copied(), || Obstacle::TakesNoPods);
     }
 
     fn by_volume(&mut self, volume: &VolumeReach) {
@@ -256,7 +259,10 @@ impl<'a> NodeFilter<'a> {
 
     fn keep(&mut self, passing: &FixedBitSet, obstacle: impl Fn() -> Obstacle) {
         if self.excluded.is_some() {
-            return self.remove(self.left.difference(passing).collect::<Vec<_>>(), obstacle);
+            return self.remove(
+                self.left.difference(passing).map(NodeId::at).collect::<Vec<_>>(),
+                obstacle,
+            );
         }
         let count = self.left.difference_count(passing);
         self.left.intersect_with(passing);
@@ -265,15 +271,15 @@ impl<'a> NodeFilter<'a> {
 
     fn remove(
         &mut self,
-        failing: impl IntoIterator<Item = usize>,
+        failing: impl IntoIterator<Item = NodeId>,
         obstacle: impl Fn() -> Obstacle,
     ) {
         let (mut count, mut named) = (0, Vec::new());
-        for position in failing {
-            if self.left.contains(position) {
+        for node in failing {
+            if node.is_in(&self.left) {
                 count += 1;
-                named.extend(self.excluded.is_some().then_some(position));
-                self.left.remove(position);
+                named.extend(self.excluded.is_some().then_some(node));
+                self.left.remove(node.position());
             }
         }
         if let Some(excluded) = self.excluded.as_mut().filter(|_| count > 0) {

@@ -14,7 +14,7 @@ mod tests;
 pub mod volumes;
 
 pub use comparison::Comparison;
-pub use filter::{Fit, FitContext, matching_labels, tolerated};
+pub use filter::{Fit, FitContext, NodesByObstacle, matching_labels, tolerated};
 pub use obstacle::{Obstacle, describe_obstacles};
 pub use pools::pool_rules;
 pub use requirements::{PodRequirements, footprint_in_cluster};

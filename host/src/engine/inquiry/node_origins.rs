@@ -15,11 +15,7 @@ use crate::policy::PolicySet;
 use crate::workload::attachments::items;
 
 /// The policy's edit that would put this label or taint on a joining node without it.
-fn author(
-    policies: &PolicySet,
-    view: &Value,
-    (path, change): (&Path, &Change),
-) -> Option<OriginEdit> {
+fn author(policies: &PolicySet, view: &Value, path: &Path, change: &Change) -> Option<OriginEdit> {
     let mut bare = view.clone();
     change.revert(path, &mut bare);
     Change::Set { old: None, new: None }.apply(&Path::of(&["metadata", "annotations"]), &mut bare);
@@ -54,7 +50,7 @@ fn is_kubernetes_key(key: &str) -> bool {
 pub fn of_node(node: &Value, policies: &PolicySet) -> Vec<FieldOrigin> {
     let view = nodes::project(node);
     let row = |(field, key, value): (String, &str, String), path: Path, change: Change| {
-        let edits = Vec::from_iter(author(policies, &view, (&path, &change)));
+        let edits = Vec::from_iter(author(policies, &view, &path, &change));
         let owns = |entry: &&Value| {
             !entry["fieldsV1"]["f:metadata"]["f:labels"][format!("f:{key}")].is_null()
         };

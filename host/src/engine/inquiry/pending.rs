@@ -11,8 +11,9 @@ use super::origins::{Lineage, OriginEdit};
 use super::remedies::{self, Remedy};
 use crate::engine::assess::{AdmittedPods, Cause, ChangeSide, RunningWorkload, assess};
 use crate::engine::fit::amount::rounded;
-use crate::engine::fit::{Obstacle, PodRequirements};
+use crate::engine::fit::{NodesByObstacle, Obstacle, PodRequirements};
 use crate::engine::simulation::{NewPod, NodeAvailability, Simulator, WorkloadRollout};
+use crate::snapshot::NodeId;
 use crate::support::text::count;
 use crate::workload::kinds::KindRegistry;
 use crate::workload::{ObjectView, Template};
@@ -39,7 +40,7 @@ pub struct PendingAnalysis {
 }
 
 struct Placement {
-    obstacles: Vec<(Vec<usize>, Obstacle)>,
+    obstacles: NodesByObstacle,
     open: Vec<NodeAvailability>,
 }
 
@@ -182,8 +183,8 @@ pub fn analyse(
     }
     let mut inquiry = Inquiry { simulator, template, rollout };
     let Placement { obstacles, open } = inquiry.place(&view);
-    let name = |node: &usize| snapshot.node_index().names[*node].clone();
-    let group = |(nodes, obstacle): &(Vec<usize>, Obstacle)| NodeGroup {
+    let name = |node: &NodeId| snapshot.node_index().names[*node].clone();
+    let group = |(nodes, obstacle): &(Vec<NodeId>, Obstacle)| NodeGroup {
         reason: obstacle.describe(nodes.len()),
         nodes: nodes.iter().map(name).collect(),
     };

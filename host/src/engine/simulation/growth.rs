@@ -7,10 +7,9 @@ use super::state::{Location, allocatable};
 use super::topology::{Domain, WHOLE_CLUSTER};
 use crate::engine::fit::pool_rules;
 use crate::model::types::Requirement;
-use crate::snapshot::MAX_NODES_ANNOTATION;
-use crate::snapshot::node_pools::HOSTNAME;
-use crate::snapshot::node_pools::NodePool;
+use crate::snapshot::node_pools::{HOSTNAME, NodePool};
 use crate::snapshot::selector::PodRule;
+use crate::snapshot::{MAX_NODES_ANNOTATION, NodeId};
 use crate::support::text::count;
 
 /// Kubernetes supports no larger cluster.
@@ -54,8 +53,8 @@ impl PodScheduler<'_> {
             return Err(limits);
         }
         let mut added = self.state.added_nodes().rev();
-        let has_room = |node: &usize| {
-            self.of.pod.fit.nodes.contains(self.state.original(*node))
+        let has_room = |node: &NodeId| {
+            self.state.original(*node).is_in(&self.of.pod.fit.nodes)
                 && self.rejection(replica, *node).is_none()
         };
         if let Some(node) = added.find(has_room) {
@@ -66,8 +65,8 @@ impl PodScheduler<'_> {
         source.map(|source| (source, true)).ok_or(limits)
     }
 
-    fn bind_to_copy(&mut self, replica: &Replica, node: usize) -> NodeSource {
-        self.bind(replica, Location::Node(node as u32));
+    fn bind_to_copy(&mut self, replica: &Replica, node: NodeId) -> NodeSource {
+        self.bind(replica, Location::Node(node));
         let (index, original) = (self.of.groups.snapshot.node_index(), self.state.original(node));
         let name = index.names[original].clone();
         if index.is_declared(original) {
@@ -151,13 +150,12 @@ impl PodScheduler<'_> {
         let (groups, copies) = (self.of.groups, &self.state.copies);
         let (index, usage) = (groups.snapshot.node_index(), &groups.snapshot.usage);
         let spare = self.of.rollout.pools_grow.then_some(u64::MAX).or(usage.spare_nodes);
-        let declared =
-            index.declared.iter().filter(|(node, _)| self.of.pod.fit.nodes.contains(*node));
+        let declared = index.declared.iter().filter(|(node, _)| node.is_in(&self.of.pod.fit.nodes));
         let running = spare
             .into_iter()
             .flat_map(|spare| self.of.nodes.iter().map(move |node| (*node, spare)));
         let undeclared_copies = copies.iter().filter(|node| !index.is_declared(**node)).count();
-        let next = self.state.residents.len();
+        let next = self.state.next_node();
         let mut sources =
             declared.copied().chain(running).take_while(|_| copies.len() < MAX_ADDED_NODES);
         let (original, free) = sources.find_map(|(original, most)| {
@@ -168,7 +166,7 @@ impl PodScheduler<'_> {
             daemons
                 .flat_map(|group| &group.requests)
                 .for_each(|(resource, request)| free[*resource] -= request);
-            if self.rejection_with(replica, (next, original), &free).is_some() {
+            if self.rejection_with(replica, next, original, &free).is_some() {
                 return None;
             }
             let (added, limit) = match index.is_declared(original) {

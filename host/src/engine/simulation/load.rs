@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::groups::PodGroups;
 use super::state::{ClusterState, Location, UNLIMITED, allocatable};
+use crate::snapshot::NodeId;
 use crate::snapshot::node_pools::KARPENTER_POOL;
 
 /// A node is in the pool that the first of these labels names.
@@ -37,7 +38,7 @@ pub fn pool_loads(groups: &PodGroups, state: &ClusterState, label: Option<&str>)
     let mut names = vec![NO_POOL; index.len()];
     let keys = label.as_ref().map_or(&POOL_LABELS[..], std::slice::from_ref);
     for (value, holders) in keys.iter().rev().filter_map(|key| index.labels.get(*key)).flatten() {
-        holders.iter().for_each(|node| names[*node as usize] = value);
+        holders.iter().for_each(|node| names[*node] = value);
     }
     let mut pools = BTreeMap::new();
     let empty = |name: &str| PoolLoad {
@@ -49,7 +50,7 @@ pub fn pool_loads(groups: &PodGroups, state: &ClusterState, label: Option<&str>)
         let requests = groups[group].requests.iter().filter(|(resource, _)| *resource < 3);
         requests.for_each(|(resource, millis)| pool.requested[*resource] += *millis as u128);
     };
-    for (node, residents) in state.residents.iter().enumerate() {
+    for (node, residents) in (0..).map(NodeId::at).zip(&state.residents) {
         let original = state.original(node);
         let pool = pools.entry(names[original]).or_insert_with(|| empty(names[original]));
         if node == original && index.is_declared(node) {

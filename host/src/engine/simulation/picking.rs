@@ -6,6 +6,7 @@ use fastrand::Rng;
 use fixedbitset::FixedBitSet;
 
 use super::state::{ClusterState, Location, PlacedPod};
+use crate::snapshot::NodeId;
 
 /// How many old pods are weighed against each other.
 const OLD_PODS_COMPARED: usize = 64;
@@ -49,21 +50,22 @@ impl<'a> Picker<'a> {
     }
 
     /// The highest wins.
-    pub fn score(&mut self, state: &ClusterState, node: usize) -> f32 {
+    pub fn score(&mut self, state: &ClusterState, node: NodeId) -> f32 {
         let original = state.original(node);
         // `free` starts with the number of pods, which `sizes` leaves out.
         let share = |resource: usize| {
-            (state.free(node)[resource + 1] as f32 / self.sizes[original][resource].max(1.0))
-                .min(1.0)
+            (state.free(node)[resource + 1] as f32
+                / self.sizes[original.position()][resource].max(1.0))
+            .min(1.0)
         };
         let emptiness = (share(0) + share(1)) / 2.0;
         match self.style {
             PickingStyle::Random => self.rng.f32(),
             PickingStyle::Unlucky => -emptiness,
             PickingStyle::Likely => {
-                let preferred = self.preferred.iter().filter(|(nodes, _)| nodes.contains(original));
+                let preferred = self.preferred.iter().filter(|(nodes, _)| original.is_in(nodes));
                 let siblings =
-                    self.siblings.get(&Location::Node(node as u32)).map_or(0, |counts| counts[0]);
+                    self.siblings.get(&Location::Node(node)).map_or(0, |counts| counts[0]);
                 2.0 * preferred.map(|(_, share)| share).sum::<f32>()
                     + 1.0 / (1 + siblings) as f32
                     + emptiness
@@ -77,8 +79,7 @@ impl<'a> Picker<'a> {
     pub fn old_pod(&mut self, old: &[PlacedPod], eligible: &FixedBitSet) -> Option<usize> {
         let rank = |place: &usize| {
             let PlacedPod { location, is_ready, .. } = old[*place];
-            let is_in_the_way =
-                matches!(location, Location::Node(node) if eligible.contains(node as usize));
+            let is_in_the_way = matches!(location, Location::Node(node) if node.is_in(eligible));
             let siblings = self.siblings.get(&location).map_or(0, |counts| counts[1]);
             let is_no_help = self.style == PickingStyle::Unlucky && !is_in_the_way;
             (location == Location::Pending, !is_ready, siblings, is_no_help, self.rng.u32(..))

@@ -9,6 +9,7 @@ use super::picking::PickingStyle;
 use super::scheduler::{NodeRejection, PodScheduler, Replica};
 use super::state::{Location, PlacedPod};
 use crate::engine::fit::{Obstacle, matching_labels};
+use crate::snapshot::NodeId;
 use crate::workload::strategy::Strategy;
 
 pub struct Playthrough<'a> {
@@ -38,7 +39,7 @@ impl<'a> Playthrough<'a> {
         Self { scheduler, old, started: 0, effects: Effects::default() }
     }
 
-    fn replica(&self, ordinal: Option<u64>, node: Option<usize>) -> Replica<'a> {
+    fn replica(&self, ordinal: Option<u64>, node: Option<NodeId>) -> Replica<'a> {
         let volumes = self.scheduler.of.rollout.volumes.of_replica(ordinal);
         Replica { ordinal: ordinal.map(|ordinal| ordinal as u32), volumes, node }
     }
@@ -76,7 +77,7 @@ impl<'a> Playthrough<'a> {
                 None => self.effects.victims.push(victim.group),
             }
         }
-        self.scheduler.bind(replica, Location::Node(node as u32));
+        self.scheduler.bind(replica, Location::Node(node));
         self.started += 1;
         true
     }
@@ -169,17 +170,16 @@ impl<'a> Playthrough<'a> {
         Ok(())
     }
 
-    fn daemon_nodes(&self) -> impl Iterator<Item = usize> + use<'a> {
+    fn daemon_nodes(&self) -> impl Iterator<Item = NodeId> + use<'a> {
         let of = self.scheduler.of;
-        of.pod.picked.ones().filter(|node| !of.groups.snapshot.node_index().is_declared(*node))
+        NodeId::all_in(&of.pod.picked)
+            .filter(|node| !of.groups.snapshot.node_index().is_declared(*node))
     }
 
     fn replace_daemons(&mut self, surges: bool) -> Result<(), Stall> {
         let of = self.scheduler.of;
         let matching = matching_labels(of.groups.snapshot.node_index(), &of.pod.fit.pod);
-        self.stop_all(
-            |pod| !matches!(pod.location, Location::Node(node) if matching.contains(node as usize)),
-        );
+        self.stop_all(|pod| !matches!(pod.location, Location::Node(node) if node.is_in(&matching)));
         let (mut stuck, mut rejections) = (0, Vec::new());
         // From the last node down, so that the old pod of each is found at the end.
         self.old.sort_by_key(|pod| pod.location);
@@ -191,9 +191,9 @@ impl<'a> Playthrough<'a> {
                     .iter()
                     .enumerate()
                     .rev()
-                    .take_while(|(_, pod)| pod.location >= Location::Node(node as u32));
+                    .take_while(|(_, pod)| pod.location >= Location::Node(node));
                 let old = here.find(|(_, pod)| {
-                    pod.location == Location::Node(node as u32) && !(only_unready && pod.is_ready)
+                    pod.location == Location::Node(node) && !(only_unready && pod.is_ready)
                 });
                 old.map(|(place, _)| place).into_iter().for_each(|place| play.stop(place));
             };
@@ -231,7 +231,7 @@ impl<'a> Playthrough<'a> {
         };
         for replica in replicas {
             match self.scheduler.find_node(&replica) {
-                Some(node) => self.scheduler.bind(&replica, Location::Node(node as u32)),
+                Some(node) => self.scheduler.bind(&replica, Location::Node(node)),
                 None if replica.node.is_none() && replica.ordinal.is_none() => break,
                 None => {}
             }

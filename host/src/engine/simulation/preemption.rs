@@ -4,24 +4,25 @@ use std::cmp::Reverse;
 
 use super::scheduler::{PodScheduler, Replica};
 use super::state::{Location, PlacedPod};
+use crate::snapshot::NodeId;
 
 /// The scheduler too looks at only some of a large cluster's nodes.
 const NODES_TRIED: usize = 100;
 
 impl PodScheduler<'_> {
     /// The pods on a node that rank below the new one, the most important first.
-    fn outranked(&self, node: usize) -> Vec<PlacedPod> {
+    fn outranked(&self, node: NodeId) -> Vec<PlacedPod> {
         let groups = self.of.groups;
         let mut lower = self.state.residents[node].clone();
         lower.retain(|group| groups[*group].priority < groups[self.of.group].priority);
         lower.sort_unstable_by_key(|group| (Reverse(groups[*group].priority), *group));
         lower.dedup();
         let pods = lower.into_iter().flat_map(|group| self.state.pods(group));
-        pods.filter(|pod| pod.location == Location::Node(node as u32)).copied().collect()
+        pods.filter(|pod| pod.location == Location::Node(node)).copied().collect()
     }
 
     /// The fewest pods that must leave the node, if any will do. The node is left as it was.
-    fn victims(&mut self, replica: &Replica, node: usize) -> Option<Vec<PlacedPod>> {
+    fn victims(&mut self, replica: &Replica, node: NodeId) -> Option<Vec<PlacedPod>> {
         let lower = self.outranked(node);
         lower.iter().for_each(|pod| self.remove(*pod));
         let helps = self.rejection(replica, node).is_none();
@@ -38,13 +39,13 @@ impl PodScheduler<'_> {
     }
 
     /// The node, and the pods that have been evicted from it. Their controllers make them again, Pending.
-    pub fn preempt(&mut self, replica: &Replica) -> Option<(usize, Vec<PlacedPod>)> {
+    pub fn preempt(&mut self, replica: &Replica) -> Option<(NodeId, Vec<PlacedPod>)> {
         let groups = self.of.groups;
         let priority = groups[self.of.group].priority;
         if !self.of.pod.preempts || priority <= groups.lowest_priority {
             return None;
         }
-        let has_lower = |node: &usize| {
+        let has_lower = |node: &NodeId| {
             self.state.residents[*node].iter().any(|group| groups[*group].priority < priority)
         };
         let start = self.picker.rng.clone().usize(..);

@@ -10,6 +10,7 @@ use super::topology::{Domain, DomainCounts, PodDemand};
 use crate::engine::fit::Obstacle;
 use crate::engine::fit::volumes::VolumeReach;
 use crate::model::types::NodeTerm;
+use crate::snapshot::NodeId;
 use crate::snapshot::node_pools::HOSTNAME;
 
 /// The scheduler too stops looking once it has enough nodes: this many in a small cluster, and in a large one.
@@ -24,7 +25,7 @@ pub struct PreparedPod<'a> {
     pub group: GroupId,
     pub demands: Vec<PodDemand>,
     /// The eligible nodes that are running.
-    pub nodes: Vec<usize>,
+    pub nodes: Vec<NodeId>,
     pub preferred: Vec<(FixedBitSet, f32)>,
 }
 
@@ -33,7 +34,7 @@ pub struct Replica<'a> {
     pub ordinal: Option<u32>,
     pub volumes: Vec<&'a VolumeReach>,
     /// A DaemonSet's Pod has its node.
-    pub node: Option<usize>,
+    pub node: Option<NodeId>,
 }
 
 /// What keeps a pod off a node: the place of one of its requests, or of one of its demands.
@@ -132,7 +133,8 @@ impl<'a> PodScheduler<'a> {
     pub fn rejection_with(
         &self,
         replica: &Replica,
-        (node, original): (usize, usize),
+        node: NodeId,
+        original: NodeId,
         free: &[i128],
     ) -> Option<NodeRejection> {
         let mut requests = self.of.groups[self.of.group].requests.iter();
@@ -142,7 +144,7 @@ impl<'a> PodScheduler<'a> {
         (replica
             .volumes
             .iter()
-            .position(|volume| !volume.nodes.contains(original))
+            .position(|volume| !original.is_in(&volume.nodes))
             .map(NodeRejection::Volume))
         .or_else(|| {
             requests
@@ -152,20 +154,20 @@ impl<'a> PodScheduler<'a> {
         .or_else(|| (0..self.counts.len()).find(is_unmet).map(NodeRejection::Demand))
     }
 
-    pub fn rejection(&self, replica: &Replica, node: usize) -> Option<NodeRejection> {
-        self.rejection_with(replica, (node, self.state.original(node)), self.state.free(node))
+    pub fn rejection(&self, replica: &Replica, node: NodeId) -> Option<NodeRejection> {
+        self.rejection_with(replica, node, self.state.original(node), self.state.free(node))
     }
 
     /// The running nodes that would take the replica if they were empty, from the one at `start` on.
-    pub fn candidates(&self, replica: &Replica, start: usize) -> impl Iterator<Item = usize> {
+    pub fn candidates(&self, replica: &Replica, start: usize) -> impl Iterator<Item = NodeId> {
         let all = if replica.node.is_some() { &[] } else { &self.of.nodes[..] };
         let (earlier, later) = all.split_at(start.checked_rem(all.len()).unwrap_or(0));
-        let own = replica.node.filter(|node| self.of.pod.fit.nodes.contains(*node));
+        let own = replica.node.filter(|node| node.is_in(&self.of.pod.fit.nodes));
         later.iter().chain(earlier).copied().chain(own)
     }
 
     /// A node with room for the replica.
-    pub fn find_node(&mut self, replica: &Replica) -> Option<usize> {
+    pub fn find_node(&mut self, replica: &Replica) -> Option<NodeId> {
         let (start, sample) =
             (self.picker.rng.usize(..), SAMPLES[usize::from(self.of.nodes.len() > LARGE_CLUSTER)]);
         let feasible =

@@ -14,8 +14,8 @@ use super::scheduler::{PodScheduler, PreparedPod, Replica};
 use super::state::{ClusterState, Location, PlacedPod, allocatable};
 use super::topology::{Topologies, demands};
 use crate::engine::fit::Obstacle;
-use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::pods::{PodFacts, stable_hash};
+use crate::snapshot::{ClusterSnapshot, NodeId};
 use crate::support::text::count;
 use crate::workload::strategy::Strategy;
 
@@ -47,8 +47,7 @@ pub struct Simulator {
 
 /// What one node has for a new pod.
 pub struct NodeAvailability {
-    /// Its place in the index.
-    pub node: usize,
+    pub node: NodeId,
     /// Absent if it would take the pod now.
     pub obstacle: Option<Obstacle>,
     /// The thousandths that it has free of each resource.
@@ -113,7 +112,7 @@ impl Simulator {
                 groups.list(group);
                 group
             });
-            let location = match pod.node.as_deref().map(|name| index.positions.get(name)) {
+            let location = match pod.node.as_deref().map(|name| index.ids.get(name)) {
                 Some(Some(node)) => Location::Node(*node),
                 Some(None) => continue,
                 None => Location::Pending,
@@ -130,7 +129,7 @@ impl Simulator {
         };
         let pods = names.len().max(workloads * 3).max(1);
         let mut simulator = Self {
-            sizes: (0..index.len()).map(size).collect(),
+            sizes: (0..index.len()).map(NodeId::at).map(size).collect(),
             copies: vec![state; (PODS_IN_ALL_COPIES / pods).clamp(FEWEST_COPIES, COPIES.len())],
             topologies: Topologies::default(),
             pods_played: 0,
@@ -183,14 +182,14 @@ impl Simulator {
         let mut demands = demands(
             groups,
             &mut self.topologies,
-            (pod, group),
-            (rollout.volumes.for_one_pod.as_ref(), &old),
+            pod,
+            group,
+            rollout.volumes.for_one_pod.as_ref(),
+            &old,
         );
         // With no list of Pods, an affinity that matches no known pod may still be met.
         demands
             .retain(|demand| !(groups.snapshot.usage.lacks_pods() && demand.wants_unknown_pods()));
-        let mut nodes = pod.fit.nodes.clone();
-        index.declared.iter().for_each(|(node, _)| nodes.remove(*node));
         let weights = pod.preferences.iter().map(|one| one.weight.max(1) as f32).sum::<f32>();
         let preferred = pod.preferences.iter().filter_map(|one| {
             Some((
@@ -204,7 +203,7 @@ impl Simulator {
             pod,
             group,
             demands,
-            nodes: nodes.ones().collect(),
+            nodes: NodeId::all_in(&index.running(pod.fit.nodes.clone())).collect(),
             preferred: preferred.collect(),
         };
         let (result, stays) = play(
@@ -281,7 +280,7 @@ impl Simulator {
             let picker = Picker::new(COPIES[0], 0, &prepared.of.preferred, prepared.sizes);
             let scheduler = PodScheduler::new(prepared.of, &mut copies[0], picker);
             let replica = Replica { ordinal: None, volumes: Vec::new(), node: None };
-            let opening = |node: usize| NodeAvailability {
+            let opening = |node: NodeId| NodeAvailability {
                 node,
                 obstacle: scheduler
                     .rejection(&replica, node)

@@ -1,9 +1,8 @@
 //! One copy of the cluster: where its pods are, and what that leaves. Every change can be taken back.
 
-use std::ops::Range;
-
 use super::groups::{GroupId, PodGroups};
 use crate::model::quantity::Quantity;
+use crate::snapshot::NodeId;
 use crate::snapshot::node_pools::KARPENTER_POOL;
 
 /// Stands for no limit, and leaves room to count pods in and out.
@@ -11,8 +10,7 @@ pub const UNLIMITED: i128 = i128::MAX / 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Location {
-    /// A place in the node index or, beyond those, one of the nodes that pools have added.
-    Node(u32),
+    Node(NodeId),
     /// A node that this NodePool has yet to make.
     Pool(u32),
     Pending,
@@ -44,7 +42,7 @@ pub struct ClusterState {
     /// By node: the group of each of its pods.
     pub residents: Vec<Vec<GroupId>>,
     /// For each added node, the node that it is a copy of.
-    pub copies: Vec<usize>,
+    pub copies: Vec<NodeId>,
     pub quota_used: Vec<i128>,
     /// For each NodePool, what is left of each of its limits.
     pub pool_left: Vec<Vec<i128>>,
@@ -60,7 +58,7 @@ impl PlacedPod {
 }
 
 /// What a node has of each resource when it is empty.
-pub fn allocatable(groups: &PodGroups, node: usize) -> impl Iterator<Item = i128> {
+pub fn allocatable(groups: &PodGroups, node: NodeId) -> impl Iterator<Item = i128> {
     let index = groups.snapshot.node_index();
     groups.resources.iter().map(move |name| {
         match index.offers.get(name).unwrap_or(&index.unnamed)[node] {
@@ -93,7 +91,7 @@ impl ClusterState {
         });
         Self {
             width: groups.resources.len(),
-            free: (0..index.len()).flat_map(|node| allocatable(groups, node)).collect(),
+            free: (0..index.len()).flat_map(|node| allocatable(groups, NodeId::at(node))).collect(),
             pods: Vec::new(),
             residents: vec![Vec::new(); index.len()],
             copies: Vec::new(),
@@ -104,8 +102,8 @@ impl ClusterState {
         }
     }
 
-    pub fn free(&self, node: usize) -> &[i128] {
-        &self.free[node * self.width..][..self.width]
+    pub fn free(&self, node: NodeId) -> &[i128] {
+        &self.free[node.position() * self.width..][..self.width]
     }
 
     pub fn pods(&self, group: GroupId) -> &[PlacedPod] {
@@ -116,14 +114,23 @@ impl ClusterState {
         self.pods.iter().flatten()
     }
 
-    /// The places of the nodes that pools have added.
-    pub fn added_nodes(&self) -> Range<usize> {
-        self.residents.len() - self.copies.len()..self.residents.len()
+    fn first_added(&self) -> usize {
+        self.residents.len() - self.copies.len()
     }
 
-    /// The place in the node index of a node, or of the one that it is a copy of.
-    pub fn original(&self, node: usize) -> usize {
-        node.checked_sub(self.added_nodes().start).map_or(node, |copy| self.copies[copy])
+    /// The nodes that pools have added.
+    pub fn added_nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+        (self.first_added()..self.residents.len()).map(NodeId::at)
+    }
+
+    /// The one that would be added next.
+    pub fn next_node(&self) -> NodeId {
+        NodeId::at(self.residents.len())
+    }
+
+    /// A node of the index itself, or for an added one the node that it is a copy of.
+    pub fn original(&self, node: NodeId) -> NodeId {
+        node.position().checked_sub(self.first_added()).map_or(node, |copy| self.copies[copy])
     }
 
     /// `sign` is 1 for a pod that comes, and -1 for one that goes.
@@ -144,9 +151,9 @@ impl ClusterState {
         match pod.location {
             Location::Pending => self.pending = self.pending.saturating_add_signed(sign as isize),
             Location::Node(node) => {
-                toggle(&mut self.residents[node as usize], pod.group, sign);
+                toggle(&mut self.residents[node], pod.group, sign);
                 for (resource, request) in &group.requests {
-                    self.free[node as usize * self.width + resource] -= sign * request;
+                    self.free[node.position() * self.width + resource] -= sign * request;
                 }
             }
             Location::Pool(pool) => {
@@ -168,13 +175,14 @@ impl ClusterState {
         self.journal.push(StateChange::Removed(pod));
     }
 
-    /// Adds a node like another, with this much free, and returns its place.
-    pub fn grow(&mut self, original: usize, free: Vec<i128>) -> usize {
+    /// Adds a node like another, with this much free.
+    pub fn grow(&mut self, original: NodeId, free: Vec<i128>) -> NodeId {
+        let node = self.next_node();
         self.free.extend(free);
         self.copies.push(original);
         self.residents.push(Vec::new());
         self.journal.push(StateChange::Grew);
-        self.residents.len() - 1
+        node
     }
 
     /// A point to [revert](Self::revert) to.

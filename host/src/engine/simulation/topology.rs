@@ -11,10 +11,10 @@ use super::groups::{GroupId, PodGroups};
 use super::rollout::NewPod;
 use super::state::{ClusterState, Location, PlacedPod};
 use crate::engine::fit::{Obstacle, matching_labels, tolerated};
-use crate::snapshot::NodeIndex;
 use crate::snapshot::node_pools::HOSTNAME;
 use crate::snapshot::pods::stable_hash;
 use crate::snapshot::selector::{PodRule, Selector};
+use crate::snapshot::{NodeId, NodeIndex};
 
 /// The place of a label's value among those that nodes have, or a larger number for a new one.
 pub type Domain = u64;
@@ -85,7 +85,7 @@ impl Topologies {
             let values: BTreeMap<_, _> = index.labels.get(key).into_iter().flatten().collect();
             let mut of_node = vec![None; index.len()];
             for (holders, place) in values.values().zip(0..) {
-                holders.iter().for_each(|node| of_node[*node as usize] = Some(place));
+                holders.iter().for_each(|node| of_node[*node] = Some(place));
             }
             Topology {
                 key: key.to_owned(),
@@ -111,10 +111,10 @@ impl Topologies {
 
 impl Topology {
     /// `node` may be one that is about to be added as a copy of `original`.
-    pub fn domain(&self, node: usize, original: usize) -> Option<Domain> {
+    pub fn domain(&self, node: NodeId, original: NodeId) -> Option<Domain> {
         let of_original = self.of_node[original]?;
         Some(if self.is_per_node && node != original {
-            NEW | node as u64
+            NEW | node.position() as u64
         } else {
             of_original.into()
         })
@@ -131,8 +131,10 @@ impl Topology {
 pub fn demands(
     groups: &PodGroups,
     topologies: &mut Topologies,
-    (pod, own): (&NewPod, GroupId),
-    (exclusive_claim, old): (Option<&String>, &[GroupId]),
+    pod: &NewPod,
+    own: GroupId,
+    exclusive_claim: Option<&String>,
+    old: &[GroupId],
 ) -> Vec<PodDemand> {
     let (index, shape) = (groups.snapshot.node_index(), &*pod.shape);
     // Its own group is the newest, and so goes last.
@@ -190,11 +192,8 @@ pub fn demands(
             .iter()
             .for_each(|any| counted.intersect_with(&index.having(&any.topology_key)));
         let topology = topologies.of_label(index, &constraint.topology_key);
-        let mut running = counted.clone();
-        index.declared.iter().for_each(|(node, _)| running.remove(*node));
         let mut domains = FixedBitSet::with_capacity(topology.values.len());
-        running
-            .ones()
+        NodeId::all_in(&index.running(counted.clone()))
             .filter_map(|node| topology.of_node[node])
             .for_each(|domain| domains.insert(domain as usize));
         let max_skew = constraint.max_skew.max(1).unsigned_abs();
@@ -279,15 +278,15 @@ impl<'a> DomainCounts<'a> {
         counts
     }
 
-    fn counted_domain(&self, node: usize, original: usize) -> Option<Domain> {
+    fn counted_domain(&self, node: NodeId, original: NodeId) -> Option<Domain> {
         let is_left_out =
-            matches!(&self.of.demand, Demand::Even { counted, .. } if !counted.contains(original));
+            matches!(&self.of.demand, Demand::Even { counted, .. } if !original.is_in(counted));
         self.of.topology.domain(node, original).filter(|_| !is_left_out)
     }
 
     fn domain_of(&self, state: &ClusterState, pod: &PlacedPod) -> Option<Domain> {
         let Location::Node(node) = pod.location else { return None };
-        self.counted_domain(node as usize, state.original(node as usize))
+        self.counted_domain(node, state.original(node))
     }
 
     fn is_new(&self, domain: Domain) -> bool {
@@ -302,7 +301,7 @@ impl<'a> DomainCounts<'a> {
     }
 
     /// Takes note of a node that a pool has added.
-    pub fn note_node(&mut self, node: usize, original: usize) {
+    pub fn note_node(&mut self, node: NodeId, original: NodeId) {
         self.counted_domain(node, original).into_iter().for_each(|domain| self.note_domain(domain));
     }
 

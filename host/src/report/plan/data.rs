@@ -137,7 +137,8 @@ impl PlanReport {
     pub fn new(
         plan: Plan,
         snapshot: &ClusterSnapshot,
-        (policies, excluded): (Vec<String>, Vec<String>),
+        policies: Vec<String>,
+        excluded_namespaces: Vec<String>,
         warnings: Vec<String>,
     ) -> Self {
         let pool = |(before, after): (&PoolLoad, &PoolLoad)| PoolChange {
@@ -151,7 +152,7 @@ impl PlanReport {
             summary: Summary::new(&plan.workloads, snapshot),
             not_checked: NOT_CHECKED,
             policies,
-            excluded_namespaces: excluded,
+            excluded_namespaces,
             warnings,
             pools: plan.pools_before.iter().zip(&plan.pools_after).map(pool).collect(),
             workloads: plan.workloads.into_iter().flatten().collect(),
