@@ -155,6 +155,6 @@ impl<'a> AdmittedPods<'a> {
         let (mut added, mut lost) = (self.calls(), before.calls());
         added.retain(|call| call.is_missing_from(&before.pod.view));
         lost.retain(|call| call.is_missing_from(&self.pod.view));
-        Suspects { added, lost }
+        Suspects { added, lost, usage: self.snapshot.usage.clone() }
     }
 }

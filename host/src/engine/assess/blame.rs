@@ -1,10 +1,13 @@
 //! Which edit is to blame for an outcome. Every verdict's cause comes from here, and so does the blame in `why`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use crate::engine::fit::limit_range;
+use crate::snapshot::usage::ClusterUsage;
 use crate::model::edit::{Change, Path};
 use crate::workload::Template;
 
@@ -29,12 +32,13 @@ pub struct CallEdits {
 }
 
 /// The calls that may be to blame for what a change comes to.
-#[derive(Default)]
 pub struct Suspects {
     /// Those whose edits it brings, in the order in which they were made.
     pub added: Vec<CallEdits>,
     /// Those whose edits it takes away.
     pub lost: Vec<CallEdits>,
+    /// Its LimitRanges fill in the amounts that are taken out with a call.
+    pub usage: Arc<ClusterUsage>,
 }
 
 impl Cause {
@@ -94,7 +98,7 @@ impl Suspects {
         let mut cured = |change: &dyn Fn(&mut Value)| {
             let mut view = Value::clone(&pod.view);
             change(&mut view);
-            Some(pod.with_view(view)).filter(&mut is_cured)
+            Some(limit_range::with_defaults(&pod.with_view(view), &self.usage)).filter(&mut is_cured)
         };
         let firsts = (0..self.added.len()).rev();
         let alone = firsts.clone().map(|first| &self.added[first..=first]);

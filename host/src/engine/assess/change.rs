@@ -2,7 +2,7 @@
 //! `why` all ask here.
 
 use super::admitted::AdmittedPods;
-use super::blame::{Cause, Suspects};
+use super::blame::Cause;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::fit::volumes::VolumeReach;
 use crate::engine::fit::{Comparison, Fit, FitContext, PodRequirements};
@@ -37,7 +37,7 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         PlanVerdict::Stranded
     } else if found.after.is_nowhere() && before.pods.are_running {
         // The cluster has changed since they started, so any of their edits may be what no longer works.
-        let suspects = Suspects { added: after.pods.calls(), lost: Vec::new() };
+        let suspects = after.pods.suspects(&after.pods.without_edits());
         let fits = |pod: &Template| !after.context().fit(PodRequirements::of(pod)).is_nowhere();
         cause = suspects.cure(&after.pods.pod, fits).map(|(cause, _)| cause);
         reason = Some(format!("its Pods run, but a new one would fit {}", found.after));

@@ -48,7 +48,7 @@ impl Proposal {
         }
         Self {
             pod: is_open.then(|| NewPod::with_fit(snapshot, &rollout, &after.pod, "(new)", fit)),
-            suspects: if is_open { after.suspects(before) } else { Suspects::default() },
+            suspects: after.suspects(before),
             before: before.pod.clone(),
             after: after.pod.clone(),
             rollout,

@@ -66,9 +66,7 @@ impl Prospect {
         let Some(why) = breach(&after.pod).filter(|_| breach(&before.pod).is_none()) else {
             return Ok(Self::Runs);
         };
-        let cause = after.suspects(before).blame(&after.pod, |without| {
-            breach(&limit_range::with_defaults(without, &after.snapshot.usage)).is_none()
-        });
+        let cause = after.suspects(before).blame(&after.pod, |without| breach(without).is_none());
         let text = format!("the API server would refuse its Pods: {why}; caused by {cause}");
         Ok(Self::Refused(harm(text, Some(&cause))))
     }
