@@ -16,7 +16,7 @@ use crate::support::interner::Interner;
 use crate::workload::ObjectView;
 use crate::workload::attachments::{Attachments, HostPort, items};
 use crate::workload::ownership::stated_owners;
-use crate::workload::running_pod::{TRACE_ANNOTATION, is_live};
+use crate::workload::running_pod::{TRACE_ANNOTATION, is_live, is_protected};
 
 /// Amounts as a list, which is a sixth of the size of a map.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +47,8 @@ pub struct PodShape {
     pub is_declared: bool,
     /// The annotation that says which edits it got at admission.
     pub trace: Option<Arc<str>>,
+    /// For Pods that must not be disrupted: the name of one, or the start of their names with a `*`.
+    pub protected: Option<Box<str>>,
 }
 
 /// A Pod that is neither done nor on its way out.
@@ -183,6 +185,11 @@ impl PodFacts {
         (shape.owner, shape.is_declared) = (format!("{}/{}", owner.0, owner.1).into(), is_declared);
         let trace = pod["metadata"]["annotations"][TRACE_ANNOTATION].as_str();
         shape.trace = trace.map(|text| shared.texts.share(text.into()));
+        shape.protected =
+            is_protected(pod).then(|| match pod["metadata"]["generateName"].as_str() {
+                Some(start) => format!("{start}*").into(),
+                None => view.name().into(),
+            });
 
         let ready = items(&status["conditions"]).find(|condition| condition["type"] == "Ready");
         let extended = shape

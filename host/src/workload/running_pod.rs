@@ -61,6 +61,13 @@ pub fn as_admitted(pod: &Value) -> Value {
     admitted
 }
 
+/// Whether it is marked as one that autoscalers must not disrupt.
+pub fn is_protected(pod: &Value) -> bool {
+    let annotations = &pod["metadata"]["annotations"];
+    annotations["karpenter.sh/do-not-disrupt"] == "true"
+        || annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
+}
+
 pub fn is_ready(pod: &Value) -> bool {
     items(&pod["status"]["conditions"]).any(|one| one["type"] == "Ready" && one["status"] == "True")
 }
@@ -90,7 +97,6 @@ pub struct PodState {
     pub uid: Uuid,
     pub created: Timestamp,
     pub is_ready: bool,
-    /// Whether it is marked as one that autoscalers must not disrupt.
     pub is_protected: bool,
     /// Of the container that has had the most.
     pub restarts: u32,
@@ -109,9 +115,7 @@ impl PodState {
             uid: metadata["uid"].as_str()?.parse().ok()?,
             created: created(pod),
             is_ready: is_ready(pod),
-            is_protected: metadata["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
-                || metadata["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"]
-                    == "false",
+            is_protected: is_protected(pod),
             restarts: restarts.unwrap_or(0).try_into().unwrap_or(u32::MAX),
             revision: revision_hash(
                 metadata["labels"]["controller-revision-hash"].as_str().unwrap_or(""),

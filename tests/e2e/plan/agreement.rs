@@ -129,6 +129,10 @@ fn generate(number: usize) -> Scenario {
     if case.one_in(6) {
         case.add("v1 ResourceQuota", "quota", "{spec: {hard: {pods: 2}}}");
     }
+    if case.one_in(6) {
+        let spec = "{spec: {maxUnavailable: 0, selector: {matchLabels: {app: web}}}}";
+        case.add("policy/v1 PodDisruptionBudget", "budget", spec);
+    }
     let kind = case.pick(&["Deployment", "Deployment", "StatefulSet"]);
     let spec = case.value("{nodeSelector: {case: CASE, pool: a}}");
     let mut made = workload(kind, "web", &spec.to_string());
@@ -217,6 +221,9 @@ fn compare(cluster: &Cluster, scenarios: &[Scenario]) -> Vec<&'static str> {
         let (said, finding) = (deploy(cluster, &copy).stderr, finding(row));
         // The webhook knows of no running Pod and of no quota.
         let (outcome, hold, is_warned) = match row["verdict"].as_str().unwrap() {
+            "fits" if row["cautions"].as_array().unwrap().contains(&json!("disruptionBudget")) => {
+                ("below budget", Some("DisruptionBudget"), false)
+            }
             "fits" => ("fits", None, false),
             "stranded" if finding.starts_with("its Pods run") => {
                 ("closed", Some("WouldStrand"), false)
@@ -229,7 +236,11 @@ fn compare(cluster: &Cluster, scenarios: &[Scenario]) -> Vec<&'static str> {
         };
         let all = format!("\npolicy: {policy}\nplan: {row}\ncontroller: {status}\nwebhook: {said}");
         let failure = &status["failures"][0];
-        assert_eq!(failure["reason"].as_str(), hold, "{all}");
+        assert_eq!(
+            [&failure["reason"], &row["held"]["reason"]].map(Value::as_str),
+            [hold; 2],
+            "{all}"
+        );
         assert!(failure["message"].as_str().unwrap_or("").contains(&finding), "{all}");
         assert!(
             if is_warned { said.contains(&finding) } else { !said.contains(" would ") },

@@ -9,6 +9,7 @@ mod real_rollouts;
 mod real_scheduler;
 mod reports;
 mod rollouts;
+mod turns;
 
 use crate::support::*;
 

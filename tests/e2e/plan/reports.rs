@@ -70,7 +70,7 @@ fn markdown_keeps_text_as_text_and_fits_a_comment() {
         }
     }
     // Three workloads, and the two pools whose load changes.
-    assert_eq!(cells, 4 * 6 + 3 * 5, "{text}");
+    assert_eq!(cells, 4 * 7 + 3 * 5, "{text}");
     mentions(&text, &["**BLOCKED**", "| `small` | 1 | 0 of 4 → 2.2 of 4 |"]);
 
     let many =

@@ -11,6 +11,7 @@ use super::args::{PlanArgs, PlanFormat};
 use super::console::{self, Problems};
 use super::progress;
 use crate::engine::assess::{Planner, RunningPods, play_all};
+use crate::engine::rollout::RolloutPreview;
 use crate::operator::ALWAYS_EXCLUDED;
 use crate::plugin::{Catalog, PolicyKind};
 use crate::policy;
@@ -31,6 +32,7 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
         *set = std::mem::take(set).with_lookups(&|lookup| objects.looked_up(lookup, &given));
     }
     let mut warnings = objects.settle(&policies.proposed);
+    warnings.extend(policies.resume(&objects.policies));
     let index = objects.snapshot.node_index();
     if index.is_empty() {
         console::warnings(&warnings);
@@ -62,10 +64,13 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
         excluded: &excluded,
         referrers: &objects.referrers,
     };
+    let paced = planner.due().map(|(id, policy)| (id, &policies.statuses[&policy.name]));
+    let preview = RolloutPreview::new(&policies.proposed, paced);
     let bar = progress::documents(objects.workloads.len());
-    let plan = play_all(&planner, &objects.workloads, args.pool_label.as_deref(), |done| {
-        bar.inc(done as u64)
-    })?;
+    let plan =
+        play_all(&planner, &objects.workloads, preview, args.pool_label.as_deref(), |done| {
+            bar.inc(done as u64)
+        })?;
     drop(bar);
     let in_use = objects.workloads.iter().map(|stored| stored.key.namespace());
     let namespaces: BTreeSet<_> =

@@ -21,6 +21,8 @@ pub struct PlannedPolicies {
     pub proposed: PolicySet,
     /// The names of those that the plan is for.
     pub given: Vec<String>,
+    /// By name, for each of those once it has been [resumed](Self::resume).
+    pub statuses: BTreeMap<String, PolicyStatus>,
 }
 
 /// With the plugin digests that its status pins. A plugin that is not at hand is skipped, which makes the
@@ -99,6 +101,7 @@ impl PlannedPolicies {
                 .cloned()
                 .collect(),
             installed: before,
+            statuses: BTreeMap::new(),
         })
     }
 
@@ -121,7 +124,32 @@ impl PlannedPolicies {
             given: installed.iter().map(|policy| policy.name.clone()).collect(),
             installed: PolicySet::default(),
             proposed: PolicySet::new(installed),
+            statuses: BTreeMap::new(),
         })
+    }
+
+    /// Reads where the rollouts stand. A plan shows how they go on, so it sets pauses and halts aside and warns of them.
+    pub fn resume(&mut self, documents: &BTreeMap<String, Value>) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for policy in self.given.iter().filter_map(|name| self.proposed.named(name)) {
+            let name = &policy.name;
+            let status = documents.get(name).map(PolicyStatus::of).unwrap_or_default();
+            let is_halted = status.is_halted() && status.revision == policy.revision;
+            let state =
+                is_halted.then_some("halted").or(policy.spec.rollout.paused.then_some("paused"));
+            warnings.extend(state.filter(|_| policy.is_paced()).map(|state| {
+                format!("the rollout of policy `{name}` is {state}; the plan shows what it does once it goes on")
+            }));
+            self.statuses.insert(name.clone(), status);
+        }
+        let resumed = self.proposed.all().iter().cloned().map(|mut policy| {
+            if policy.spec.rollout.paused {
+                Arc::make_mut(&mut policy).spec.rollout.paused = false;
+            }
+            policy
+        });
+        self.proposed = PolicySet::new(resumed).reading_as(&self.installed);
+        warnings
     }
 
     /// For each policy that matches no workload, and each namespace that it seems to misspell.

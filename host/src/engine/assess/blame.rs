@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::engine::fit::limit_range;
-use crate::snapshot::usage::ClusterUsage;
 use crate::model::edit::{Change, Path};
+use crate::snapshot::usage::ClusterUsage;
 use crate::workload::Template;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,7 +98,8 @@ impl Suspects {
         let mut cured = |change: &dyn Fn(&mut Value)| {
             let mut view = Value::clone(&pod.view);
             change(&mut view);
-            Some(limit_range::with_defaults(&pod.with_view(view), &self.usage)).filter(&mut is_cured)
+            Some(limit_range::with_defaults(&pod.with_view(view), &self.usage))
+                .filter(&mut is_cured)
         };
         let firsts = (0..self.added.len()).rev();
         let alone = firsts.clone().map(|first| &self.added[first..=first]);

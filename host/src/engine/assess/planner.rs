@@ -3,7 +3,7 @@
 //! That comes in up to two stages. The controller advances the Paced policies at once. At the
 //! template's next change every policy applies. The first stage is shown unless only the second is bad.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -13,14 +13,14 @@ use super::field_changes::{FieldChange, field_changes};
 use super::proposal::Proposal;
 use super::running::{PodsSoFar, RunningPods};
 use super::size::FootprintChange;
-use super::stored::RunningWorkload;
+use super::stored::{PlannedStep, RunningWorkload};
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::chain::{self, Outcome};
 use crate::engine::write::{Decision, Intent, Record, Write, same_scheduling};
 use crate::model::journal::{self, EditError};
-use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CallBudget, Failure};
-use crate::policy::{Policy, PolicySet};
+use crate::policy::status::Reason;
+use crate::policy::{Policy, PolicyId, PolicySet};
 use crate::snapshot::ClusterSnapshot;
 use crate::workload::health::{ArgoStatus, restarting_pods};
 use crate::workload::ownership::Ownership;
@@ -53,6 +53,20 @@ pub struct PlannedChange {
     #[serde(serialize_with = "as_json")]
     footprint: Box<str>,
     pub settles: bool,
+    /// For a step that the controller would take: its place among the steps, from 1.
+    pub order: Option<usize>,
+    pub on_trial: bool,
+    pub held: Option<PlannedHold>,
+    /// Whether it waits for its next deploy since only an upgrade of podloom has changed its edits.
+    pub deferred: bool,
+}
+
+/// Why the controller would not take a step.
+#[derive(Serialize)]
+pub struct PlannedHold {
+    pub policy: String,
+    pub reason: Reason,
+    pub message: String,
 }
 
 pub struct Planner<'a> {
@@ -77,12 +91,17 @@ struct PlannedTemplate<'a> {
     /// False where another operator owns it. It is then left alone, and its Pods are edited.
     inherits: bool,
     pods: PodsSoFar<'a>,
+    /// The given policies that the controller takes to it.
+    due: &'a [(PolicyId, &'a Policy)],
+    is_deferred: bool,
 }
 
 /// A change whose rollout is yet to be played.
 pub struct ProposedChange {
     pub row: PlannedChange,
     pub proposal: Proposal,
+    /// Absent unless it is the controller that makes the change.
+    pub step: Option<PlannedStep>,
 }
 
 fn as_json<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -95,29 +114,36 @@ impl<'a> Planner<'a> {
         workload: RunningWorkload,
         templates: &[Template],
         context: &EvalContext,
+        deferred: &[PolicyId],
     ) -> Result<Vec<ProposedChange>, EditError> {
         let RunningWorkload { view, .. } = workload;
         let record = Record::read(view.object, self.proposed).unwrap_or_default();
         let inherits = Ownership::of(view).is_top_level();
         let decide =
             |intent| Write::on_stored(self.proposed, context, view.object, intent).preview();
-        let due = self
-            .due()
-            .filter(|policy| inherits && policy.follows(view.api_version, view.kind))
-            .collect::<Vec<_>>();
-        let is_alone = due.len() == 1
-            && self.proposed.on_templates().all(|policy| policy.name == due[0].name)
-            && record.current().iter().all(|entry| entry.policy == due[0].name);
-        let paced = (!due.is_empty()).then(|| decide(Intent::Advance(due))).transpose()?;
-        // With no other policy involved, the second stage would only repeat this step. That does not hold for a
-        // step that changes nothing, which may be putting off one of `undo::corrections`.
+        let due: Vec<_> = self.due().filter(|(id, _)| !deferred.contains(id)).collect();
+        let follows = |policy: &&Policy| inherits && policy.follows(view.api_version, view.kind);
+        let advanced: Vec<_> = due.iter().map(|(_, policy)| *policy).filter(follows).collect();
+        let is_alone = advanced.len() == 1
+            && self.proposed.on_templates().all(|policy| policy.name == advanced[0].name)
+            && record.current().iter().all(|entry| entry.policy == advanced[0].name);
+        let paced =
+            (!advanced.is_empty()).then(|| decide(Intent::Advance(advanced))).transpose()?;
+        // With no other policy involved, the second stage would only repeat a step that changes the template.
         let is_whole =
             is_alone && paced.as_ref().is_some_and(|step| step.changes_template(view.object));
         let full = (inherits && !is_whole).then(|| decide(Intent::Reevaluate)).transpose()?;
         let candidate = |template| {
             let earlier = self.admission(self.installed, view.object, inherits);
             let pods = self.running.of(workload, template, record.current(), &earlier);
-            let subject = PlannedTemplate { workload, template, inherits, pods };
+            let subject = PlannedTemplate {
+                workload,
+                template,
+                inherits,
+                pods,
+                due: &due,
+                is_deferred: !deferred.is_empty(),
+            };
             let at_once =
                 paced.as_ref().and_then(|step| self.candidate(&subject, Some(step), Timing::Now));
             let later = (!is_whole)
@@ -137,10 +163,9 @@ impl<'a> Planner<'a> {
     }
 
     /// The given policies that the controller takes to running workloads.
-    pub(super) fn due(&self) -> impl Iterator<Item = &'a Policy> {
-        self.proposed
-            .of(PolicyKind::Pod)
-            .filter(|policy| self.is_given(&policy.name) && policy.is_paced())
+    pub fn due(&self) -> impl Iterator<Item = (PolicyId, &'a Policy)> {
+        let is_due = |policy: &Policy| policy.is_paced() && self.is_given(&policy.name);
+        self.proposed.with_ids().filter(move |(_, policy)| is_due(policy))
     }
 
     pub(super) fn admission<'s>(
@@ -157,15 +182,19 @@ impl<'a> Planner<'a> {
         self.given.iter().any(|name| name == policy)
     }
 
-    /// Whether the given policies would do anything that they do not do already. If not, what else may be
+    /// The given policies that would do something that they do not do already. If there is none, what else may be
     /// due to the workload is no part of this plan.
-    fn is_reached(&self, before: &AdmittedPods, after: &AdmittedPods) -> bool {
-        let edits_of = |pods: &AdmittedPods| -> Vec<_> {
-            let own = pods.calls().into_iter().filter(|call| self.is_given(&call.policy));
-            own.flat_map(|call| call.edits).collect()
+    fn reaching(&self, before: &AdmittedPods, after: &AdmittedPods) -> BTreeSet<String> {
+        let (old, new) = (before.calls(), after.calls());
+        let is_changed = |name: &&String| {
+            let [old, new] =
+                [&old, &new].map(|calls| calls.iter().filter(|call| call.policy == **name));
+            !old.flat_map(|call| &call.edits).eq(new.flat_map(|call| &call.edits))
         };
-        let mut stops = after.outcomes().filter_map(|outcome| outcome.stop.as_ref());
-        stops.any(|stop| self.is_given(&stop.policy().name)) || edits_of(before) != edits_of(after)
+        let changed = old.iter().chain(&new).map(|call| &call.policy).filter(is_changed);
+        let stops =
+            after.outcomes().filter_map(|outcome| Some(&outcome.stop.as_ref()?.policy().name));
+        changed.chain(stops).filter(|name| self.is_given(name)).cloned().collect()
     }
 
     /// What a write comes to for the template's pods.
@@ -190,8 +219,11 @@ impl<'a> Planner<'a> {
         let missing = missing_plugin(&after);
         let changes_template = !same_scheduling(&current.view, &stored.view);
         let differs = is_stopped || changes_template || unlike.is_some();
-        let is_listed = missing.is_some_and(|(policy, _)| self.is_given(&policy.name))
-            || (differs && self.is_reached(before, &after));
+        let mut reaching = if differs { self.reaching(before, &after) } else { BTreeSet::new() };
+        reaching.extend(
+            missing.map(|(policy, _)| policy.name.clone()).filter(|name| self.is_given(name)),
+        );
+        let is_listed = !reaching.is_empty();
         // Pods that have their edits are listed too, if they could not be replaced.
         let may_be_stranded =
             !differs && before.are_running && after.is_edited_by(|policy| self.is_given(policy));
@@ -200,12 +232,8 @@ impl<'a> Planner<'a> {
         }
         let mut when = if changes_template || is_stopped { stage } else { Timing::NewPods };
         let mut rollout = workload.rollout(self.snapshot, current);
-        let earlier = before.calls();
-        let has_edited = |policy: &Policy| {
-            after.outcomes().flat_map(|outcome| &outcome.matched).any(|ran| ran.name == policy.name)
-                || earlier.iter().any(|call| call.policy == policy.name)
-        };
-        let due: Vec<_> = self.due().filter(|policy| is_listed && has_edited(policy)).collect();
+        let due = subject.due.iter().filter(|(_, policy)| reaching.contains(&policy.name));
+        let (ids, due): (Vec<_>, Vec<_>) = due.copied().unzip();
         if when == Timing::NewPods {
             workload.replace_one_by_one(&mut rollout, &due);
             when = if rollout.spec.is_evicted { Timing::Now } else { when };
@@ -243,7 +271,7 @@ impl<'a> Planner<'a> {
             !due.follows(view.api_version, view.kind)
                 && run.iter().flat_map(|run| &run.matched).any(|ran| ran.name == due.name)
         };
-        if restarts > 0 && when != Timing::Now && self.due().any(is_passed_by) {
+        if restarts > 0 && when != Timing::Now && due.iter().copied().any(is_passed_by) {
             restarts = 0;
             proposal.assessment.warnings.push(format!(
                 "the controller does not pace a {}, so nothing restarts now; `spec.workloads[].healthy` or `rollout.argoRollouts` turns that on",
@@ -275,8 +303,17 @@ impl<'a> Planner<'a> {
             settles: is_stopped
                 || proposal.assessment.verdict == PlanVerdict::Unknown
                 || chain::settles(ran, current, &stored.view),
+            order: None,
+            on_trial: false,
+            held: None,
+            deferred: subject.is_deferred && when != Timing::Now,
         };
-        Some(ProposedChange { row, proposal })
+        let step = (when == Timing::Now && !ids.is_empty()).then(|| PlannedStep {
+            policies: ids,
+            evicts: proposal.rollout.spec.is_evicted,
+            protected: subject.pods.protected.clone(),
+        });
+        Some(ProposedChange { row, proposal, step })
     }
 }
 

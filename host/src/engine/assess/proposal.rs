@@ -4,11 +4,12 @@ use super::admitted::AdmittedPods;
 use super::blame::Suspects;
 use super::change::{ChangeSide, assess};
 use super::unchecked::Unchecked;
-use super::verdict::{Assessment, PlanVerdict};
+use super::verdict::{Assessment, Hold, PlanVerdict};
 use crate::engine::simulation::{
     Caution, Forecast, NewPod, NodeSource, Simulator, Stall, WorkloadRollout,
 };
 use crate::policy::Policy;
+use crate::policy::status::Reason;
 use crate::support::text::count;
 use crate::workload::Template;
 use crate::workload::strategy::Strategy;
@@ -79,6 +80,15 @@ impl Proposal {
 
     pub fn stall(&self, simulator: &mut Simulator) -> Option<Stall> {
         simulator.stall(&self.rollout, self.pod.as_ref()?)
+    }
+
+    /// The downtime and the broken budgets that its rollout means, whether or not it would finish.
+    pub(super) fn disruptions(&self, simulator: &Simulator) -> Vec<Hold> {
+        let hold = |(caution, why)| match caution {
+            Caution::Downtime => Hold { reason: Reason::Downtime, why },
+            _ => Hold { reason: Reason::DisruptionBudget, why },
+        };
+        simulator.disruptions(&self.rollout).into_iter().map(hold).collect()
     }
 
     /// Puts its pods where they will be in the end, however far its rollout has come.

@@ -18,7 +18,11 @@ const MAX_TRACES: usize = 4;
 pub struct RunningPods(HashMap<u64, Vec<Arc<PodShape>>>);
 
 /// One template's Pods, once for each set of edits that some of them have. It is never empty.
-pub struct PodsSoFar<'a>(Vec<AdmittedPods<'a>>);
+pub struct PodsSoFar<'a> {
+    all: Vec<AdmittedPods<'a>>,
+    /// Those of them that must not be disrupted.
+    pub protected: Option<Box<str>>,
+}
 
 impl RunningPods {
     pub fn new(pods: &[PodFacts], nodes: &NodeIndex) -> Self {
@@ -68,17 +72,20 @@ impl RunningPods {
             pods.are_running = !shapes.is_empty();
             pods.with_recorded(recorded.iter().filter(|entry| entry.template == template.path))
         };
-        PodsSoFar(all.into_iter().map(complete).collect())
+        PodsSoFar {
+            all: all.into_iter().map(complete).collect(),
+            protected: shapes.iter().find_map(|shape| shape.protected.clone()),
+        }
     }
 }
 
 impl<'a> PodsSoFar<'a> {
     /// Some that differ from `after`, if any do.
     pub fn unlike(&self, after: &AdmittedPods) -> Option<&AdmittedPods<'a>> {
-        self.0.iter().find(|pods| !same_scheduling(&pods.pod.view, &after.pod.view))
+        self.all.iter().find(|pods| !same_scheduling(&pods.pod.view, &after.pod.view))
     }
 
     pub fn any(&self) -> &AdmittedPods<'a> {
-        &self.0[0]
+        &self.all[0]
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::admitted::AdmittedPods;
-use super::planner::{PlannedChange, Planner, ProposedChange};
-use super::stored::{RunningWorkload, StoredWorkload, is_planned};
+use super::planner::{PlannedChange, PlannedHold, Planner, ProposedChange, Timing};
+use super::stored::{RunningWorkload, StoredWorkload, WorkloadId, is_planned};
 use super::unchecked::Unchecked;
-use super::verdict::PlanVerdict;
+use super::verdict::{Hold, PlanVerdict};
+use crate::engine::rollout::{QueuedWorkload, RolloutPreview};
 use crate::engine::simulation::{NewPod, PoolLoad, Simulator, WorkloadRollout};
 use crate::model::journal::EditError;
 use crate::support::error::{Problem, Result};
@@ -32,10 +33,6 @@ pub struct Plan {
     pub matching_excluded: BTreeSet<String>,
 }
 
-/// A workload's position among those of a plan. Its key will not do, since objects with no name share one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct WorkloadId(usize);
-
 /// What evaluating one workload gives.
 #[derive(Default)]
 struct WorkloadFindings {
@@ -45,8 +42,11 @@ struct WorkloadFindings {
 }
 
 /// Plays rollouts as they come, and keeps the blocked ones waiting as the controller would.
-struct Sequence {
+struct Sequence<'a> {
     simulator: Simulator,
+    preview: RolloutPreview<'a>,
+    /// The workloads that the controller takes, in order, each with whether it is on trial.
+    started: Vec<(WorkloadId, bool)>,
     /// For each workload that is covered.
     done: BTreeMap<WorkloadId, Vec<PlannedChange>>,
     waiting: Vec<(WorkloadId, ProposedChange)>,
@@ -80,7 +80,8 @@ impl Planner<'_> {
         self.excluded.iter().any(|name| name == stored.key.namespace())
     }
 
-    fn evaluate(&self, stored: &StoredWorkload) -> Result<Option<WorkloadFindings>> {
+    fn evaluate(&self, queued: &QueuedWorkload) -> Result<Option<WorkloadFindings>> {
+        let QueuedWorkload { stored, deferred, .. } = queued;
         let is_excluded = self.is_excluded(stored);
         let found = self.with_templates(stored, |workload, templates, context| {
             let matches = |name: &&String| {
@@ -92,7 +93,7 @@ impl Planner<'_> {
                 candidates: if is_excluded {
                     Vec::new()
                 } else {
-                    self.candidates(workload, templates, context)?
+                    self.candidates(workload, templates, context, deferred)?
                 },
                 matching: self.given.iter().filter(matches).cloned().collect(),
                 is_excluded,
@@ -131,9 +132,10 @@ impl Planner<'_> {
     }
 }
 
-impl Sequence {
-    fn finish(&mut self, id: WorkloadId, mut change: PlannedChange) {
-        let assessment = &mut change.assessment;
+impl Sequence<'_> {
+    fn finish(&mut self, id: WorkloadId, change: ProposedChange) {
+        let ProposedChange { mut row, step, .. } = change;
+        let assessment = &mut row.assessment;
         let is_played = !matches!(
             assessment.verdict,
             PlanVerdict::Stranded
@@ -145,18 +147,40 @@ impl Sequence {
         {
             assessment.unchecked.insert(0, Unchecked::OwnPods);
         }
-        self.done.entry(id).or_default().push(change);
+        if let Some(step) = step.filter(|_| row.held.is_none()) {
+            row.on_trial = self.preview.start(id, &step);
+            self.started.push((id, row.on_trial));
+        }
+        self.done.entry(id).or_default().push(row);
+    }
+
+    /// Plays the rollout, and takes it back if the controller would hold it. False if it is to wait for room.
+    fn attempt(&mut self, id: WorkloadId, change: &mut ProposedChange) -> bool {
+        let ProposedChange { row, proposal, step } = change;
+        let disruptions = step.as_ref().map(|_| proposal.disruptions(&self.simulator));
+        let start = self.simulator.checkpoint();
+        row.assessment = proposal.play(&mut self.simulator);
+        if let Some((step, mut findings)) = step.as_ref().zip(disruptions) {
+            findings.splice(..0, row.assessment.hold());
+            row.held =
+                self.preview.hold(id, step, &findings).map(|(policy, Hold { reason, why })| {
+                    PlannedHold { policy: policy.name.clone(), reason, message: why }
+                });
+        }
+        if row.held.is_some() {
+            self.simulator.revert(&start);
+        }
+        self.simulator.commit();
+        row.assessment.verdict != PlanVerdict::Blocked || (step.is_some() && row.held.is_none())
     }
 
     fn play(&mut self, id: WorkloadId, mut change: ProposedChange) {
-        change.row.assessment = change.proposal.play(&mut self.simulator);
-        self.simulator.commit();
-        let verdict = change.row.assessment.verdict;
-        if verdict == PlanVerdict::Blocked && self.waiting.len() < MAX_WAITING {
+        if !self.attempt(id, &mut change) && self.waiting.len() < MAX_WAITING {
             return self.waiting.push((id, change));
         }
-        self.finish(id, change.row);
-        if !verdict.is_bad() && self.retries < MAX_RETRIES {
+        let has_moved = !change.row.assessment.verdict.is_bad() && change.row.held.is_none();
+        self.finish(id, change);
+        if has_moved && self.retries < MAX_RETRIES {
             self.retry();
         }
     }
@@ -164,49 +188,52 @@ impl Sequence {
     /// Lets through each waiting workload that has room now.
     fn retry(&mut self) {
         let mut next = 0;
-        while let Some((_, ProposedChange { row, proposal })) = self.waiting.get_mut(next) {
+        while let Some((_, change)) = self.waiting.get(next) {
             self.retries += 1;
-            let found = proposal
-                .stall(&mut self.simulator)
-                .is_none()
-                .then(|| proposal.play(&mut self.simulator));
-            self.simulator.commit();
-            let Some(assessment) = found.filter(|found| found.verdict != PlanVerdict::Blocked)
-            else {
-                next += 1;
-                continue;
-            };
-            row.assessment = assessment;
-            let (id, change) = self.waiting.remove(std::mem::take(&mut next));
-            self.finish(id, change.row);
+            if change.proposal.stall(&mut self.simulator).is_none() {
+                let (id, mut change) = self.waiting.remove(next);
+                if self.attempt(id, &mut change) {
+                    self.finish(id, change);
+                    next = 0;
+                    continue;
+                }
+                self.waiting.insert(next, (id, change));
+            }
+            next += 1;
         }
+    }
+
+    /// Numbers the steps. One that restarts nothing may have had its turn early, and still waits for the trial.
+    fn into_rows(mut self) -> Vec<Vec<PlannedChange>> {
+        self.started.dedup_by_key(|(id, _)| *id);
+        self.started.sort_by_key(|(_, is_on_trial)| !is_on_trial);
+        for ((id, _), order) in self.started.iter().zip(1..) {
+            let rows = self.done.get_mut(id).into_iter().flatten();
+            let steps = rows.filter(|row| row.when == Timing::Now && row.held.is_none());
+            steps.for_each(|row| row.order = Some(order));
+        }
+        self.done.into_values().collect()
     }
 }
 
 /// `advance` is told of each workload that is done.
-pub fn play_all(
+pub fn play_all<'a>(
     planner: &Planner,
-    workloads: &[StoredWorkload],
+    workloads: &'a [StoredWorkload],
+    mut preview: RolloutPreview<'a>,
     pool_label: Option<&str>,
     advance: impl Fn(usize),
 ) -> Result<Plan> {
-    let mut order: Vec<_> = (0..).map(WorkloadId).zip(workloads).collect();
-    order.sort_by_cached_key(|&(_, stored)| {
-        (
-            !planner.due().any(|policy| policy.follows(&stored.api_version, stored.key.kind())),
-            stored.is_unwell,
-            &stored.key,
-        )
-    });
+    let order = preview.queue(workloads, planner.referrers, planner.snapshot);
     let mut simulator = Simulator::new(Arc::new(planner.snapshot.clone()), workloads.len());
     let mut assumed = HashSet::new();
     for batch in order.chunks(BATCH).filter(|_| !planner.snapshot.usage.has_all_pods()) {
         let missing: Vec<_> =
-            batch.par_iter().map(|(_, stored)| planner.missing_pods(stored, &simulator)).collect();
-        for ((id, _), templates) in batch.iter().zip(missing) {
+            batch.par_iter().map(|one| planner.missing_pods(one.stored, &simulator)).collect();
+        for (one, templates) in batch.iter().zip(missing) {
             for (rollout, pod) in templates {
                 simulator.assume(&rollout, &pod);
-                assumed.extend((rollout.spec.has_lasting_pods()).then_some(*id));
+                assumed.extend((rollout.spec.has_lasting_pods()).then_some(one.id));
             }
         }
         simulator.commit();
@@ -214,11 +241,18 @@ pub fn play_all(
     simulator.heed_quota_statuses();
 
     let pools_before = simulator.loads(pool_label);
-    let mut sequence =
-        Sequence { simulator, done: BTreeMap::new(), waiting: Vec::new(), retries: 0, assumed };
+    let mut sequence = Sequence {
+        simulator,
+        preview,
+        started: Vec::new(),
+        done: BTreeMap::new(),
+        waiting: Vec::new(),
+        retries: 0,
+        assumed,
+    };
     let (mut matching, mut matching_excluded) = (BTreeSet::new(), BTreeSet::new());
-    let evaluate = |batch: &[(WorkloadId, &StoredWorkload)]| {
-        let found = batch.par_iter().map(|(id, stored)| Ok((*id, planner.evaluate(stored)?)));
+    let evaluate = |batch: &[QueuedWorkload]| {
+        let found = batch.par_iter().map(|one| Ok((one.id, planner.evaluate(one)?)));
         found.collect::<Result<Vec<_>>>()
     };
     let mut play = |id, found: WorkloadFindings| {
@@ -243,11 +277,11 @@ pub fn play_all(
     }
     sequence.retry();
     for (id, change) in std::mem::take(&mut sequence.waiting) {
-        sequence.finish(id, change.row);
+        sequence.finish(id, change);
     }
     Ok(Plan {
         pools_after: sequence.simulator.loads(pool_label),
-        workloads: sequence.done.into_values().collect(),
+        workloads: sequence.into_rows(),
         pools_before,
         matching,
         matching_excluded,

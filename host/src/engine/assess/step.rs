@@ -6,8 +6,8 @@ use super::admitted::PodAdmission;
 use super::proposal::Proposal;
 use super::running::RunningPods;
 use super::stored::RunningWorkload;
-use super::verdict::PlanVerdict;
-use crate::engine::simulation::{Caution, Simulator};
+use super::verdict::{Hold, PlanVerdict};
+use crate::engine::simulation::Simulator;
 use crate::engine::write::{Intent, KeptEdits, Record, Write};
 use crate::model::journal::EditError;
 use crate::plugin::sandbox::CallBudget;
@@ -16,12 +16,6 @@ use crate::policy::{Policy, PolicySet};
 use crate::snapshot::ClusterSnapshot;
 use crate::workload::ownership::Ownership;
 use crate::workload::{EvalContext, WorkloadKey};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
-    pub reason: Reason,
-    pub why: String,
-}
 
 /// Brings one workload up to date with some policies. For one with `target: Pods` that means replacing its Pods.
 #[derive(Clone, Copy)]
@@ -140,20 +134,13 @@ impl StepChecker {
             let found = &proposal.assessment;
             if has_nodes && found.verdict == PlanVerdict::Stranded && (*changes_pods || *edits_pods)
             {
-                holds.extend(found.finding().map(|why| Hold { reason: Reason::WouldStrand, why }));
+                holds.extend(found.hold());
             } else if has_nodes && *changes_pods {
-                let why = self.blockage(proposal, &rolling);
-                holds.extend(why.map(|why| Hold { reason: Reason::WouldBlock, why }));
+                holds.extend(self.blockage(proposal, &rolling));
                 rolling.push((&key, proposal));
             }
             if *changes_pods || proposal.rollout.spec.is_evicted {
-                for (caution, why) in self.simulator.disruptions(&proposal.rollout) {
-                    let reason = match caution {
-                        Caution::Downtime => Reason::Downtime,
-                        _ => Reason::DisruptionBudget,
-                    };
-                    holds.push(Hold { reason, why });
-                }
+                holds.extend(proposal.disruptions(&self.simulator));
             }
         }
         holds
@@ -164,15 +151,14 @@ impl StepChecker {
         &mut self,
         proposal: &Proposal,
         rolling: &[(&WorkloadKey, &Proposal)],
-    ) -> Option<String> {
+    ) -> Option<Hold> {
         let simulator = &mut self.simulator;
         let start = simulator.checkpoint();
         rolling.iter().for_each(|(_, other)| other.reserve(simulator));
         let assessment = proposal.play(simulator);
         simulator.revert(&start);
         if assessment.verdict == PlanVerdict::Blocked {
-            let advice = assessment.next_step.as_deref().unwrap_or("");
-            return Some(format!("{}; {advice}", assessment.finding()?));
+            return assessment.hold();
         }
         // This rollout may also overtake those in flight, and take the room that they need.
         let finishing: Vec<_> =
@@ -181,6 +167,7 @@ impl StepChecker {
         proposal.reserve(simulator);
         let harmed = finishing.into_iter().find(|(_, other)| other.stall(simulator).is_some());
         simulator.revert(&start);
-        harmed.map(|(key, _)| format!("it waits for {key}, whose rollout needs the same room"))
+        let why = format!("it waits for {}, whose rollout needs the same room", harmed?.0);
+        Some(Hold { reason: Reason::WouldBlock, why })
     }
 }

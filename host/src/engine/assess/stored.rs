@@ -7,7 +7,7 @@ use crate::engine::simulation::{PodOwner, WorkloadRollout};
 use crate::engine::write::condensed;
 use crate::model::read;
 use crate::model::types::LabelSelector;
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicyId};
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::selector::Selector;
 use crate::workload::health::{ArgoStatus, Health, is_evictable};
@@ -23,7 +23,27 @@ pub struct StoredWorkload {
     pub text: Box<str>,
     /// Absent for a custom kind, whose text is whole.
     pub rollout: Option<Box<RolloutSpec>>,
-    pub is_unwell: bool,
+    /// Where no status shows it, the workload is taken to be well.
+    pub health: Health,
+    pub generation: i64,
+}
+
+/// A workload's position among those of a plan. Its key will not do, since objects with no name share one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId(usize);
+
+/// The controller's step that a row of a plan stands for.
+pub struct PlannedStep {
+    pub policies: Vec<PolicyId>,
+    pub evicts: bool,
+    /// Its Pods that must not be disrupted.
+    pub protected: Option<Box<str>>,
+}
+
+impl WorkloadId {
+    pub fn with_each<T>(workloads: &[T]) -> impl Iterator<Item = (Self, &T)> {
+        (0..).map(Self).zip(workloads)
+    }
 }
 
 /// A workload with what its rollout hangs on.
@@ -38,11 +58,15 @@ pub struct RunningWorkload<'a> {
 impl StoredWorkload {
     pub fn new(object: Value) -> Self {
         let view = ObjectView::of(&object);
+        let rollout = RolloutSpec::of_built_in(view).map(Box::new);
+        let idle =
+            || rollout.as_ref().map(|_| Health::of(&object)).filter(|health| !health.is_unwell());
         Self {
             key: WorkloadKey::of(view, view.namespace().unwrap_or("default")),
             api_version: view.api_version.into(),
-            rollout: RolloutSpec::of_built_in(view).map(Box::new),
-            is_unwell: !object["status"].is_null() && Health::of(&object).is_unwell(),
+            health: Health::of_known_kind(&object).or_else(idle).unwrap_or(Health::Settled),
+            generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
+            rollout,
             text: condensed(object).to_string().into(),
         }
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::blame::Cause;
 use super::unchecked::Unchecked;
 use crate::engine::simulation::Caution;
+use crate::policy::status::Reason;
 
 /// From the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -37,6 +38,13 @@ pub struct Assessment {
     pub unchecked: Vec<Unchecked>,
 }
 
+/// Something that stands against a step of the controller's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub reason: Reason,
+    pub why: String,
+}
+
 impl PlanVerdict {
     /// Whether it fails a plan.
     pub fn is_bad(self) -> bool {
@@ -49,6 +57,19 @@ impl Assessment {
     pub fn finding(&self) -> Option<String> {
         let cause = self.cause.as_ref().map(|cause| format!("; caused by {cause}"));
         Some(format!("{}{}", self.reason.as_ref()?, cause.unwrap_or_default()))
+    }
+
+    /// What a bad verdict means for a step.
+    pub(super) fn hold(&self) -> Option<Hold> {
+        let (finding, advice) = (self.finding()?, self.next_step.as_deref().unwrap_or(""));
+        let (reason, why) = match self.verdict {
+            PlanVerdict::Stranded => (Reason::WouldStrand, finding),
+            PlanVerdict::Blocked => (Reason::WouldBlock, format!("{finding}; {advice}")),
+            PlanVerdict::Denied => (Reason::Denied, finding),
+            PlanVerdict::Unknown => (Reason::Unchecked, finding),
+            _ => return None,
+        };
+        Some(Hold { reason, why })
     }
 
     pub(super) fn caution(&mut self, kind: Caution, text: String) {

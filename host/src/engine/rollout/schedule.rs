@@ -87,22 +87,8 @@ pub fn pace<'a>(
         })
         .collect();
     queue.sort_by_cached_key(|(key, workload)| {
-        let any = |test: &dyn Fn(&PolicyRollout) -> bool| {
-            pending_under(rollouts, key, workload).any(test)
-        };
-        let is_urgent =
-            in_flight.contains(*key) || any(&|rollout| rollout.is_urgent_undo(workload));
-        let is_first =
-            any(&|rollout| rollout.state.try_first.contains(key) || rollout.canaries.contains(key));
-        // Those that are refused again and again must not keep the rest from their turn.
-        let was_refused = any(&|rollout| rollout.memory.was_refused(key));
-        (
-            !is_urgent,
-            !is_first,
-            was_refused,
-            !any(&|rollout| rollout.sync(workload).is_selected),
-            workload.risk(),
-        )
+        let pending: Vec<_> = pending_under(rollouts, key, workload).collect();
+        rank(&pending, key, workload, in_flight.contains(*key))
     });
     let mut scheduler =
         Scheduler { rollouts, limit, check, round, free_steps: FREE_STEPS, in_flight, rolling };
@@ -118,6 +104,23 @@ pub fn pace<'a>(
         .filter(|rollout| !rollout.awaits_listing)
         .for_each(PolicyRollout::conclude_trial);
     steps
+}
+
+/// The lower it is, the sooner the workload has its turn. `pending` are the rollouts that have yet to reach it.
+pub(super) fn rank(
+    pending: &[&PolicyRollout],
+    key: &WorkloadKey,
+    workload: &WorkloadState,
+    is_in_flight: bool,
+) -> impl Ord + use<> {
+    let any = |test: &dyn Fn(&PolicyRollout) -> bool| pending.iter().any(|rollout| test(rollout));
+    let is_urgent = is_in_flight || any(&|rollout| rollout.is_urgent_undo(workload));
+    let is_first =
+        any(&|rollout| rollout.state.try_first.contains(key) || rollout.canaries.contains(key));
+    // Those that are refused again and again must not keep the rest from their turn.
+    let was_refused = any(&|rollout| rollout.memory.was_refused(key));
+    let is_selected = any(&|rollout| rollout.sync(workload).is_selected);
+    (!is_urgent, !is_first, was_refused, !is_selected, workload.risk())
 }
 
 /// The Paced policies that have something to do to a workload.

@@ -159,7 +159,7 @@ impl PolicyRollout<'_> {
         self.canaries.retain(|key| related.contains(key));
     }
 
-    fn begin_trial(&mut self) {
+    pub(super) fn begin_trial(&mut self) {
         self.state.soaked = false;
         self.state.on_trial.clear();
     }

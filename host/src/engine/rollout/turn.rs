@@ -34,7 +34,7 @@ impl PolicyRollout<'_> {
     }
 
     /// What stands against a step and needs no fit check.
-    fn plain_findings(&self, key: &WorkloadKey, workload: &WorkloadState) -> Vec<Hold> {
+    pub(super) fn plain_findings(&self, key: &WorkloadKey, workload: &WorkloadState) -> Vec<Hold> {
         let is_ours = |slot: &InFlight| matches!(slot.phase, Phase::RollingOut | Phase::Relapsed);
         let lacks_pods = self.edits_pods(workload) && !workload.has_all_pods();
         let illness = workload.illness().or(lacks_pods.then_some("not all of its Pods are ready"));

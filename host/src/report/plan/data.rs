@@ -46,6 +46,8 @@ pub struct Summary {
     pub unknown: usize,
     pub needs_nodes: usize,
     pub tight: usize,
+    pub held: usize,
+    pub deferred: usize,
 }
 
 #[derive(Serialize)]
@@ -117,6 +119,8 @@ impl Summary {
             unknown: with(PlanVerdict::Unknown),
             needs_nodes: with(PlanVerdict::NeedsNodes),
             tight: having(&|change| change.assessment.cautions.contains(&Caution::Tight)),
+            held: having(&|change| change.held.is_some()),
+            deferred: having(&|change| change.deferred),
         }
     }
 
@@ -167,6 +171,7 @@ impl PlanReport {
                 found.verdict,
                 !found.cautions.contains(&Caution::Tight),
                 Reverse(found.cautions.len()),
+                change.order,
             )
         });
         changes

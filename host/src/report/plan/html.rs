@@ -71,6 +71,7 @@ fn workload_row(change: &PlannedChange) -> Markup {
             td { @for field in &change.changes { code { (printable(&field.to_string())) } } }
             td.number { (wording::restarts(change)) }
             td.number { (wording::nodes(change)) }
+            td { (wording::turn(change)) }
             td {
                 @for remark in wording::remarks(change) { p { (printable(&remark)) } }
                 @for gap in &found.unchecked { p.muted { "not checked: " (printable(&gap.to_string())) } }
@@ -98,7 +99,7 @@ impl PlanReport {
             }
             div.scroll {
                 table #workloads {
-                    thead { tr { @for heading in ["Workload", "Verdict", "Change", "Restarts", "Nodes", "Findings"] { th { (heading) } } } }
+                    thead { tr { @for heading in ["Workload", "Verdict", "Change", "Restarts", "Nodes", "Turn", "Findings"] { th { (heading) } } } }
                     tbody { @for change in self.worst_first() { (workload_row(change)) } }
                 }
             }
@@ -127,7 +128,7 @@ impl PlanReport {
                     h2 { "Pools" }
                     p.muted {
                         "The share that pods request, " span.key.before {} "before and " span.key.after {} "after. "
-                        "A workload that is stranded or blocked counts where it runs now."
+                        "A workload that is stranded, blocked or held counts where it runs now."
                     }
                     div.scroll {
                         table #pools {

@@ -35,12 +35,13 @@ fn table_row(change: &PlannedChange) -> String {
     let fields = abridged(change.changes.iter().map(|field| cell(&field.to_string())).collect());
     let bold = if change.assessment.verdict.is_bad() { "**" } else { "" };
     format!(
-        "| {} | {bold}{}{bold} | {} | {} | {} | {} |\n",
+        "| {} | {bold}{}{bold} | {} | {} | {} | {} | {} |\n",
         cell(&wording::name(change)),
         wording::verdict(change),
         fields.join("<br>"),
         wording::restarts(change),
         wording::nodes(change),
+        wording::turn(change),
         wording::unchecked(change),
     )
 }
@@ -91,7 +92,7 @@ impl PlanReport {
             (table, details, shown) = (table + &row, details + &said, shown + 1);
         }
         if shown > 0 {
-            sections.push(format!("| Workload | Verdict | Change | Restarts | Nodes | Not checked |\n|---|---|---|---|---|---|\n{table}"));
+            sections.push(format!("| Workload | Verdict | Change | Restarts | Nodes | Turn | Not checked |\n|---|---|---|---|---|---|---|\n{table}"));
         }
         if shown < changes.len() {
             let left = count(changes.len() - shown, "more row");

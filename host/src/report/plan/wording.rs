@@ -72,6 +72,17 @@ pub fn nodes(change: &PlannedChange) -> String {
     )
 }
 
+/// When the controller takes it.
+pub fn turn(change: &PlannedChange) -> String {
+    match (&change.held, change.order) {
+        (Some(hold), _) => format!("held: {}", hold.reason),
+        (None, Some(order)) if change.on_trial => format!("{order}, on trial"),
+        (None, Some(order)) => order.to_string(),
+        (None, None) if change.deferred => "deferred".to_owned(),
+        (None, None) => String::new(),
+    }
+}
+
 pub fn unchecked(change: &PlannedChange) -> String {
     change.assessment.unchecked.iter().map(|gap| gap.label()).collect::<Vec<_>>().join(", ")
 }
@@ -82,7 +93,14 @@ pub fn remarks(change: &PlannedChange) -> Vec<String> {
     let next_step = found.next_step.as_ref().map(|step| format!("next step: {step}"));
     let unsettled =
         (!change.settles).then(|| "the chain does not settle; see `podloom explain`".to_owned());
-    [found.finding(), next_step, unsettled]
+    // The finding and the cautions say the rest already.
+    let held = change.held.as_ref().map(|hold| &hold.message).filter(|why| {
+        !found.warnings.contains(why) && found.finding().is_none_or(|said| !why.starts_with(&said))
+    });
+    let deferred = change.deferred.then(|| {
+        "only a newer podloom gives it other edits, so they wait for its next deploy".to_owned()
+    });
+    [found.finding(), next_step, held.cloned(), deferred, unsettled]
         .into_iter()
         .flatten()
         .chain(found.warnings.iter().cloned())
@@ -101,6 +119,8 @@ impl PlanReport {
             (summary.unknown, "unknown"),
             (summary.needs_nodes, "in need of nodes"),
             (summary.tight, "tight"),
+            (summary.held, "held"),
+            (summary.deferred, "deferred"),
         ];
         let rare: String = rare
             .iter()
