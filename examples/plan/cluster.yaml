@@ -64,7 +64,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: search, namespace: shop}
 spec:
-  replicas: 3
+  replicas: 4
   selector:
     matchLabels: {app: search}
   template:

@@ -29,7 +29,7 @@ fn rows_with(rollout: &str, mutators: &str, context: &[&[Value]]) -> Vec<String>
 
 #[track_caller]
 fn rows(mutators: &str, context: &[&[Value]]) -> Vec<String> {
-    rows_with("", mutators, context)
+    rows_with("downtime: Allow", mutators, context)
 }
 
 #[track_caller]
