@@ -235,7 +235,10 @@ fn compare(cluster: &Cluster, scenarios: &[Scenario]) -> Vec<&'static str> {
             other => panic!("{other}: {row}"),
         };
         let all = format!("\npolicy: {policy}\nplan: {row}\ncontroller: {status}\nwebhook: {said}");
-        let failure = &status["failures"][0];
+        // A step that was taken may fail later, since no kubelet ends the Pod that it replaces.
+        let failure =
+            Some(&status["failures"][0]).filter(|entry| entry["reason"] != "RolloutHalted");
+        let failure = failure.unwrap_or(&Value::Null);
         assert_eq!(
             [&failure["reason"], &row["held"]["reason"]].map(Value::as_str),
             [hold; 2],
