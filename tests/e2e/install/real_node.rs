@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
 use crate::support::image::VERSION;
+use crate::support::operator::witness;
 use crate::support::real_node::{NODE_ADDRESS, RealNode, app, condition};
 use crate::support::*;
 
@@ -108,6 +109,8 @@ fn pace_halt_and_undo(node: &RealNode) {
     mentions(halt["message"].as_str().unwrap(), &["Deployment/default/a", "no runtime for"]);
     let name = |pod: &Value| pod["metadata"]["name"].as_str().unwrap().to_owned();
     eventually("Reverted", || node.policy("paced")["status"]["inFlight"][0]["phase"].clone());
+    (1..=3).for_each(|round| node.enforce(witness("SchedulingPolicy", round)));
+    node.delete_policy("witness-of-passes");
     assert_eq!(node.names("pods -l app=b"), [name(&b)]);
     assert_eq!(condition(&node.get(&format!("pod {}", name(&a))), "Ready")["status"], "True");
 

@@ -221,7 +221,7 @@ fn policies_are_checked_and_cannot_be_slipped_past() {
     );
     eventually(true, || cluster.has_event("WouldChange", "audited"));
     eventually([1, 2, 0, 0], || operator.progress("sandbox"));
-    steadily(Value::Null, || {
+    operator.keeps(Value::Null, || {
         pod_spec(&cluster.get("deployments/audited"))["runtimeClassName"].clone()
     });
     mentions(

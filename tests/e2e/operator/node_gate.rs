@@ -93,7 +93,7 @@ fn a_gate_holds_a_node_from_joining_through_a_reboot() {
             .to_string()
             .contains("default/driver does not tolerate new=x:NoSchedule")
     });
-    steadily([""; 0], || taints("serving"));
+    operator.keeps_nodes([""; 0], || taints("serving"));
 
     operator.enforce(policy("pass", "{match: {kinds: [DaemonSet]}, mutators: [{plugin: tolerations, config: {taints: [new, old, theirs]}}]}"));
     cluster.kubectl("delete daemonset driver --cascade=foreground --wait=false").run().ok();
@@ -108,7 +108,7 @@ fn a_gate_holds_a_node_from_joining_through_a_reboot() {
         json!([status()["gated"], status()["gatedNodes"][0]["waitingFor"][0]])
     });
     assert!(status()["gatedNodes"][0]["since"].as_str().unwrap().ends_with('Z'));
-    steadily([""], || cluster.nodes_of("waiting"));
+    operator.keeps_nodes([""], || cluster.nodes_of("waiting"));
 
     driver_reports("fresh", "2020-01-01T00:00:00Z");
     eventually(["fresh"], || cluster.nodes_of("waiting"));
@@ -119,7 +119,7 @@ fn a_gate_holds_a_node_from_joining_through_a_reboot() {
 
     cluster.patch("nodes/fresh/status", "{status: {nodeInfo: {bootID: boot-2}}}");
     eventually(["new"], || taints("fresh"));
-    steadily(["new"], || taints("fresh"));
+    operator.keeps_nodes(["new"], || taints("fresh"));
     driver_reports("fresh", "2020-01-01T00:05:00Z");
     eventually([""; 0], || taints("fresh"));
 
@@ -127,7 +127,8 @@ fn a_gate_holds_a_node_from_joining_through_a_reboot() {
     cluster.write("DELETE", "nodes/fresh", &Value::Null);
     std::thread::sleep(std::time::Duration::from_secs(1));
     join("fresh", "[]");
-    steadily(["new"], || taints("fresh"));
+    eventually(json!("fresh"), || status()["gatedNodes"][0]["name"].clone());
+    operator.keeps_nodes(["new"], || taints("fresh"));
 
     // With the legacy key pinned, that is what new nodes get. One that joins while podloom is down is
     // let in, and gated by the controller.

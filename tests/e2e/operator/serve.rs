@@ -262,7 +262,8 @@ fn plugins_and_policies_are_swapped_under_load_without_losing_a_request() {
         std::fs::remove_file(server.scratch.path("plugins/mine.wasm")).unwrap();
         eventually(false, is_ready);
         server.scratch.write("policy.yaml", "{broken");
-        steadily("/spec/runtimeClassName=b", edit);
+        eventually(true, || server.scratch.read("log").contains("cannot read the policy files"));
+        assert_eq!(edit(), "/spec/runtimeClassName=b");
         server.scratch.write("policy.yaml", format!("{}\n---\n{}", mine("b"), chain("")));
         eventually(true, || server.scratch.read("log").contains("already a policy `test`"));
         assert_eq!(edit(), "/spec/runtimeClassName=b");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::TO_GPU;
 use super::generate::{API_SERVER_FLAGS, Case, REQUIRED, classes, is_accounted, seed};
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, path_of};
 use crate::support::generate::rounds;
 use crate::support::*;
 
@@ -350,8 +350,14 @@ fn compare(cluster: &Cluster, first: usize) -> Vec<String> {
         differing.map(describe).take(5).collect::<Vec<_>>()
     };
     eventually([""; 0], &mut differing);
-    // A pod that preempts is Pending for a moment first.
-    steadily([""; 0], differing);
+    // A pod that preempts is Pending for a moment first. The scheduler comes to this one after all of them.
+    let last = path_of(&cluster.write(
+        "POST",
+        "pods",
+        &workload("Pod", &format!("last-{first}"), "{nodeSelector: {pool: none}}"),
+    ));
+    eventually(json!("False"), || cluster.get(&last)["status"]["conditions"][0]["status"].take());
+    assert_eq!(differing(), [""; 0]);
     said.into_values().collect()
 }
 
