@@ -153,7 +153,8 @@ impl CompiledPlugin {
     fn call<Params, Return>(
         &self,
         store: &mut Store<Call>,
-        (code, export): (&Code, &ComponentExportIndex),
+        code: &Code,
+        export: &ComponentExportIndex,
         params: Params,
         deadline: Duration,
     ) -> Result<Return, Failure>
@@ -176,7 +177,8 @@ impl CompiledPlugin {
 
     fn call_while_loading<Params, Return>(
         &self,
-        (code, export): (&Code, &ComponentExportIndex),
+        code: &Code,
+        export: &ComponentExportIndex,
         params: Params,
     ) -> Result<Return, Failure>
     where
@@ -186,7 +188,7 @@ impl CompiledPlugin {
         let deadline = self.limits.deadline.max(LOADING_DEADLINE);
         let mut store =
             self.new_store(code, Subject::Nothing, deadline.saturating_mul(code.backend.allowance));
-        self.call(&mut store, (code, export), params, deadline)
+        self.call(&mut store, code, export, params, deadline)
     }
 
     /// The names of what the component imports and exports.
@@ -225,7 +227,7 @@ impl CompiledPlugin {
     fn describe(&self) -> Result<Description> {
         let code = self.code();
         let declared: types::Description = self
-            .call_while_loading((&code, &code.describe), ())
+            .call_while_loading(&code, &code.describe, ())
             .map_err(|failure| Problem::input(format!("in `describe` it {failure}")))?;
         if let Some(unknown) = declared.grants.iter().find(|grant| !grant::is_known(grant)) {
             return Err(Problem::input(format!(
@@ -248,12 +250,13 @@ impl CompiledPlugin {
 
     pub fn validate(&self, config: &str, budget: CallBudget) -> Result<(), Rejection> {
         let code = self.code();
-        let (export, params) = ((&*code, &code.validate), (config,));
+        let (export, params) = (&code.validate, (config,));
         let answer = match budget {
-            CallBudget::Full => self.call_while_loading(export, params),
+            CallBudget::Full => self.call_while_loading(&code, export, params),
             CallBudget::Brief => {
                 match self.call(
                     &mut self.new_store(&code, Subject::Nothing, TICK),
+                    &code,
                     export,
                     params,
                     TICK,
@@ -338,7 +341,7 @@ impl CompiledPlugin {
         // An owned handle fits both a `borrow` and an `own` parameter. Toolchains that never give a borrowed
         // handle back need `own`, which lets a plugin keep nothing, since the instance ends with the call.
         let params = (Resource::<R>::new_own(0), config);
-        let verdict = self.call(&mut store, (&code, &code.mutate), params, deadline);
+        let verdict = self.call(&mut store, &code, &code.mutate, params, deadline);
         *subject = std::mem::take(&mut store.data_mut().subject);
         self.note_speed(store.data().ticks > BRIEF_TICKS);
         if let (Some(transcript), Ok(verdict)) = (store.data_mut().transcript.take(), &verdict) {

@@ -117,7 +117,7 @@ impl<'a> Checker<'a> {
         Ok(Some(vec![name.to_owned()]))
     }
 
-    fn field(&self, holder: Origin, (key, id): (&str, u64)) -> Result<Origin, Problem> {
+    fn field(&self, holder: Origin, key: &str, id: u64) -> Result<Origin, Problem> {
         let Some(path) = &holder else { return Ok(None) };
         let unseen = || {
             self.error(id, key, format!("an expression sees no field `{key}` in {}", spell(path)))
@@ -154,7 +154,7 @@ impl<'a> Checker<'a> {
             Expr::Ident(name) => self.variable(expr.id, name),
             Expr::Select(select) => {
                 let holder = self.check(&mut select.operand)?;
-                self.field(holder, (&select.field, expr.id))
+                self.field(holder, &select.field, expr.id)
             }
             Expr::Call(call) => self.call(expr.id, call),
             Expr::Comprehension(all) => {
@@ -200,8 +200,8 @@ impl<'a> Checker<'a> {
         let origins = operands.map(|one| self.check(one)).collect::<Result<Vec<_>, _>>()?;
         let mut origins = origins.into_iter();
         let (first, second) = (origins.next().flatten(), origins.next().flatten());
-        if let Some(key) = literal_key(call) {
-            return self.field(first, key);
+        if let Some((key, id)) = literal_key(call) {
+            return self.field(first, key, id);
         }
         Ok(match (call.func_name.as_str(), &call.args[..]) {
             (operators::INDEX | operators::OPT_INDEX, _) => below(first, ITEM),
@@ -210,7 +210,7 @@ impl<'a> Checker<'a> {
                 first.filter(|_| self.is_list(&second))
             }
             (operators::IN, [sought, _]) if !self.is_list(&second) => {
-                literal_text(sought).map(|key| self.field(second, (key, sought.id))).transpose()?;
+                literal_text(sought).map(|key| self.field(second, key, sought.id)).transpose()?;
                 None
             }
             _ => None,
