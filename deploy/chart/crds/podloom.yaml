@@ -77,11 +77,17 @@ spec:
                       items:
                         type: string
                       description: "Workload kinds. A Pod counts as the kind of workload that made it."
+                      x-kubernetes-validations:
+                        - rule: "size(self) > 0"
+                          message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     namespaces:
                       type: array
                       items:
                         type: string
                       description: "Namespace names, in which * and ? are wildcards."
+                      x-kubernetes-validations:
+                        - rule: "size(self) > 0"
+                          message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     namespaceSelector:
                       type: object
                       properties:
@@ -143,6 +149,9 @@ spec:
                       items:
                         type: string
                       description: "Workload names, in which * and ? are wildcards. A Pod has the name of its top-level owner."
+                      x-kubernetes-validations:
+                        - rule: "size(self) > 0"
+                          message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     when:
                       type: string
                       description: "A CEL expression that must be true."
@@ -496,6 +505,9 @@ spec:
                 revision:
                   type: string
                   description: "Changes with the spec, the plugins and the looked-up objects, but not with paused, canary or windows."
+                servesLastGood:
+                  type: boolean
+                  description: "The policy is not Ready, and the replicas serve what last worked, which they hold only in memory."
                 plugins:
                   type: array
                   items:
@@ -779,7 +791,7 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: "What node plugins warn of, settings that break a schema, and kinds that cannot be followed."
+                  description: "What node plugins warn of, schemas that cannot be used, and kinds that cannot be followed."
                 activeSince:
                   type: string
                   description: "Since when this generation applies. Older nodes are never taken for new ones."
@@ -879,6 +891,9 @@ spec:
                       items:
                         type: string
                       description: "Node names, in which * and ? are wildcards."
+                      x-kubernetes-validations:
+                        - rule: "size(self) > 0"
+                          message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     when:
                       type: string
                       description: "A CEL expression that must be true."
@@ -1039,6 +1054,9 @@ spec:
                 revision:
                   type: string
                   description: "Changes with the spec, the plugins and the looked-up objects, but not with paused, canary or windows."
+                servesLastGood:
+                  type: boolean
+                  description: "The policy is not Ready, and the replicas serve what last worked, which they hold only in memory."
                 plugins:
                   type: array
                   items:
@@ -1322,7 +1340,7 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: "What node plugins warn of, settings that break a schema, and kinds that cannot be followed."
+                  description: "What node plugins warn of, schemas that cannot be used, and kinds that cannot be followed."
                 activeSince:
                   type: string
                   description: "Since when this generation applies. Older nodes are never taken for new ones."

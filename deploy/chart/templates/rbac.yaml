@@ -11,6 +11,8 @@ rules:
   - {apiGroups: [podloom.dev], resources: [schedulingpolicies], verbs: [list, watch, patch]}
   - {apiGroups: [podloom.dev], resources: [nodepolicies], verbs: [list, watch]}
   - {apiGroups: [podloom.dev], resources: [schedulingpolicies/status, nodepolicies/status], verbs: [patch]}
+  # Whether the CRDs are as new as podloom.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [schedulingpolicies.podloom.dev, nodepolicies.podloom.dev], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}

@@ -8,7 +8,7 @@ use super::args::{RolloutArgs, RolloutCommand};
 use super::{console, installed, live};
 use crate::cluster::{self, Cluster, resources};
 use crate::plugin::PolicyKind;
-use crate::policy::status::{APPROVAL_ANNOTATION, RETRY_ANNOTATION, Reason};
+use crate::policy::status::{APPROVAL_ANNOTATION, RETRY_ANNOTATION};
 use crate::report::status::PolicyReport;
 use crate::support::error::{Problem, Result};
 
@@ -19,9 +19,6 @@ fn approval(policy: &PolicyReport, document: &Value, wanted: Option<&str>) -> Re
     if document["spec"]["rollout"]["canary"].is_null() {
         return Err(refuse("it has no rollout.canary".to_owned())
             .hint(format!("`podloom status {name}` shows what it waits for")));
-    } else if revision.is_empty() && policy.state != Reason::Unknown {
-        return Err(refuse("its status has no revision".to_owned())
-            .hint("upgrade the operator, and run `podloom crd | kubectl apply -f -`"));
     } else if !policy.is_ready() || policy.status.is_halted() {
         return Err(refuse(format!("it is {}: {}", policy.state, policy.message)));
     } else if let Some(wanted) = wanted.filter(|wanted| wanted != revision) {

@@ -150,13 +150,14 @@ impl Cluster {
         resource: &ApiResource,
         visit: impl FnMut(Value),
     ) -> Result<(), ApiError> {
-        self.list_in((resource, None), ListParams::default(), visit).await
+        self.list_in(resource, None, ListParams::default(), visit).await
     }
 
     /// The same, in one namespace or in all, and for those that `params` select.
     pub async fn list_in(
         &self,
-        (resource, namespace): (&ApiResource, Option<&str>),
+        resource: &ApiResource,
+        namespace: Option<&str>,
         params: ListParams,
         mut visit: impl FnMut(Value),
     ) -> Result<(), ApiError> {

@@ -22,17 +22,33 @@ const DURATION: Duration = Duration::from_secs(15);
 const GIVE_UP: Duration = Duration::from_secs(10);
 const RENEW: Duration = Duration::from_secs(4);
 const RETRY: Duration = Duration::from_secs(1);
+/// The head start that a replica which defers gives the others.
+const DEFERRAL: Duration = Duration::from_secs(5);
 
-struct Candidate<'a> {
+pub struct Candidate<'a> {
     cluster: &'a Cluster,
     namespace: &'a str,
     name: &'a str,
     identity: String,
+    /// Whether any other replica had better lead.
+    defers: &'a (dyn Fn() -> bool + Sync),
     /// The Lease's spec as last seen, and since when it has been so.
     seen: (Value, Instant),
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        namespace: &'a str,
+        name: &'a str,
+        defers: &'a (dyn Fn() -> bool + Sync),
+    ) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "podloom".to_owned());
+        let identity =
+            format!("{host}_{}_{}", std::process::id(), Timestamp::now().subsec_nanosecond());
+        Self { cluster, namespace, name, identity, defers, seen: (Value::Null, Instant::now()) }
+    }
+
     async fn read(&self) -> Result<Option<Value>, ApiError> {
         self.cluster.get(&resources::leases(), Some(self.namespace), self.name).await
     }
@@ -59,11 +75,11 @@ impl Candidate<'_> {
         if lease["spec"] != self.seen.0 {
             self.seen = (lease["spec"].clone(), Instant::now());
         }
+        let deferral = if (self.defers)() { DEFERRAL } else { Duration::ZERO };
+        let wait = |holder: &str| if holder.is_empty() { deferral } else { DURATION + deferral };
         match lease["spec"]["holderIdentity"].as_str().unwrap_or("") {
             holder if holder == self.identity => {}
-            holder if holder.is_empty() || self.seen.1.elapsed() > DURATION => {
-                spec["acquireTime"] = now.into()
-            }
+            holder if self.seen.1.elapsed() >= wait(holder) => spec["acquireTime"] = now.into(),
             _ => return Ok(false),
         }
         cluster.amend(&resource, &lease, json!({"spec": spec})).await.map(|_| true)
@@ -108,39 +124,33 @@ impl Candidate<'_> {
             let _ = self.cluster.amend(&resources::leases(), &lease, patch).await;
         }
     }
-}
 
-/// Runs `lead` whenever this replica holds the Lease, until `stop`. `leads` shows whether it does.
-pub async fn campaign<Term: Future<Output = ()> + Send + 'static>(
-    cluster: &Cluster,
-    (namespace, name): (&str, &str),
-    leads: &AtomicBool,
-    stop: CancellationToken,
-    lead: impl Fn() -> Term,
-) {
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "podloom".to_owned());
-    let identity =
-        format!("{host}_{}_{}", std::process::id(), Timestamp::now().subsec_nanosecond());
-    let mut candidate =
-        Candidate { cluster, namespace, name, identity, seen: (Value::Null, Instant::now()) };
-    let terms = async {
-        loop {
-            candidate.acquire().await;
-            tracing::info!(identity = candidate.identity, "leading");
-            leads.store(true, SeqCst);
-            // A task of its own, so that a long pass cannot delay a renewal. Dropping the set ends it.
-            let mut term = tokio::task::JoinSet::new();
-            term.spawn(lead());
-            tokio::select! {
-                () = candidate.hold() => {}
-                _ = term.join_next() => {}
+    /// Runs `lead` whenever this replica holds the Lease, until `stop`. `leads` shows whether it does.
+    pub async fn campaign<Term: Future<Output = ()> + Send + 'static>(
+        mut self,
+        leads: &AtomicBool,
+        stop: &CancellationToken,
+        lead: impl Fn() -> Term,
+    ) {
+        let terms = async {
+            loop {
+                self.acquire().await;
+                tracing::info!(identity = self.identity, "leading");
+                leads.store(true, SeqCst);
+                // A task of its own, so that a long pass cannot delay a renewal. Dropping the set ends it.
+                let mut term = tokio::task::JoinSet::new();
+                term.spawn(lead());
+                tokio::select! {
+                    () = self.hold() => {}
+                    _ = term.join_next() => {}
+                }
+                leads.store(false, SeqCst);
+                tracing::warn!("no longer leading");
             }
-            leads.store(false, SeqCst);
-            tracing::warn!("no longer leading");
-        }
-    };
-    stop.run_until_cancelled(terms).await;
-    candidate.release().await;
+        };
+        stop.run_until_cancelled(terms).await;
+        self.release().await;
+    }
 }
 
 /// What the Leases of this name, in any namespace, say of the operator.
@@ -159,7 +169,7 @@ pub async fn leadership(cluster: &Cluster, name: &str) -> Result<Leadership, Api
         let (params, mut specs) =
             (ListParams::default().fields(&format!("metadata.name={name}")), Vec::new());
         let keep = |mut lease: Value| specs.push(lease["spec"].take());
-        cluster.list_in((&resources::leases(), None), params, keep).await.map(|()| specs)
+        cluster.list_in(&resources::leases(), None, params, keep).await.map(|()| specs)
     };
     let renewed = |spec: &Value| spec["renewTime"].as_str()?.parse::<Timestamp>().ok();
     let is_held = |spec: &Value| {

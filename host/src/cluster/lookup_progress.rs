@@ -47,10 +47,6 @@ pub(super) struct WatchedLookup {
 #[derive(Clone, Default)]
 pub struct LookupProgress(pub(super) Arc<RwLock<HashMap<String, Arc<WatchedLookup>>>>);
 
-pub(super) fn key(lookup: &LookupSpec) -> String {
-    serde_json::to_string(lookup).unwrap_or_default()
-}
-
 impl WatchedLookup {
     pub fn new() -> Self {
         let (query, trouble, loaded) = Default::default();
@@ -84,7 +80,7 @@ impl WatchedLookup {
             let add = |object: Value| {
                 listed.insert(ObjectView::of(&object).name().to_owned(), Arc::new(visible(object)));
             };
-            cluster.list_in((&query.resource, namespace), query.params.clone(), add).await?;
+            cluster.list_in(&query.resource, namespace, query.params.clone(), add).await?;
             for _ in 0..PAUSES_FOR_A_LIST {
                 if cached().iter().eq(listed.values()) {
                     return Ok(());
@@ -98,7 +94,7 @@ impl WatchedLookup {
 
 impl LookupProgress {
     pub(super) fn get(&self, lookup: &LookupSpec) -> Option<Arc<WatchedLookup>> {
-        self.0.read().get(&key(lookup)).cloned()
+        self.0.read().get(&lookup.key()).cloned()
     }
 
     /// Whether the loaded policies have all that the watches have seen.

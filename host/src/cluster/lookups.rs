@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::client::Cluster;
-use super::lookup_progress::{LookupProgress, LookupQuery, WatchedLookup, key};
+use super::lookup_progress::{LookupProgress, LookupQuery, WatchedLookup};
 use super::watch_cache::{self, ChangeSignal};
 use crate::policy::PolicySet;
 use crate::policy::lookups::visible;
@@ -78,7 +78,7 @@ impl Cluster {
         for lookup in policies.lookups() {
             let LookupQuery { resource, namespace, params, .. } = self.query(lookup).await?;
             let add = |object| snapshot.looked_up.push(visible(object).into());
-            let listed = self.list_in((&resource, namespace.as_deref()), params, add).await;
+            let listed = self.list_in(&resource, namespace.as_deref(), params, add).await;
             listed.map_err(|error| {
                 error.explain(format_args!("list {} for a lookup", resource.plural))
             })?;
@@ -137,10 +137,10 @@ impl LookupWatches {
 
     fn start(&mut self, lookup: &LookupSpec) -> Arc<WatchedLookup> {
         let watched = Arc::new(WatchedLookup::new());
-        self.progress.0.write().insert(key(lookup), watched.clone());
+        self.progress.0.write().insert(lookup.key(), watched.clone());
         let (cluster, signal, shared) =
             (self.cluster.clone(), self.signal.clone(), watched.clone());
-        let (task, lookup) = (self.tasks.entry(key(lookup)).or_default(), lookup.clone());
+        let (task, lookup) = (self.tasks.entry(lookup.key()).or_default(), lookup.clone());
         task.spawn(async move {
             loop {
                 let why = watch(&cluster, &lookup, &shared, &signal).await;
@@ -155,7 +155,7 @@ impl LookupWatches {
     /// the first listing has ended.
     pub fn version(&mut self, lookup: &LookupSpec) -> Option<String> {
         let watched = self.progress.get(lookup).unwrap_or_else(|| self.start(lookup));
-        self.used.entry(key(lookup)).or_insert(watched.cache.version());
+        self.used.entry(lookup.key()).or_insert(watched.cache.version());
         watched.state().map(|state| state.map_or_else(|why| why, |version| version.to_string()))
     }
 

@@ -51,6 +51,10 @@ pub fn workload(kind: &kinds::WorkloadKind) -> ApiResource {
     of(format!("{}/v1", kind.group).trim_start_matches('/'), kind.kind, kind.plural)
 }
 
+pub fn definitions() -> ApiResource {
+    of("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
+}
+
 pub fn argo_rollouts() -> ApiResource {
     of("argoproj.io/v1alpha1", "Rollout", "rollouts")
 }

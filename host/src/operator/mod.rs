@@ -12,6 +12,7 @@ pub mod policies;
 mod probes;
 mod registration;
 mod serve;
+mod startup;
 mod tls;
 pub mod webhook;
 

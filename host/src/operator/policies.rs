@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, resources};
 use crate::engine::rollout::{Gates, StoredGate};
 use crate::plugin::PolicyKind;
 use crate::policy::status::{ConditionType, PluginStatus, PolicyStatus, Reason};
-use crate::policy::{Policy, PolicySet};
+use crate::policy::{LookupHistory, Policy, PolicySet};
 use crate::workload::ObjectView;
 
 /// A stored policy. Its spec and its status are kept apart, since as a `Value` they would be most of its size.
@@ -108,8 +108,25 @@ pub struct PolicyLoad {
     pub not_ready: Option<(Reason, String)>,
     pub plugins: Vec<PluginStatus>,
     pub last_good: Option<Arc<Policy>>,
+    /// What serves could not be loaded afresh, so a replica that starts now would not have it.
+    pub serves_last_good: bool,
+    pub lookup_history: LookupHistory,
     /// Changes whenever loading again could end otherwise.
     pub inputs: String,
+}
+
+impl PolicyLoad {
+    /// Only evaluating workloads shows that a looked-up object is missed, so that can be news at any time.
+    pub fn with_lookup_trouble(self) -> Self {
+        match self.lookup_history.trouble().filter(|_| self.not_ready.is_none()) {
+            Some(cause) => Self {
+                not_ready: Some((Reason::LookupFailed, cause)),
+                serves_last_good: true,
+                ..self
+            },
+            None => self,
+        }
+    }
 }
 
 /// By kind and name.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::Mutex;
+
 use super::metrics::Metrics;
 use super::policies::{LoadedPolicies, PolicyDocuments};
 use crate::snapshot::ClusterSnapshot;
@@ -17,18 +19,21 @@ pub struct Probes {
     /// Absent when serving policy files, which have no status.
     pub documents: Option<PolicyDocuments>,
     pub metrics: Arc<Metrics>,
+    /// Why the replica has yet to be ready for the first time.
+    pub awaited: Mutex<Option<String>>,
     pub has_certificate: Arc<AtomicBool>,
     pub leads: Arc<AtomicBool>,
     pub draining: AtomicBool,
 }
 
 impl Probes {
-    pub fn readiness(&self) -> Result<(), &'static str> {
+    pub fn readiness(&self) -> Result<(), String> {
+        self.awaited.lock().clone().map_or(Ok(()), Err)?;
         self.policies.get().ok_or(POLICIES_PENDING)?;
         self.snapshot.get().ok_or(SNAPSHOT_PENDING)?;
         match (self.draining.load(SeqCst), self.has_certificate.load(SeqCst)) {
-            (true, _) => Err("draining"),
-            (_, false) => Err("the API server does not trust a certificate yet"),
+            (true, _) => Err("draining".to_owned()),
+            (_, false) => Err("the API server does not trust a certificate yet".to_owned()),
             _ => Ok(()),
         }
     }

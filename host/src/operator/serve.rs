@@ -19,11 +19,12 @@ use super::loader::{Fetcher, Loader, LookupObjects};
 use super::metrics::Metrics;
 use super::policies::PolicyDocuments;
 use super::probes::Probes;
+use super::startup;
 use super::tls::ServerCertificate;
 use super::webhook::{self, ClusterAccess, Endpoints, Reviewer, SlowPool, Threads};
+use crate::cluster::lease::Candidate;
 use crate::cluster::watch_cache::ChangeSignal;
-use crate::cluster::{LookupProgress, LookupWatches};
-use crate::cluster::{follow_snapshot, lease};
+use crate::cluster::{LookupProgress, LookupWatches, follow_snapshot};
 use crate::manifest::Source;
 use crate::plugin::Catalog;
 use crate::policy::lookups::visible;
@@ -114,15 +115,25 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
     let uses_tls = args.tls_cert.is_some() || access.is_some();
     let certificate = uses_tls.then(|| ServerCertificate::new(&args)).transpose()?;
     let fetcher = Fetcher::new(catalog.clone(), leads.clone(), changes.clone());
-    let policies =
-        Loader::new((fetcher, lookups), documents.clone(), metrics.clone(), changes.clone())
-            .start(&args.policies)?;
+    let policies = Loader::new(
+        fetcher,
+        lookups,
+        snapshot.clone(),
+        documents.clone(),
+        metrics.clone(),
+        changes.clone(),
+    )
+    .start(&args.policies)?;
 
     let probes = Arc::new(Probes {
         policies: policies.clone(),
         snapshot: snapshot.clone(),
         documents: installation.as_ref().map(|_| documents.clone()),
         metrics: metrics.clone(),
+        awaited: installation
+            .as_ref()
+            .map(|_| "the chart and the CRDs are not checked yet".to_owned())
+            .into(),
         has_certificate: Arc::new(AtomicBool::new(access.is_none())),
         leads: leads.clone(),
         draining: AtomicBool::new(false),
@@ -140,25 +151,34 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
     let stop_serving = CancellationToken::new();
     let servers =
         start_servers(&args, certificate.as_ref(), &probes, reviewer, &stop_serving).await?;
-    if let Some(certificate) = certificate {
+    let keeper = certificate.map(|certificate| {
         let (metrics, is_trusted) = (metrics.clone(), probes.has_certificate.clone());
-        let keeper = CertificateKeeper { args: args.clone(), certificate, metrics, is_trusted };
-        tokio::spawn(keeper.maintain(access.as_ref().map(|access| access.registrar.clone())));
-    }
-    let stop_leading = CancellationToken::new();
-    let election = installation.map(|installation| {
-        let context = ControllerContext {
-            installation,
-            documents,
-            policies,
-            snapshot,
-            metrics,
-            changes,
-            webhook: access,
-            max_in_flight: args.max_in_flight.get(),
-        };
-        tokio::spawn(lead(Arc::new(context), leads, stop_leading.clone()))
+        CertificateKeeper { args: args.clone(), certificate, metrics, is_trusted }
     });
+    let stop_leading = CancellationToken::new();
+    let election = match installation {
+        None => {
+            if let Some(keeper) = keeper {
+                tokio::spawn(keeper.maintain(None));
+            }
+            None
+        }
+        Some(installation) => {
+            let context = ControllerContext {
+                installation,
+                documents,
+                policies,
+                snapshot,
+                metrics,
+                changes,
+                webhook: access,
+                max_in_flight: args.max_in_flight.get(),
+            };
+            let joining =
+                join_replicas(Arc::new(context), keeper, probes.clone(), stop_leading.clone());
+            Some(tokio::spawn(joining))
+        }
+    };
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -206,8 +226,26 @@ async fn start_servers(
     Ok(servers)
 }
 
-async fn lead(context: Arc<ControllerContext>, leads: Arc<AtomicBool>, stop: CancellationToken) {
+/// Writes nothing to the cluster until that is fit for this version, and then stands for election until `stop`.
+async fn join_replicas(
+    context: Arc<ControllerContext>,
+    keeper: Option<CertificateKeeper>,
+    probes: Arc<Probes>,
+    stop: CancellationToken,
+) {
+    let registrar = context.webhook.as_ref().map(|access| access.registrar.clone());
+    let checked = startup::await_installation(&context.installation, registrar.is_some(), &probes);
+    if stop.run_until_cancelled(checked).await.is_none() {
+        return;
+    }
+    if let Some(keeper) = keeper {
+        tokio::spawn(keeper.maintain(registrar));
+    }
     let Installation { cluster, namespace, name, .. } = &*context.installation;
-    lease::campaign(cluster, (namespace, name), &leads, stop, || controller::run(context.clone()))
-        .await;
+    let defers = || probes.awaited.lock().is_some();
+    let candidate = Candidate::new(cluster, namespace, name, &defers);
+    tokio::join!(
+        stop.run_until_cancelled(startup::await_policies(&context.documents, &probes)),
+        candidate.campaign(&probes.leads, &stop, || controller::run(context.clone())),
+    );
 }

@@ -20,25 +20,12 @@ use crate::support::text::suggestion;
 /// Gives the plugin for a mutator, or `None` for one that is not at hand yet.
 pub type Resolver<'a> = &'a mut dyn FnMut(&MutatorSpec) -> Option<Result<Arc<CompiledPlugin>>>;
 
-/// Whether a mutator's settings may break its plugin's schema, with a warning, as long as the plugin
-/// itself accepts them. A policy that is in use may rely on that.
-pub type Exemption<'a> = &'a dyn Fn(&MutatorSpec) -> bool;
-
 /// Loads a document as far as it goes, with all that is wrong in it. There is no policy if not even its
 /// outline can be read.
 pub fn load(document: &Value, resolve: Resolver) -> (Option<Policy>, Vec<PolicyError>) {
-    load_strictly(document, resolve, &|_| true)
-}
-
-/// As [`load`], but holds all settings to their plugins' schemas, unless they are exempt.
-pub fn load_strictly(
-    document: &Value,
-    resolve: Resolver,
-    is_exempt: Exemption,
-) -> (Option<Policy>, Vec<PolicyError>) {
     let mut errors = Vec::new();
     let policy = match outline(document, &mut errors) {
-        Ok(outline) => Some(build_strictly(outline, resolve, is_exempt, &mut errors)),
+        Ok(outline) => Some(build(outline, resolve, &mut errors)),
         Err(error) => {
             if !errors.contains(&error) {
                 errors.push(error);
@@ -58,22 +45,12 @@ pub fn load_whole(document: &Value, resolve: Resolver) -> Result<Policy, PolicyE
 
 /// Loads the plugins of an outlined policy. A mutator that cannot be loaded stays in the chain,
 /// where it fails and so follows its `onError`.
-pub fn build(policy: Policy, resolve: Resolver, errors: &mut Vec<PolicyError>) -> Policy {
-    build_strictly(policy, resolve, &|_| true, errors)
-}
-
-fn build_strictly(
-    mut policy: Policy,
-    resolve: Resolver,
-    is_exempt: Exemption,
-    errors: &mut Vec<PolicyError>,
-) -> Policy {
+pub fn build(mut policy: Policy, resolve: Resolver, errors: &mut Vec<PolicyError>) -> Policy {
     let mut identity = format!("{}{}", policy.name, journal::json(&policy.spec.unsteered()));
     for (index, spec) in policy.spec.mutators.iter().enumerate() {
         let at = Path::of(&["spec", "mutators"]).then(Step::Index(index));
         let rules = policy.rules.mutators.get(index).cloned().unwrap_or_default();
-        let (mutator, warning) =
-            build_mutator((spec, rules), policy.kind, &at, (resolve, is_exempt), errors);
+        let (mutator, warning) = build_mutator(spec, rules, policy.kind, &at, resolve, errors);
         policy.warnings.extend(warning);
         if let Ok(plugin) = &mutator.plugin {
             identity.push_str(&plugin.digest);
@@ -86,10 +63,11 @@ fn build_strictly(
 
 /// Also returns a warning about its settings, if there is one.
 fn build_mutator(
-    (spec, rules): (&MutatorSpec, Arc<MutatorRules>),
+    spec: &MutatorSpec,
+    rules: Arc<MutatorRules>,
     policy_kind: PolicyKind,
     at: &Path,
-    (resolve, is_exempt): (Resolver, Exemption),
+    resolve: Resolver,
     errors: &mut Vec<PolicyError>,
 ) -> (LoadedMutator, Option<String>) {
     let broken = |cause: String| LoadedMutator {
@@ -104,8 +82,7 @@ fn build_mutator(
         let plugin =
             plugin.map_err(|problem| PolicyError { path: at.clone().key("plugin"), problem })?;
         check_mutator(spec, &plugin, policy_kind, at)?;
-        MutatorSettings::written((spec, rules.clone()), &plugin, at, !is_exempt(spec))
-            .map(|checked| (plugin, checked))
+        MutatorSettings::written(spec, rules.clone(), &plugin, at).map(|checked| (plugin, checked))
     });
     // Any earlier error in this mutator keeps it from running: an unknown key may be a misspelt `grants`.
     if let Some(earlier) = errors.iter().find(|error| error.path.0.starts_with(&at.0)) {

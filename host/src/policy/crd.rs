@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::outline::{EMPTY_LIST, EMPTY_LIST_HINT, MATCH_LISTS};
 use super::schema;
 use super::spec::{API_VERSION, GROUP, VERSION};
 use super::status::PolicyStatus;
 use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::Description;
+use crate::workload::attachments::items;
 
 /// Rewrites a JSON Schema as the structural schema that a CRD takes.
 ///
@@ -43,6 +45,14 @@ pub fn definition(policy_kind: PolicyKind) -> Value {
     let mut status = schema::of::<PolicyStatus>();
     structural(&mut spec, true);
     structural(&mut status, false);
+    for key in MATCH_LISTS {
+        // The API server passes over a stored value that an update leaves as it is.
+        if let Some(list) = spec["properties"]["match"]["properties"].get_mut(key) {
+            let message = format!("{EMPTY_LIST}; {EMPTY_LIST_HINT}");
+            list["x-kubernetes-validations"] =
+                json!([{"rule": "size(self) > 0", "message": message}]);
+        }
+    }
     let column =
         |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let condition =
@@ -99,6 +109,36 @@ pub fn definition(policy_kind: PolicyKind) -> Value {
     })
 }
 
+/// The first field or enumerated value of this podloom's CRD that an installed one lacks. The API server
+/// would drop it from a status, or refuse it in a spec.
+pub fn first_lacking(wanted: &Value, installed: &Value) -> Option<String> {
+    fn schema(definition: &Value) -> &Value {
+        let mut versions = items(&definition["spec"]["versions"]);
+        let version = versions.find(|version| version["name"] == VERSION).unwrap_or(&Value::Null);
+        &version["schema"]["openAPIV3Schema"]
+    }
+    fn lacking(at: &str, wanted: &Value, installed: &Value) -> Option<String> {
+        let is_refused =
+            |value: &&Value| installed["enum"].as_array().is_some_and(|all| !all.contains(value));
+        if wanted.is_null() {
+            return None;
+        } else if let Some(value) = items(&wanted["enum"]).find(is_refused) {
+            return Some(format!("{at}: {value}"));
+        }
+        let mut fields = wanted["properties"].as_object().into_iter().flatten();
+        let of_fields = fields.find_map(|(key, inner)| {
+            let at = if at.is_empty() { key.clone() } else { format!("{at}.{key}") };
+            match installed["properties"].get(key) {
+                Some(found) => lacking(&at, inner, found),
+                None => Some(at),
+            }
+        });
+        let below = |key: &str| lacking(&format!("{at}[*]"), &wanted[key], &installed[key]);
+        of_fields.or_else(|| below("items")).or_else(|| below("additionalProperties"))
+    }
+    lacking("", schema(wanted), schema(installed))
+}
+
 /// One schema for both kinds, which also knows the settings of these plugins.
 pub fn editor_schema(plugins: &[(String, PolicyKind, Description)]) -> Value {
     let when = |key: &str, is: &str, then: Value| {
@@ -138,4 +178,21 @@ pub fn editor_schema(plugins: &[(String, PolicyKind, Description)]) -> Value {
         },
         "allOf": [for_kind(PolicyKind::Pod), for_kind(PolicyKind::Node)],
     })
+}
+
+#[test]
+fn an_installed_crd_may_have_more_and_must_not_have_less() {
+    let wanted = definition(PolicyKind::Pod);
+    let changed = |pointer: &str, value: Value| {
+        let (mut installed, top) = (wanted.clone(), "/spec/versions/0/schema/openAPIV3Schema");
+        *installed.pointer_mut(&format!("{top}/properties/{pointer}")).unwrap() = value;
+        first_lacking(&wanted, &installed)
+    };
+    assert_eq!(changed("spec/properties/mode/enum", json!(["Audit", "Enforce", "Later"])), None);
+    assert_eq!(
+        changed("spec/properties/mode/enum", json!(["Enforce"])).unwrap(),
+        "spec.mode: \"Audit\""
+    );
+    let lacking = changed("status/properties/plugins/items/properties", json!({})).unwrap();
+    assert!(lacking.starts_with("status.plugins[*]."), "{lacking}");
 }

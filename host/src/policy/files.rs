@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::build::{Resolver, load_whole};
 use super::loaded::Policy;
+use super::outline::check_match_lists;
 use super::set::PolicySet;
 use crate::manifest::{Document, Located, Source};
 use crate::model::edit::Path;
@@ -21,7 +22,8 @@ pub fn load_object(document: &Document, located: &Located, resolve: Resolver) ->
         }
         policy
     };
-    load_whole(&object, resolve).map(placed).map_err(|error| {
+    let loaded = check_match_lists(&object).and_then(|()| load_whole(&object, resolve));
+    loaded.map(placed).map_err(|error| {
         let place = document.place(&located.path.join(&error.path));
         match object["metadata"]["name"].as_str().filter(|_| error.path.key_at(0) != Some("kind")) {
             Some(name) => error.into_problem().at(format_args!("{place}: policy `{name}`")),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use cel::common::value::Val;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::expression::{CelValue, LookupValues, from_json};
@@ -54,6 +55,10 @@ pub struct Lookups {
     results: BTreeMap<String, Result<LookupResult, String>>,
     /// Changes whenever a result does.
     pub digest: String,
+    /// With the objects that have gone too. Only the operator remembers any.
+    pub(super) former: Option<Box<Lookups>>,
+    /// For each namespace, the first failure of an expression that those have made up for.
+    pub(super) missed: Arc<Mutex<BTreeMap<String, String>>>,
 }
 
 /// What an expression may see of an object. Fields that change by themselves would roll workloads for nothing.
@@ -97,6 +102,11 @@ pub fn visible(mut object: Value) -> Value {
 impl LookupSpec {
     pub fn api_version(&self) -> &str {
         self.api_version.as_deref().unwrap_or("v1")
+    }
+
+    /// Equal for lookups that find the same objects.
+    pub fn key(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
     }
 
     /// The error has the field that is wrong.
@@ -228,7 +238,7 @@ impl Lookups {
                 .map_or_else(|_| "-".to_owned(), |(_, text)| sha256(text.as_bytes()));
             results.insert(name.clone(), result.map(|(result, _)| result));
         }
-        Self { results, digest: digests }
+        Self { results, digest: digests, ..Self::default() }
     }
 
     /// Before anyone has given the objects.
@@ -270,5 +280,13 @@ impl LookupValues for Lookups {
             .as_ref()
             .map_err(String::as_str)?;
         Ok(result.by_namespace.get(namespace).unwrap_or(&result.otherwise).as_ref())
+    }
+
+    fn former(&self) -> Option<&dyn LookupValues> {
+        Some(self.former.as_deref()?)
+    }
+
+    fn note_missed(&self, namespace: &str, failure: String) {
+        self.missed.lock().entry(namespace.to_owned()).or_insert(failure);
     }
 }

@@ -7,6 +7,7 @@ mod expression;
 mod files;
 mod index;
 mod loaded;
+mod lookup_history;
 pub mod lookups;
 mod matching;
 mod outline;
@@ -24,15 +25,15 @@ mod windows;
 
 #[cfg(test)]
 pub use build::load_whole;
-pub use build::{build, load, load_strictly};
+pub use build::{build, load};
 pub use error::PolicyError;
 pub use expression::{ExpressionError, SPEC_FIELDS, Variables};
 pub use files::{load_files, load_object, name_taken, tested_policy};
 pub use loaded::{LoadedMutator, Policy};
+pub use lookup_history::LookupHistory;
 pub use matching::Mismatch;
-pub use outline::outline;
+pub use outline::{check_match_lists, outline};
 pub use rules::{Evaluation, PlacedExpression};
 pub use set::{PolicyId, PolicySet, labels_of};
-pub use settings::same_settings;
-pub use settings_schema::{SCHEMA_REFUSAL, SettingsSchema};
+pub use settings_schema::SettingsSchema;
 pub use spec::{API_VERSION, GROUP, VERSION};

@@ -18,6 +18,25 @@ use crate::support::text::suggestion;
 use crate::workload::patterns::Pattern;
 use crate::workload::{kinds, pod_spec};
 
+/// The lists in `match`, each of which stands for everything when it is empty.
+pub const MATCH_LISTS: [&str; 3] = ["kinds", "namespaces", "names"];
+pub const EMPTY_LIST: &str = "an empty list would match everything";
+pub const EMPTY_LIST_HINT: &str =
+    "if you mean that, leave the key out; to match nothing, delete the policy";
+
+/// For a policy that is being written. One that is stored keeps its meaning.
+pub fn check_match_lists(object: &Value) -> Result<(), PolicyError> {
+    let is_empty = |list: &Value| list.is_null() || list.as_array().is_some_and(Vec::is_empty);
+    let criteria = &object["spec"]["match"];
+    match MATCH_LISTS.into_iter().find(|key| criteria.get(key).is_some_and(is_empty)) {
+        Some(key) => {
+            Err(PolicyError::new(Path::of(&["spec", "match", key]), EMPTY_LIST)
+                .hint(EMPTY_LIST_HINT))
+        }
+        None => Ok(()),
+    }
+}
+
 /// A policy's name, kind and spec, with no plugin loaded. The error is for a document from which not
 /// even the workloads that it is meant for can be told; lesser errors go to `errors`.
 pub fn outline(object: &Value, errors: &mut Vec<PolicyError>) -> Result<Policy, PolicyError> {
@@ -30,7 +49,7 @@ pub fn outline(object: &Value, errors: &mut Vec<PolicyError>) -> Result<Policy, 
     let windows = windows_of(&spec, errors);
     check_workloads(&spec, errors);
     check_lookups(policy_kind, &spec)?;
-    let rules = PolicyRules::compile((name, policy_kind), &spec, errors)?.into();
+    let rules = PolicyRules::compile(name, policy_kind, &spec, errors)?.into();
     let warnings = Vec::from_iter(namespace_warning(object, policy_kind));
     Ok(Policy { warnings, rules, windows, ..Policy::outlined(name, policy_kind, spec) })
 }

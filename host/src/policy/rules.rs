@@ -57,19 +57,31 @@ impl PlacedExpression {
         format!("{} (`{}`)", self.place, clip(&words.join(" "), 200))
     }
 
-    /// An error names the expression.
+    /// An error names the expression. Where it fails only since a looked-up object is gone, it reads that
+    /// object as it last was.
     pub fn evaluate<'p>(
         &'p self,
         variables: &Variables,
         budget: CallBudget,
         trace: &mut Vec<Evaluation<'p>>,
     ) -> Result<Value, ExpressionError> {
-        let value = self.expression.evaluate(variables, budget).map_err(|error| match error {
-            ExpressionError::Failed(cause) => {
-                ExpressionError::Failed(format!("{} failed: {cause}", self.name()))
+        let value = match self.expression.evaluate(variables, budget) {
+            Err(ExpressionError::Failed(cause)) => {
+                let cause = format!("{} failed: {cause}", self.name());
+                let former = variables.with_former_lookups();
+                match former.map(|former| self.expression.evaluate(&former, budget)) {
+                    Some(Ok(value)) => {
+                        variables.note_missed_lookup(cause);
+                        value
+                    }
+                    Some(Err(ExpressionError::Interrupted)) => {
+                        return Err(ExpressionError::Interrupted);
+                    }
+                    _ => return Err(ExpressionError::Failed(cause)),
+                }
             }
-            other => other,
-        })?;
+            other => other?,
+        };
         trace.push(Evaluation { of: self, value: value.clone() });
         Ok(value)
     }
@@ -106,14 +118,19 @@ fn strings(value: &Value, path: Path, found: &mut Vec<(Path, String)>) {
     }
 }
 
-/// Maps are merged key by key, and anything else replaces. A null sets nothing.
-fn merge(settings: &mut Value, computed: Value) {
+/// Maps are merged key by key, and anything else replaces. A null sets nothing, but leaves no list out, since
+/// a plugin may take a missing list of what is allowed to allow everything.
+fn merge(settings: &mut Value, computed: Value, schema: &Value) {
+    let is_list = || schema["type"] == "array" || schema["type"][0] == "array";
     match computed {
+        Value::Null if settings.is_null() && is_list() => *settings = Value::Array(Vec::new()),
         Value::Null => {}
         Value::Object(entries) => {
             for (key, value) in entries {
                 let mut slot = settings.get(&key).cloned().unwrap_or_default();
-                merge(&mut slot, value);
+                let inner =
+                    schema["properties"].get(&key).unwrap_or(&schema["additionalProperties"]);
+                merge(&mut slot, value, inner);
                 if !settings.is_object() {
                     *settings = Map::new().into();
                 }
@@ -128,7 +145,7 @@ fn merge(settings: &mut Value, computed: Value) {
         Value::Array(items) => {
             let item = |item| {
                 let mut slot = Value::Null;
-                merge(&mut slot, item);
+                merge(&mut slot, item, &schema["items"]);
                 Some(slot).filter(|slot| !slot.is_null())
             };
             *settings = items.into_iter().filter_map(item).collect();
@@ -139,14 +156,14 @@ fn merge(settings: &mut Value, computed: Value) {
 
 impl MutatorRules {
     /// `config` with the computed settings over it. `values` are those of the expressions, in order.
-    pub fn settings(&self, mut config: Value, values: Vec<Value>) -> Value {
+    pub fn settings(&self, mut config: Value, values: Vec<Value>, schema: &Value) -> Value {
         let mut computed = self.shape.clone();
         for ((path, _), value) in self.computed.iter().zip(values) {
             if let Some(slot) = path.make(&mut computed) {
                 *slot = value;
             }
         }
-        merge(&mut config, computed);
+        merge(&mut config, computed, schema);
         config
     }
 }
@@ -155,7 +172,8 @@ impl PolicyRules {
     /// A mutator's expression that does not compile goes to `errors`. One under `match` or `exclude` leaves
     /// no way to tell what the policy is for.
     pub fn compile(
-        (name, kind): (&str, PolicyKind),
+        name: &str,
+        kind: PolicyKind,
         spec: &Spec,
         errors: &mut Vec<PolicyError>,
     ) -> Result<Self, PolicyError> {

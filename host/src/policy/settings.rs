@@ -35,13 +35,6 @@ pub struct MutatorSettings {
     checked: RwLock<(Checked, usize)>,
 }
 
-/// The first thing that is wrong with some settings, at a path from their top.
-enum Objection {
-    Refused(PolicyError),
-    /// The plugin accepts them, so a policy that has them may be working.
-    AgainstSchema(PolicyError),
-}
-
 /// Removes the keys that are null or unknown, with an error for the first unknown one.
 fn prune(settings: &mut Value, plugin: &CompiledPlugin) -> Option<PolicyError> {
     let mut unknown = Vec::new();
@@ -56,34 +49,28 @@ fn judge(
     computed: Option<&Value>,
     schema: Option<&SettingsSchema>,
     validate: impl FnOnce() -> Result<(), Rejection>,
-) -> Option<Objection> {
+) -> Option<PolicyError> {
     let violations = schema.into_iter().flat_map(|schema| schema.violations(settings));
     let (open, lasting): (Vec<_>, Vec<_>) = violations
         .partition(|found| computed.is_some_and(|computed| reaches(computed, &found.setting)));
     let violation = lasting.into_iter().next().map(|found| found.error);
     let fits = violation.is_none() && open.is_empty();
     if !fits && schema.is_some_and(|schema| schema.is_binding) {
-        return violation.map(Objection::Refused);
+        return violation;
     }
     // The plugin's own words come first, since it knows what the setting is for.
     match validate() {
         Err(Rejection::InvalidSetting { key, message })
             if computed.is_none_or(|computed| is_final(settings, computed, &key)) =>
         {
-            Some(Objection::Refused(explained(follow(Path::default(), settings, &key), &message)))
+            Some(explained(follow(Path::default(), settings, &key), &message))
         }
         Err(Rejection::Failure(failure)) if fits => {
             let message = format!("in `validate` it {failure}");
-            Some(Objection::Refused(PolicyError::new(Path::default(), message)))
+            Some(PolicyError::new(Path::default(), message))
         }
-        Err(Rejection::Failure(_)) => violation.map(Objection::Refused),
-        _ => violation.map(Objection::AgainstSchema),
+        _ => violation,
     }
-}
-
-/// Whether two mutators give the same plugin the same settings.
-pub fn same_settings(one: &MutatorSpec, other: &MutatorSpec) -> bool {
-    (&one.plugin, &one.config, &one.computed) == (&other.plugin, &other.config, &other.computed)
 }
 
 /// Whether something that is computed lies at, above or below this setting.
@@ -122,13 +109,12 @@ impl MutatorSettings {
         Self { rules, ..Self::default() }
     }
 
-    /// Checks what the policy writes, and returns a warning with it. `at` is the mutator's path. Unless
-    /// `is_strict`, settings that the plugin accepts pass although its schema does not.
+    /// Checks what the policy writes, and returns a warning with it. `at` is the mutator's path.
     pub fn written(
-        (spec, rules): (&MutatorSpec, Arc<MutatorRules>),
+        spec: &MutatorSpec,
+        rules: Arc<MutatorRules>,
         plugin: &CompiledPlugin,
         at: &Path,
-        is_strict: bool,
     ) -> Result<(Self, Option<String>), PolicyError> {
         let name = &spec.plugin;
         let below = |key: &'static str, PolicyError { path, mut problem }| {
@@ -145,24 +131,14 @@ impl MutatorSettings {
         if let Some(error) = computed.clone().and_then(|mut all| prune(&mut all, plugin)) {
             return Err(below("computed", error));
         }
-        let (mut schema, mut warning) = match SettingsSchema::of(plugin) {
+        let (schema, warning) = match SettingsSchema::of(plugin) {
             Ok(schema) => (Some(schema), None),
             Err(cause) => (None, Some(format!("plugin `{name}`: {cause}"))),
         };
         let config = settings.to_string();
         let validate = || plugin.validate(&config, CallBudget::Full);
-        match judge(&settings, computed.as_ref(), schema.as_ref(), validate) {
-            None => {}
-            Some(Objection::AgainstSchema(error)) if !is_strict => {
-                let cause = below("config", error).into_problem().message;
-                warning = Some(format!(
-                    "{cause}; the plugin runs all the same, but a cluster refuses a new policy like this"
-                ));
-                schema = None;
-            }
-            Some(Objection::AgainstSchema(error) | Objection::Refused(error)) => {
-                return Err(below("config", error));
-            }
+        if let Some(error) = judge(&settings, computed.as_ref(), schema.as_ref(), validate) {
+            return Err(below("config", error));
         }
         let schema = schema.filter(|_| computed.is_some());
         Ok((Self { config, rules, schema, checked: RwLock::default() }, warning))
@@ -213,8 +189,8 @@ impl MutatorSettings {
                 MAX_SETTINGS_BYTES >> 10
             )));
         }
-        let mut settings =
-            self.rules.settings(serde_json::from_str(&self.config).unwrap_or_default(), values);
+        let config = serde_json::from_str(&self.config).unwrap_or_default();
+        let mut settings = self.rules.settings(config, values, &plugin.description.settings_schema);
         let unknown = prune(&mut settings, plugin);
         let (text, mut failure) = (settings.to_string(), None);
         let validate = || {
@@ -224,10 +200,7 @@ impl MutatorSettings {
                 }
             })
         };
-        let error =
-            unknown.or_else(|| match judge(&settings, None, self.schema.as_ref(), validate)? {
-                Objection::Refused(error) | Objection::AgainstSchema(error) => Some(error),
-            });
+        let error = unknown.or_else(|| judge(&settings, None, self.schema.as_ref(), validate));
         let refusal = |PolicyError { path, problem }| {
             let culprit = self.rules.blame(&path);
             let problem = if path.0.is_empty() { problem } else { problem.at(path) };

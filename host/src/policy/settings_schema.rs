@@ -9,8 +9,6 @@ use crate::model::edit::{Path, Step};
 use crate::plugin::sandbox::CompiledPlugin;
 use crate::support::text::clip;
 
-/// Opens each refusal, so that one can be recognised in a stored status.
-pub const SCHEMA_REFUSAL: &str = "its schema refuses the settings";
 /// With this key, a plugin says that it does not check what its schema states.
 const BINDING: &str = "x-podloom-binding";
 /// The schema is the plugin's, but it is evaluated outside the sandbox, with no deadline.
@@ -107,7 +105,7 @@ impl SettingsSchema {
                 }
                 _ => (path.clone(), error.to_string()),
             };
-            let message = format!("{SCHEMA_REFUSAL}: {}", clip(&cause, 300));
+            let message = format!("its schema refuses the settings: {}", clip(&cause, 300));
             Violation { setting, error: PolicyError::new(path, message) }
         };
         self.validator.iter_errors(settings).map(describe).collect()

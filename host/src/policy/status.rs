@@ -124,6 +124,8 @@ pub struct PolicyStatus {
     pub mode: String,
     /// Changes with the spec, the plugins and the looked-up objects, but not with paused, canary or windows.
     pub revision: String,
+    /// The policy is not Ready, and the replicas serve what last worked, which they hold only in memory.
+    pub serves_last_good: bool,
     /// The plugins in use.
     pub plugins: Vec<PluginStatus>,
     /// Workloads or nodes that the policy matches.
@@ -162,7 +164,7 @@ pub struct PolicyStatus {
     pub gated: usize,
     /// The first of the gated nodes.
     pub gated_nodes: Vec<GatedNode>,
-    /// What node plugins warn of, settings that break a schema, and kinds that cannot be followed.
+    /// What node plugins warn of, schemas that cannot be used, and kinds that cannot be followed.
     pub warnings: Vec<String>,
     /// Since when this generation applies. Older nodes are never taken for new ones.
     pub active_since: String,

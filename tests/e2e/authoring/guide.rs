@@ -49,9 +49,11 @@ fn it_leads_to_a_plugin_in_a_running_operator_in_each_language() {
     assert!(scratch.read("team-pool/src/lib.rs").lines().count() < 40);
 
     let cluster = Cluster::start();
-    store_policies_as_a_release_did(&cluster);
+    cluster
+        .scratch
+        .write("plugins/wasi.wasm", fs::read(format!("{}/wasi.wasm", without_sdk())).unwrap());
     let mut operator = Operator::install(&cluster, "--set plugins.configMap=podloom-plugins");
-    only_a_policy_that_was_in_force_may_break_a_schema(&cluster, &mut operator);
+    settings_that_break_a_schema_are_refused(&cluster);
     for (_, name, _) in PROJECTS {
         let component = fs::read(scratch.path(&format!("{name}/{name}.wasm"))).unwrap();
         cluster.scratch.write(&format!("plugins/{name}.wasm"), &component);
@@ -71,46 +73,10 @@ fn it_leads_to_a_plugin_in_a_running_operator_in_each_language() {
 }
 
 /// The plugin's schema requires `act`, although it can do without.
-fn lacking_act(name: &str) -> Value {
-    let selector = format!("{{matchLabels: {{app: {name}}}}}");
-    policy(name, &format!("{{match: {{selector: {selector}}}, mutators: [{{plugin: wasi}}]}}"))
-}
-
-fn store_policies_as_a_release_did(cluster: &Cluster) {
-    let file = cluster
-        .scratch
-        .write("plugins/wasi.wasm", fs::read(format!("{}/wasi.wasm", without_sdk())).unwrap());
-    cluster.kubectl(&format!("apply -f {}", repository("deploy/chart/crds"))).run().ok();
-    cluster.kubectl("wait --for condition=Established crd --all").run().ok();
-    cluster.apply(["working", "never-loaded"].map(lacking_act));
-    let plugin = podloom(["plugin", "inspect", &file, "-o", "json"]).run().json();
-    let status = json!({"status": {
-        "observedGeneration": 1,
-        "plugins": [{"plugin": "wasi", "version": "1", "digest": plugin["digest"], "grants": plugin["grants"]}],
-        "conditions": [{"type": "Ready", "status": "True", "reason": "Loaded", "lastTransitionTime": "2026-01-01T00:00:00Z"}],
-    }});
-    cluster.write("PATCH", "schedulingpolicies/working/status", &status);
-}
-
-fn only_a_policy_that_was_in_force_may_break_a_schema(cluster: &Cluster, operator: &mut Operator) {
-    let missing = "missing field `act`";
-    eventually(true, || operator.status("working")["warnings"].to_string().contains(missing));
-    eventually(true, || operator.condition("never-loaded", "Ready").starts_with("False Invalid"));
-    mentions(&operator.condition("never-loaded", "Ready"), &[missing]);
-
-    let (status, refusal) = cluster.try_create(&lacking_act("new"));
+fn settings_that_break_a_schema_are_refused(cluster: &Cluster) {
+    let (status, refusal) = cluster.try_create(&policy("new", "mutators: [{plugin: wasi}]"));
     assert_eq!(status, 400);
-    mentions(&refusal.to_string(), &["spec.mutators[0].config", missing]);
-    cluster.patch("schedulingpolicies/working", "spec: {match: {kinds: [Deployment]}}");
-
-    // A new replica knows only the statuses, and comes to the same.
-    operator.replicas.clear();
-    operator.add_replica();
-    let stored = cluster.write("POST", "deployments", &workload("Deployment", "working", "{}"));
-    assert_eq!(stored["spec"]["template"]["metadata"]["annotations"]["slept"], "3600");
-    let (_, refusal) =
-        cluster.request("POST", "deployments", &workload("Deployment", "never-loaded", "{}"));
-    mentions(&refusal.to_string(), &["is not loaded", missing]);
+    mentions(&refusal.to_string(), &["spec.mutators[0].config", "missing field `act`"]);
 }
 
 fn a_replica_that_is_compiling_is_live_and_gives_no_wrong_answer(

@@ -96,10 +96,8 @@ fn wasi_offers_nothing_repeats_itself_and_passes_tracebacks_on() {
     assert!(!raised.stderr.split_once("error:").unwrap().1.contains("panicked"));
     run("doze").fails(1, &["deadline"]);
 
-    // Its schema requires `act`. A file that has always worked without goes on working, but no test passes.
-    let lacking = with_config("{}");
-    assert_eq!(lacking.ok(), seen.ok());
-    mentions(&lacking.stderr, &["warning", "missing field `act`"]);
+    // Its schema requires `act`, although it can do without.
+    with_config("{}").fails(2, &["its schema refuses the settings", "missing field `act`"]);
     let scratch = Scratch::new();
     scratch.write("cases.yaml", "- expect: {invalid: missing field `act`}");
     scratch.podloom(&format!("plugin test --plugin {}/wasi.wasm", without_sdk())).run().ok();

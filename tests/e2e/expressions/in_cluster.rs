@@ -77,7 +77,8 @@ fn a_change_of_a_label_or_of_a_looked_up_object_restarts_only_by_paced_steps() {
     cluster.kubectl("label deployment a opt-out=yes").run().ok();
     cluster.kubectl("annotate deployment b note=a").run().ok();
     cluster.apply(["a", "b"].map(|name| workload("Deployment", name, "{}")));
-    steadily(json!(["one", "one"]), || pools(&cluster));
+    eventually(json!(1), || operator.status("rules")["matched"].clone());
+    operator.keeps(json!(["one", "one"]), || pools(&cluster));
     assert_eq!(cluster.items("replicasets").len(), 2);
     assert_eq!(
         pod_spec(&cluster.write("POST", "pods?dryRun=All", &workload("Pod", "p", "{}")))["nodeSelector"]
@@ -97,11 +98,11 @@ fn a_change_of_a_label_or_of_a_looked_up_object_restarts_only_by_paced_steps() {
     // No pod becomes ready now, so the second workload must wait.
     point_to("three");
     eventually(json!(["three", "two"]), || pools(&cluster));
-    steadily(json!(["three", "two"]), || pools(&cluster));
+    operator.keeps(json!(["three", "two"]), || pools(&cluster));
     cluster.until([2, 0, 0, 0], || operator.progress("rules"));
 
     cluster.kubectl("delete configmap pools -n platform").run().ok();
-    eventually([0, 0, 2, 0], || operator.progress("rules"));
+    eventually(true, || operator.condition("rules", "Ready").starts_with("False LookupFailed"));
     assert_eq!(pools(&cluster), json!(["three", "three"]));
     cluster.kubectl("delete schedulingpolicy rules --wait=false").run().ok();
     cluster.until(json!([null, null]), || pools(&cluster));

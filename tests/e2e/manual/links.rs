@@ -42,6 +42,7 @@ fn broken_links(page: &Path) -> Vec<String> {
 fn every_link_in_the_manual_leads_somewhere_and_the_readme_lists_every_page() {
     let readme = PathBuf::from(repository("README.md"));
     assert_eq!(broken_links(&readme), [""; 0], "in README.md");
+    assert_eq!(broken_links(Path::new(&repository("CHANGELOG.md"))), [""; 0], "in CHANGELOG.md");
     let contents = fs::read_to_string(readme).unwrap();
     let files = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     for page in files.filter(|file| file.extension().is_some_and(|ending| ending == "md")) {

@@ -141,18 +141,30 @@ fn a_policy_that_stops_loading_keeps_its_chain_or_follows_on_error() {
     );
     assert_eq!(pod_spec(&admit("Deployment").1)["runtimeClassName"], "a");
 
+    // A replica that starts now has no good version, so it leaves the requests to those that have.
+    let late = operator.start_outside_service();
+    eventually(true, || late.get("/readyz").1.contains("a version of policy `mine`"));
+    eventually(true, || operator.log().contains("this replica is not ready"));
+    operator.keeps(503, || late.get("/readyz").0);
+    cluster.scratch.write("plugins/mine.wasm", bundled("runtime-class"));
+    eventually(200, || late.get("/readyz").0);
+    drop(late);
+
     cluster.scratch.write("plugins/mine.wasm", bundled("priority-class"));
     eventually(true, || operator.condition("mine", "Ready").contains("False GrantsWidened"));
     assert_eq!(pod_spec(&admit("Deployment").1)["runtimeClassName"], "a");
 
     // A restart forgets the last good chain, but not what grants were accepted.
+    // With no replica left that has it, the new ones must not wait for ever.
     operator.replicas.clear();
+    operator.add_replica();
     operator.add_replica();
     mentions(
         &admit("Deployment").1.to_string(),
         &["plugin `mine` is not loaded", "also asks for priority-class"],
     );
     assert_eq!(admit("StatefulSet").0, 201);
+    operator.replicas.pop();
     cluster.apply([mine("onError: Skip")]);
     eventually(201, || admit("Deployment").0);
     operator.enforce(mine("grants: [priority-class]"));

@@ -215,7 +215,7 @@ fn the_registration_causes_no_drift_and_a_policy_waits_for_it() {
         storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}";
     cluster.apply([yaml(crd)]);
     let extra = "--set webhook.extraWorkloads[0].group=example.com,webhook.extraWorkloads[0].resource=pools";
-    let mut operator = Operator::install(&cluster, extra);
+    let operator = Operator::install(&cluster, extra);
     let custom = "workloads: [{group: example.com, kind: Pool, templatePaths: [worker]}]";
     let selector = "match: {selector: {matchLabels: {app: web}}}";
     operator.enforce(policy("first", &format!("{{{custom}, {selector}, mutators: [{TOLERATE}]}}")));
@@ -258,7 +258,7 @@ fn the_registration_causes_no_drift_and_a_policy_waits_for_it() {
         .helm(&format!("upgrade podloom {} -n podloom --reuse-values", repository("deploy/chart")))
         .run()
         .ok();
-    steadily(before, versions);
+    operator.keeps(before, versions);
 
     let rename = |name: &str| {
         let patch = json!([{"op": "replace", "path": "/webhooks/0/name", "value": name}]);
@@ -278,19 +278,6 @@ fn the_registration_causes_no_drift_and_a_policy_waits_for_it() {
     rename("workloads.podloom.dev");
     eventually("True Loaded: ", || operator.condition("second", "Ready"));
     assert!(is_edited(&cluster.write("POST", "pods?dryRun=All", &workload("Pod", "any", "{}"))));
-
-    // Where only the image is upgraded, the older chart's own webhook goes on covering everything.
-    operator.replicas.clear();
-    cluster.helm("uninstall podloom -n podloom").run().ok();
-    drop(operator);
-    let operator =
-        Operator::install_from(&cluster, PODLOOM, &repository("tests/released/f03f0f4/chart"), "");
-    operator.enforce(paced("{plugin: scheduler, config: {name: other}}", ""));
-    let pod = cluster.write("POST", "pods?dryRun=All", &workload("Pod", "any", "{}"));
-    assert_eq!(
-        (&pod["spec"]["schedulerName"], cluster.get(NARROW)),
-        (&json!("other"), Value::Null)
-    );
 }
 
 #[test]

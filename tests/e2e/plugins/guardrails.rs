@@ -105,3 +105,30 @@ fn removal_closes_every_other_pool_keeps_the_allowed_nodes_and_settles() {
     }
     assert_eq!(run("Deny", &guarded.to_string()), guarded);
 }
+
+#[test]
+fn a_list_whose_expression_gives_nothing_allows_nothing() {
+    let nothing = "'workload.metadata.labels.?allowed'";
+    for (computed, own, words) in [
+        ("{taints: X}", "{tolerations: [{key: gpu, operator: Exists}]}", "gpu"),
+        ("{tolerations: X}", "{tolerations: [{key: gpu, operator: Exists}]}", "gpu"),
+        ("{runtimeClasses: X}", "{runtimeClassName: kata}", "the runtime class `kata`"),
+        ("{priorityClasses: X}", "{priorityClassName: high}", "the priority class `high`"),
+        ("{nodeLabels: {pool: X}}", "{nodeSelector: {pool: gpu}}", "pool=gpu"),
+    ] {
+        let policy =
+            chain(&format!("{{plugin: guardrails, computed: {}}}", computed.replace('X', nothing)));
+        with_policy("mutate", &policy, workload("Deployment", "web", own).to_string())
+            .fails(1, &[words]);
+    }
+    // `config` is still what it falls back to.
+    let policy = format!(
+        "{{plugin: guardrails, config: {{runtimeClasses: [kata]}}, computed: {{runtimeClasses: {nothing}}}}}"
+    );
+    with_policy(
+        "mutate",
+        &chain(&policy),
+        workload("Pod", "web", "{runtimeClassName: kata}").to_string(),
+    )
+    .ok();
+}

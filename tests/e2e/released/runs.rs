@@ -59,10 +59,10 @@ pub fn record(release: &Release, binary: &str) {
 }
 
 /// The breaks that the release's `corrections.yaml` does not list. Each that it lists must occur, and
-/// the manual must tell of it.
+/// the changelog must tell of it.
 fn uncorrected(release: &Release, mut breaks: Vec<String>) -> Vec<String> {
     let listed = fs::read_to_string(release.path("corrections.yaml")).unwrap_or("[]".into());
-    let manual = fs::read_to_string(repository("docs/install.md")).unwrap();
+    let manual = fs::read_to_string(repository("CHANGELOG.md")).unwrap();
     for correction in yaml(&listed).as_array().unwrap() {
         mentions(&manual, &[correction["manual"].as_str().unwrap()]);
         for change in correction["changes"].as_array().unwrap() {

@@ -106,6 +106,19 @@ fn the_chart_accepts_the_same_values() {
     }
 }
 
+/// An empty list in `match` is refused only when it is written. operator/lookups.rs tests a stored one.
+fn without_empty_lists(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    let parts = schema.pointer_mut("/properties/spec/properties/match/properties");
+    for part in parts.and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut()) {
+        let rules = listed(&part["x-kubernetes-validations"]);
+        if matches!(rules[..], [only] if only["rule"] == "size(self) > 0") {
+            part.as_object_mut().unwrap().shift_remove("x-kubernetes-validations");
+        }
+    }
+    schema
+}
+
 #[test]
 fn the_crds_serve_the_same_names_and_accept_the_same_objects() {
     let today = documents(&podloom(["crd"]).run().ok());
@@ -125,7 +138,11 @@ fn the_crds_serve_the_same_names_and_accept_the_same_objects() {
                     breaks.extend(losses(&format!("{name}.{key}"), &old[key], &new[key]));
                 }
                 let [old, new] = [old, new].map(|version| &version["schema"]["openAPIV3Schema"]);
-                breaks.extend(narrowings(name, old, new));
+                breaks.extend(narrowings(
+                    name,
+                    &without_empty_lists(old),
+                    &without_empty_lists(new),
+                ));
             }
             release.assert_kept(breaks);
         }

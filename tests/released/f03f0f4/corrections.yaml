@@ -1,4 +1,4 @@
-# Wrong results of this release, which today's podloom does not repeat. `manual` is from docs/install.md.
+# Wrong results of this release, which today's podloom does not repeat. `manual` is from CHANGELOG.md.
 - manual: A label that the workload's required node affinity or `os` rules out
   changes:
     - 'matching: {"op":"remove","path":"/items/1/spec/template/spec/nodeSelector/zone"}'

@@ -60,8 +60,7 @@ fn sole_policy(plugin: &Arc<CompiledPlugin>, config: &Value) -> Result<PolicySet
         "apiVersion": policy::API_VERSION, "kind": plugin.policy_kind.name(),
         "metadata": {"name": "test"}, "spec": {"mutators": [mutator]},
     });
-    let (policy, mut errors) =
-        policy::load_strictly(&document, &mut |_| Some(Ok(plugin.clone())), &|_| false);
+    let (policy, mut errors) = policy::load(&document, &mut |_| Some(Ok(plugin.clone())));
     match errors.pop() {
         Some(error) => Err(error.problem.message),
         None => Ok(PolicySet::new(policy.map(Arc::new))),

@@ -82,9 +82,8 @@ impl ObjectReader {
         let mut found = Vec::new();
         match &self.source {
             ObjectSource::Live(cluster) => {
-                let listed = cluster
-                    .list_in((resource, namespace), params, |object| found.push(object))
-                    .await;
+                let listed =
+                    cluster.list_in(resource, namespace, params, |object| found.push(object)).await;
                 self.empty_if_denied_or_absent(listed, "list", &resource.plural)?;
             }
             ObjectSource::Files(objects) => {

@@ -27,6 +27,7 @@ pub struct Reporter<'a> {
 
 /// The part of a status that both kinds of policy have.
 pub fn base_status(document: &Value, old: &PolicyStatus, load: &PolicyLoad) -> PolicyStatus {
+    let load = load.clone().with_lookup_trouble();
     let active_since = match old.active_since.as_str() {
         "" if load.generation == 1 => {
             document["metadata"]["creationTimestamp"].as_str().unwrap_or("").to_owned()
@@ -42,6 +43,7 @@ pub fn base_status(document: &Value, old: &PolicyStatus, load: &PolicyLoad) -> P
             .map_or("", |policy| if policy.audits() { "Audit" } else { "Enforce" })
             .to_owned(),
         revision: load.policy.as_ref().map(|policy| policy.revision.clone()).unwrap_or_default(),
+        serves_last_good: load.serves_last_good,
         plugins: load.plugins.clone(),
         warnings: load
             .policy

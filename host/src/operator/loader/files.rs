@@ -61,7 +61,8 @@ impl PolicyFiles {
                 document.refuse_duplicates()?;
                 for located in document.objects()? {
                     let mut object = located.to_object();
-                    let outline = policy::outline(&object, &mut Vec::new())
+                    let outline = policy::check_match_lists(&object)
+                        .and_then(|()| policy::outline(&object, &mut Vec::new()))
                         .map_err(|error| error.into_problem().at(&source.name))?;
                     for warning in &outline.warnings {
                         tracing::warn!(policy = outline.name, "{warning}");

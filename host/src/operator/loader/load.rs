@@ -12,14 +12,27 @@ use crate::plugin::{Catalog, PolicyKind};
 use crate::policy::lookups::LookupSource;
 use crate::policy::spec::{Existing, MutatorSpec, Spec};
 use crate::policy::status::{PluginStatus, PolicyStatus, Reason};
-use crate::policy::{self, Policy, PolicyError, SCHEMA_REFUSAL};
+use crate::policy::{self, LookupHistory, Policy, PolicyError};
 use crate::support::error::Problem;
 use crate::workload::ObjectView;
+
+/// All that one load of a policy goes by.
+pub struct LoadInputs<'a> {
+    pub catalog: &'a Catalog,
+    pub kind: PolicyKind,
+    pub document: &'a Value,
+    pub status: &'a PolicyStatus,
+    pub plugins: &'a Plugins,
+    /// Absent while they are being listed.
+    pub lookups: Option<LookupSource<'a>>,
+    pub has_namespace: &'a dyn Fn(&str) -> bool,
+}
 
 /// What came of building a document with the plugins that are at hand.
 struct Attempt {
     /// Absent when not even the outline can be read.
     policy: Option<Arc<Policy>>,
+    lookup_history: LookupHistory,
     error: Option<PolicyError>,
     /// A plugin was refused for asking for more grants.
     held: bool,
@@ -27,20 +40,15 @@ struct Attempt {
 
 impl PolicyLoad {
     /// What follows this load, now that the document, one of its plugins or a looked-up object has changed.
-    /// `lookups` is absent while those are being listed.
-    pub(super) fn next(
-        self,
-        (catalog, metrics): (&Catalog, &Metrics),
-        policy_kind: PolicyKind,
-        (document, status): (&Value, &PolicyStatus),
-        (plugins, lookups): (&Plugins, Option<LookupSource>),
-    ) -> Self {
+    pub(super) fn next(self, inputs: &LoadInputs, metrics: &Metrics) -> Self {
+        let LoadInputs { kind, document, status, plugins, lookups, .. } = *inputs;
         let name = document["metadata"]["name"].as_str().unwrap_or("");
         let generation = document["metadata"]["generation"].as_i64().unwrap_or(0);
-        let mut load = Self { generation, not_ready: None, ..self };
+        let mut load = Self { generation, not_ready: None, serves_last_good: false, ..self };
         if ObjectView::of(document).is_being_deleted() {
             let outline = policy::outline(document, &mut Vec::new()).ok();
-            load.policy = Some(Arc::new(retired(policy_kind, name, outline)));
+            load.lookup_history = LookupHistory::default();
+            load.policy = Some(Arc::new(retired(kind, name, outline)));
             return load;
         }
         let accepted =
@@ -53,14 +61,7 @@ impl PolicyLoad {
                 "its lookups are being listed",
             );
         };
-        let is_in_use = |mutator: &MutatorSpec| {
-            has_accepted_code(catalog, mutator, plugins, &accepted)
-                && load.has_served(status, mutator)
-        };
-        // Only a cluster gives a resourceVersion. Files are read as every command reads them.
-        let is_from_file = document["metadata"]["resourceVersion"].is_null();
-        let is_exempt = |mutator: &MutatorSpec| is_from_file || is_in_use(mutator);
-        let attempt = Attempt::new(catalog, document, (plugins, lookups), &accepted, &is_exempt);
+        let attempt = Attempt::new(inputs, lookups, &accepted, &load.lookup_history);
         if attempt.error.is_some() {
             metrics.load_failure(name);
         }
@@ -71,30 +72,20 @@ impl PolicyLoad {
         } else {
             accepted
         };
-        match not_ready {
-            Some((reason, message)) => load.fall_back(name, built, reason, &message),
-            None => {
-                let revision = built.as_ref().map(|policy| &policy.revision);
-                tracing::info!(policy = name, revision, "loaded a policy");
-                for warning in built.iter().flat_map(|policy| &policy.warnings) {
-                    tracing::warn!(policy = name, "{warning}");
-                }
-                Self { policy: built.clone(), last_good: built, ..load }
-            }
+        if let Some((reason, message)) = not_ready {
+            return load.fall_back(name, built, reason, &message);
         }
-    }
-
-    /// Whether these settings have been in force. A replica that has just started goes by the status.
-    fn has_served(&self, status: &PolicyStatus, mutator: &MutatorSpec) -> bool {
-        match &self.last_good {
-            Some(policy) => {
-                policy.spec.mutators.iter().any(|earlier| policy::same_settings(earlier, mutator))
-            }
-            None => !status
-                .conditions
-                .iter()
-                .any(|condition| condition.message.contains(SCHEMA_REFUSAL)),
+        let revision = built.as_ref().map(|policy| &policy.revision);
+        tracing::info!(policy = name, revision, "loaded a policy");
+        for warning in built.iter().flat_map(|policy| &policy.warnings) {
+            tracing::warn!(policy = name, "{warning}");
         }
+        let lookup_history = attempt.lookup_history;
+        let load = Self { policy: built.clone(), last_good: built, lookup_history, ..load };
+        if let Some(cause) = load.lookup_history.trouble() {
+            tracing::warn!(policy = name, cause, "a policy is not ready");
+        }
+        load.with_lookup_trouble()
     }
 
     fn fall_back(
@@ -123,6 +114,7 @@ impl PolicyLoad {
         }
         Self {
             policy: self.last_good.clone().or(built),
+            serves_last_good: self.last_good.is_some(),
             not_ready: Some((reason, format!("{message} ({consequence})"))),
             ..self
         }
@@ -131,12 +123,12 @@ impl PolicyLoad {
 
 impl Attempt {
     fn new(
-        catalog: &Catalog,
-        document: &Value,
-        (plugins, lookups): (&Plugins, LookupSource),
+        inputs: &LoadInputs,
+        lookups: LookupSource,
         accepted: &[PluginStatus],
-        is_exempt: &dyn Fn(&MutatorSpec) -> bool,
+        history: &LookupHistory,
     ) -> Self {
+        let LoadInputs { catalog, document, plugins, has_namespace, .. } = *inputs;
         let mut held = false;
         let mut resolve = |mutator: &MutatorSpec| match plugins.get(&mutator.plugin)? {
             Availability::Ready { plugin, .. } => {
@@ -147,9 +139,12 @@ impl Attempt {
             Availability::Failed(problem) => Some(Err(problem.clone())),
             Availability::Fetching | Availability::Unpinned => None,
         };
-        let (policy, errors) = policy::load_strictly(document, &mut resolve, is_exempt);
+        let (policy, errors) = policy::load(document, &mut resolve);
+        let (policy, history) =
+            policy.map(|policy| history.read(policy, lookups, has_namespace)).unzip();
         Self {
-            policy: policy.map(|policy| policy.with_lookups(lookups).into()),
+            policy: policy.map(Arc::new),
+            lookup_history: history.unwrap_or_default(),
             error: errors.into_iter().next(),
             held,
         }
@@ -172,20 +167,6 @@ impl Attempt {
             self.policy.as_ref()?.mutators.iter().find(|mutator| mutator.plugin.is_err())?;
         Some((Reason::Loading, format!("plugin `{}` is being pulled or compiled", missing.name)))
     }
-}
-
-/// Whether the plugin is the very one that the policy was accepted with. A bundled one changes with podloom.
-fn has_accepted_code(
-    catalog: &Catalog,
-    mutator: &MutatorSpec,
-    plugins: &Plugins,
-    accepted: &[PluginStatus],
-) -> bool {
-    let digest = plugins.get(&mutator.plugin).and_then(Availability::digest);
-    let earlier = accepted.iter().find(|earlier| earlier.plugin == mutator.plugin);
-    earlier.is_some_and(|earlier| {
-        digest == Some(earlier.digest.as_str()) || catalog.is_bundled(&mutator.plugin)
-    })
 }
 
 /// The plugins as the status lists them. While there is trouble, each stays as it was accepted.

@@ -27,12 +27,14 @@ use crate::policy::lookups::LookupSource;
 use crate::policy::spec::LookupSpec;
 use crate::policy::status::{PolicyStatus, pinned_digest};
 use crate::policy::{self, PolicySet};
+use crate::snapshot::ClusterSnapshot;
 use crate::support::error::Result;
 use crate::support::latest::Latest;
 use crate::support::own_thread::on_own_thread;
 use crate::workload::ObjectView;
 use fetch::{Availability, Plugins};
 use files::PolicyFiles;
+use load::LoadInputs;
 
 /// Files are polled, which also sees a ConfigMap's swap of symbolic links and works on any volume.
 const POLL: Duration = Duration::from_millis(250);
@@ -59,6 +61,7 @@ struct LoadPass {
 pub struct Loader {
     fetcher: Fetcher,
     lookups: LookupObjects,
+    snapshot: Latest<ClusterSnapshot>,
     documents: PolicyDocuments,
     metrics: Arc<Metrics>,
     changes: ChangeSignal,
@@ -75,7 +78,9 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(
-        (fetcher, lookups): (Fetcher, LookupObjects),
+        fetcher: Fetcher,
+        lookups: LookupObjects,
+        snapshot: Latest<ClusterSnapshot>,
         documents: PolicyDocuments,
         metrics: Arc<Metrics>,
         changes: ChangeSignal,
@@ -84,6 +89,7 @@ impl Loader {
         Self {
             fetcher,
             lookups,
+            snapshot,
             documents,
             metrics,
             changes,
@@ -215,16 +221,23 @@ impl Loader {
             // The state that was seen first stays, so that a change within this pass is noticed in the next.
             self.local.entry(name.clone()).or_insert_with(|| plugin.state().to_owned());
         }
-        let inputs = format!("{} {looked_up:?}", inputs(object, &plugins));
+        let snapshot = self.snapshot.get();
+        let has_namespace =
+            |name: &str| snapshot.as_ref().is_none_or(|known| known.namespaces.contains_key(name));
+        let remembered = previous.lookup_history.state(&has_namespace);
+        let inputs = format!("{} {looked_up:?} {remembered}", inputs(object, &plugins));
         if inputs != previous.inputs {
             let read = |lookup: &LookupSpec| self.lookups.read(lookup);
-            let source = looked_up.map(|_| &read as LookupSource);
-            let load = Arc::unwrap_or_clone(previous).next(
-                (&self.fetcher.catalog, &self.metrics),
-                key.0,
-                (object, status),
-                (&plugins, source),
-            );
+            let next = LoadInputs {
+                catalog: &self.fetcher.catalog,
+                kind: key.0,
+                document: object,
+                status,
+                plugins: &plugins,
+                lookups: looked_up.map(|_| &read as LookupSource),
+                has_namespace: &has_namespace,
+            };
+            let load = Arc::unwrap_or_clone(previous).next(&next, &self.metrics);
             self.loads.insert(key.clone(), PolicyLoad { inputs, ..load }.into());
             pass.is_changed = true;
         }

@@ -86,7 +86,7 @@ impl Registrar {
             let running =
                 ListParams::default().labels(OPEN_REPLICAS).fields("status.phase=Running");
             let found = |_| is_too_early = true;
-            cluster.list_in((&resources::pods(), Some(namespace)), running, found).await?;
+            cluster.list_in(&resources::pods(), Some(namespace), running, found).await?;
         }
         if is_too_early || !(stored.is_empty() || self.wants_new_secret.load(SeqCst)) {
             return Ok(stored.to_owned());

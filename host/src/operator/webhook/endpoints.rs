@@ -70,7 +70,7 @@ pub async fn respond(
         ("/healthz", _) => plain(StatusCode::OK, "ok"),
         ("/readyz", _) => match probes.readiness() {
             Ok(()) => plain(StatusCode::OK, "ok"),
-            Err(why) => plain(StatusCode::SERVICE_UNAVAILABLE, why),
+            Err(why) => plain(StatusCode::SERVICE_UNAVAILABLE, &why),
         },
         ("/metrics", _) => reply(
             StatusCode::OK,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::response::AdmissionResponse;
 use super::review::Review;
 use super::reviewer::Reviewer;
@@ -26,6 +28,14 @@ pub async fn policy(
     reviewer.slow_pool.run("policy validation", move || check(&catalog, &review)).await
 }
 
+/// The file that `kubectl apply` has just sent. Only that still shows a key with nothing after it.
+fn newly_applied(review: &Review) -> Option<Value> {
+    let pointer = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+    let stored = review.old.as_ref().and_then(|old| old.pointer(pointer));
+    let applied = review.object.pointer(pointer).filter(|applied| Some(*applied) != stored)?;
+    serde_json::from_str(applied.as_str()?).ok()
+}
+
 fn check(catalog: &Catalog, review: &Review) -> AdmissionResponse {
     let pins = review.old.as_ref().map(PolicyStatus::of).unwrap_or_default().plugins;
     let mut warnings = Vec::new();
@@ -40,13 +50,8 @@ fn check(catalog: &Catalog, review: &Review) -> AdmissionResponse {
         }
         plugin
     };
-    // Settings that are stored already must not stand in the way of another change, such as a pause.
-    let stored = review.old.as_ref().and_then(|old| policy::outline(old, &mut Vec::new()).ok());
-    let is_stored = |mutator: &MutatorSpec| {
-        let mut earlier = stored.iter().flat_map(|policy| &policy.spec.mutators);
-        earlier.any(|earlier| policy::same_settings(earlier, mutator))
-    };
-    let (loaded, errors) = policy::load_strictly(&review.object, &mut resolve, &is_stored);
+    let (loaded, mut errors) = policy::load(&review.object, &mut resolve);
+    errors.extend(newly_applied(review).and_then(|file| policy::check_match_lists(&file).err()));
     warnings.extend(loaded.iter().flat_map(|policy| &policy.warnings).map(|text| one_line(text)));
     let messages: Vec<_> = errors
         .into_iter()

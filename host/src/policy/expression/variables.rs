@@ -20,6 +20,10 @@ use crate::model::types::{Bound, Labels};
 pub trait LookupValues: Sync {
     fn names(&self) -> Vec<&str>;
     fn value(&self, name: &str, namespace: &str) -> Result<&(dyn Val + 'static), &str>;
+    /// The same with the objects that have gone, where any are remembered.
+    fn former(&self) -> Option<&dyn LookupValues>;
+    /// An expression has failed so in this namespace, and has passed with [`Self::former`].
+    fn note_missed(&self, namespace: &str, failure: String);
 }
 
 pub struct Variables<'a> {
@@ -138,6 +142,21 @@ impl<'a> Variables<'a> {
         Self { subject: ExpressionSubject::Object, ..Self::new(object, None, lookups) }
     }
 
+    pub fn with_former_lookups(&self) -> Option<Self> {
+        Some(Self {
+            subject: self.subject,
+            ..Self::new(self.view, self.context, self.lookups.former()?)
+        })
+    }
+
+    pub fn note_missed_lookup(&self, failure: String) {
+        self.lookups.note_missed(self.namespace(), failure);
+    }
+
+    fn namespace(&self) -> &str {
+        self.context.map_or("", |context| &context.namespace.name)
+    }
+
     pub fn workload_name(context: &PodContext) -> &str {
         context.owner.as_ref().map_or(&context.workload.name, |owner| &owner.name)
     }
@@ -180,8 +199,7 @@ impl<'a> Variables<'a> {
         if let ["object", ..] = keys {
             return in_json(self.view, rest(1));
         } else if let ["lookups", name, ..] = keys {
-            let namespace = self.context.map_or("", |context| &context.namespace.name);
-            let value = self.lookups.value(name, namespace).map_err(|why| {
+            let value = self.lookups.value(name, self.namespace()).map_err(|why| {
                 Missing::Unreadable(format!("lookup `{name}` cannot be read: {why}"))
             })?;
             return in_value(value, rest(2));
