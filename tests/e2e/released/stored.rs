@@ -6,6 +6,8 @@ use crate::support::cluster::Cluster;
 use crate::support::operator::Operator;
 use crate::support::*;
 
+pub const EVICTION: &str = "--set eviction.enabled=true";
+
 /// A Deployment for the policy that is named `group`.
 pub fn member(group: &str, name: &str) -> Value {
     let mut deployment = workload("Deployment", name, "{nodeSelector: {workers: 'yes'}}");
@@ -67,6 +69,32 @@ fn gate_nodes(cluster: &Cluster) {
     eventually(json!(2), || cluster.get("nodepolicies/gate")["status"]["gated"].clone());
 }
 
+/// The reason of the condition Progressing.
+pub fn phase(operator: &Operator, policy: &str) -> String {
+    operator.condition(policy, "Progressing").split([' ', ':']).nth(1).unwrap().to_owned()
+}
+
+fn steer(cluster: &Cluster, operator: &Operator, binary: &str) {
+    let phases = || ["awaiting", "approved", "evicted"].map(|name| phase(operator, name));
+    cluster.until(["AwaitingApproval", "AwaitingApproval", "Complete"], phases);
+    for verb in ["pause", "approve"] {
+        let mut command = podloom_at(binary, ["rollout", verb, "approved"]);
+        command.env("KUBECONFIG", &cluster.kubeconfig).run().ok();
+        cluster.until(["AwaitingApproval", "Paused", "Complete"], phases);
+    }
+    for name in ["awaiting", "approved"] {
+        assert_eq!(
+            operator.status(name)["canaries"],
+            json!([format!("Deployment/default/{name}-a")])
+        );
+    }
+    cluster.until(1, || cluster.of_app("pods", "evicted").len());
+    mentions(
+        &cluster.of_app("pods", "evicted")[0]["metadata"]["annotations"].to_string(),
+        &["evicted"],
+    );
+}
+
 pub fn record(release: &Release, binary: &str) {
     let cluster = Cluster::start();
     cluster.furnish();
@@ -82,8 +110,8 @@ pub fn record(release: &Release, binary: &str) {
     let broken =
         "{match: {selector: {matchLabels: {group: broken}}}, mutators: [{plugin: absent}]}";
     cluster.apply([policy("broken", broken)]);
-    let mut operator =
-        Operator::install_from(&cluster, binary, &release.path("chart"), "--skip-crds");
+    let values = format!("--skip-crds {EVICTION}");
+    let mut operator = Operator::install_from(&cluster, binary, &release.path("chart"), &values);
 
     // Only the stuck workloads of `rolling` and `halted` are left.
     let settle = |count| {
@@ -100,6 +128,7 @@ pub fn record(release: &Release, binary: &str) {
     cluster.kubectl("apply --server-side -f -").feed(input("newer")).ok();
     settle(8);
     gate_nodes(&cluster);
+    steer(&cluster, &operator, binary);
 
     eventually(true, || operator.condition("halted", "Halted").starts_with("True"));
     assert_eq!(in_flight(&operator.status("halted")), ["Deployment/default/halted-a"]);

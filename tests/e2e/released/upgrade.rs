@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use super::Release;
 use super::compare::differences;
 use super::etcd::{self, id};
-use super::stored::{self, in_flight, is_gated, join, member, report_driver};
+use super::stored::{self, EVICTION, in_flight, is_gated, join, member, phase, report_driver};
 use crate::support::cluster::Cluster;
 use crate::support::operator::Operator;
 use crate::support::*;
@@ -34,13 +34,17 @@ fn an_upgrade_restarts_nothing_and_carries_on_where_the_release_stopped() {
         etcd::restore(&cluster, &objects);
         let stored = by_id(objects);
 
-        let operator = upgrade(&release, &cluster);
+        let operator = upgrade(&release, &cluster, &stored);
         nothing_restarts(&release, &cluster, &operator, &stored);
         corrections_wait_for_a_template_change(&release, &cluster, &operator);
         applying_again_keeps_the_templates(&release, &cluster, &stored);
         let metrics = stored::metrics(&cluster, &operator);
         release.assert_kept(metrics.lacks(&release.read("cluster/metrics.txt")));
         the_gate_and_the_rollout_go_on(&cluster, &operator);
+        if stored.contains_key("SchedulingPolicy/approved") {
+            an_approval_holds_and_a_canary_still_needs_one(&cluster, &operator);
+            a_trace_is_read_and_an_eviction_undone(&cluster);
+        }
         undo_restores(&release, &cluster, &operator, owners);
     }
 }
@@ -75,13 +79,28 @@ fn dry_run(cluster: &Cluster, verb: &str, manifests: Vec<Value>) -> Objects {
     objects
 }
 
+/// As the release left them. Its status for this policy is the one that it wrote for `settled`, which has the
+/// same plugins and had also reached all its workloads.
+fn store_corrected(release: &Release, cluster: &Cluster, stored: &Objects) {
+    let objects = corrected(release);
+    let Some((policy, workloads)) = objects.split_first() else { return };
+    cluster.apply(objects.clone());
+    let mut status = stored["SchedulingPolicy/settled"]["status"].clone();
+    let mutators = policy["spec"]["mutators"].as_array().unwrap();
+    let is_used = |plugin: &Value| mutators.iter().any(|one| one["plugin"] == plugin["plugin"]);
+    status["plugins"].as_array_mut().unwrap().retain(is_used);
+    for condition in status["conditions"].as_array_mut().unwrap() {
+        condition["observedGeneration"] = 1.into();
+    }
+    status["observedGeneration"] = 1.into();
+    (status["matched"], status["upToDate"]) = (workloads.len().into(), workloads.len().into());
+    cluster.write("PATCH", "schedulingpolicies/corrected/status", &json!({"status": status}));
+}
+
 /// Upgrades the released chart as the manual says, and waits until every controller has been at work.
-fn upgrade<'c>(release: &Release, cluster: &'c Cluster) -> Operator<'c> {
-    // These came while podloom was down. Without them, an operator that does nothing would pass.
-    cluster.apply(
-        ["settled", "rolling", "halted"].map(|group| member(group, &format!("witness-{group}"))),
-    );
-    corrected(release).into_iter().skip(1).for_each(|workload| drop(cluster.apply([workload])));
+fn upgrade<'c>(release: &Release, cluster: &'c Cluster, stored: &Objects) -> Operator<'c> {
+    // Without these two, an operator that does nothing would pass.
+    cluster.apply([member("witness", "witness-of-steps")]);
     join(cluster, "witness");
     cluster.until(2, || cluster.rolling());
 
@@ -92,12 +111,15 @@ fn upgrade<'c>(release: &Release, cluster: &'c Cluster) -> Operator<'c> {
         .helm(&format!("install podloom {chart} -n podloom --create-namespace {url}"))
         .run()
         .ok();
+    store_corrected(release, cluster, stored);
     cluster.kubectl("apply -f -").feed(podloom(["crd"]).run().ok()).ok();
-    let operator = Operator::install(cluster, "");
+    let operator = Operator::install(cluster, EVICTION);
 
-    cluster.until([9, 0, 0, 0], || operator.progress("settled"));
-    eventually([3, 3], || {
-        ["rolling", "halted"].map(|name| operator.status(name)["matched"].clone())
+    let spec = "{match: {selector: {matchLabels: {group: witness}}}, rollout: {existing: Paced}, \
+        mutators: [{plugin: tolerations, config: {taints: [witness]}}]}";
+    operator.enforce(policy("witness", spec));
+    cluster.until(true, || {
+        pod_spec(&cluster.get("deployments/witness-of-steps"))["tolerations"].is_array()
     });
     eventually(true, || is_gated(cluster, "witness"));
     operator
@@ -126,14 +148,10 @@ fn nothing_restarts(release: &Release, cluster: &Cluster, operator: &Operator, s
     release.assert_kept(disturbances(cluster, stored));
     // A new revision of the policy gives the failed workload a fresh timeout, after which it halts again.
     eventually(true, || operator.condition("halted", "Halted").starts_with("True"));
-    for name in ["rolling", "halted"] {
-        let slots = in_flight(&stored[&format!("SchedulingPolicy/{name}")]["status"]);
-        let witness = format!("deployments/witness-{name}");
-        steadily((slots, json!(1)), || {
-            let generation = cluster.get(&witness)["metadata"]["generation"].clone();
-            (in_flight(&operator.status(name)), generation)
-        });
-    }
+    let slots = |name: &str| in_flight(&stored[&format!("SchedulingPolicy/{name}")]["status"]);
+    let names = ["rolling", "halted"];
+    operator.keeps(names.map(slots), || names.map(|name| in_flight(&operator.status(name))));
+    assert_eq!(operator.progress("settled"), [8, 0, 0, 0]);
     for (id, policy) in stored.iter().filter(|(id, _)| id.starts_with("SchedulingPolicy/")) {
         let conditions = policy["status"]["conditions"].as_array().unwrap();
         for old in conditions.iter().filter(|condition| condition["type"] != "Held") {
@@ -156,8 +174,7 @@ fn corrections_wait_for_a_template_change(
 ) {
     let objects = corrected(release);
     let Some((policy, workloads)) = objects.split_first() else { return };
-    operator.enforce(policy.clone());
-    eventually([workloads.len() as u64, 0, 0, 0], || operator.progress("corrected"));
+    assert_eq!(operator.status("corrected")["matched"], workloads.len());
     // Offline, since the cluster also has a policy that does not load.
     let stored = cluster.kubectl("get nodes,deployments -o json").run().ok();
     let plan = with_policy("plan --context -", &policy.to_string(), stored).text();
@@ -191,8 +208,33 @@ fn the_gate_and_the_rollout_go_on(cluster: &Cluster, operator: &Operator) {
     }
     assert!(!is_gated(cluster, "serving"));
     cluster.apply([node("late", "{pool: late, workers: 'yes'}", "[]")]);
-    cluster.until([3, 0, 0, 0], || operator.progress("rolling"));
+    cluster.until([2, 0, 0, 0], || operator.progress("rolling"));
     assert_eq!(in_flight(&operator.status("halted")), ["Deployment/default/halted-a"]);
+}
+
+fn an_approval_holds_and_a_canary_still_needs_one(cluster: &Cluster, operator: &Operator) {
+    cluster.podloom("rollout resume approved").run().ok();
+    cluster.until("Complete", || phase(operator, "approved"));
+    assert_eq!(phase(operator, "awaiting"), "AwaitingApproval");
+    let edited = |name: &str| {
+        pod_spec(&cluster.get(&format!("deployments/{name}")))["tolerations"].is_array()
+    };
+    assert_eq!(["approved-b", "awaiting-a", "awaiting-b"].map(edited), [true, true, false]);
+    cluster.podloom("rollout approve awaiting").run().ok();
+    cluster.until(true, || edited("awaiting-b"));
+}
+
+fn a_trace_is_read_and_an_eviction_undone(cluster: &Cluster) {
+    let pods = || cluster.of_app("pods", "evicted");
+    let name = pods()[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    let why = cluster.podloom(&format!("why pod/{name} -o json")).run().json();
+    mentions(
+        &why.to_string(),
+        &[r#""policy":"evicted","plugin":"tolerations","old":null,"at":"pod""#],
+    );
+    cluster.kubectl("delete schedulingpolicy evicted --wait=false").run().ok();
+    let is_edited = |pod: &Value| pod["spec"]["tolerations"].to_string().contains("evicted");
+    cluster.until([false], || pods().iter().map(is_edited).collect::<Vec<_>>());
 }
 
 fn undo_restores(release: &Release, cluster: &Cluster, operator: &Operator, mut owners: Objects) {

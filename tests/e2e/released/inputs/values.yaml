@@ -10,6 +10,10 @@ webhook:
   timeoutSeconds: 5
   extraWorkloads: [{group: kept-group, resource: kept-kinds}]
   url: https://kept-url.invalid
+  annotations: {note: kept-webhook-annotation}
+lookups: [{group: kept-lookup-group, resource: kept-lookups, names: [kept-lookup-name]}]
+eviction: {enabled: true}
+maxInFlight: 3
 tls: {existingSecret: kept-tls-secret, certManagerCertificate: kept-certificate}
 plugins: {configMap: kept-plugins}
 registry: {credentialsSecret: kept-credentials, caConfigMap: kept-authority, cosignKeyConfigMap: kept-cosign}

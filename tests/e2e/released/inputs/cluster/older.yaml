@@ -100,3 +100,38 @@ items:
       progressDeadlineSeconds: 2000000000
       selector: {matchLabels: {app: audited}}
       template: {metadata: {labels: {app: audited, group: audited}}, spec: *plain}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: awaiting-a}
+    spec:
+      progressDeadlineSeconds: 2000000000
+      selector: {matchLabels: {app: awaiting-a}}
+      template: {metadata: {labels: {app: awaiting-a, group: awaiting}}, spec: *plain}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: awaiting-b}
+    spec:
+      progressDeadlineSeconds: 2000000000
+      selector: {matchLabels: {app: awaiting-b}}
+      template: {metadata: {labels: {app: awaiting-b, group: awaiting}}, spec: *plain}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: approved-a}
+    spec:
+      progressDeadlineSeconds: 2000000000
+      selector: {matchLabels: {app: approved-a}}
+      template: {metadata: {labels: {app: approved-a, group: approved}}, spec: *plain}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: approved-b}
+    spec:
+      progressDeadlineSeconds: 2000000000
+      selector: {matchLabels: {app: approved-b}}
+      template: {metadata: {labels: {app: approved-b, group: approved}}, spec: *plain}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: evicted}
+    spec:
+      progressDeadlineSeconds: 2000000000
+      selector: {matchLabels: {app: evicted}}
+      template: {metadata: {labels: {app: evicted, group: evicted}}, spec: *plain}

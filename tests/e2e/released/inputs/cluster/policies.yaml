@@ -65,6 +65,34 @@ spec:
   rollout: {existing: Paced}
   mutators: [{plugin: tolerations, config: {taints: [audited]}}]
 ---
+# Has edited its canary, and waits for an approval.
+apiVersion: podloom.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: awaiting}
+spec:
+  match: {selector: {matchLabels: {group: awaiting}}}
+  rollout: {existing: Paced, canary: 1}
+  mutators: [{plugin: tolerations, config: {taints: [awaiting]}}]
+---
+# The same, but it was then paused and approved.
+apiVersion: podloom.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: approved}
+spec:
+  match: {selector: {matchLabels: {group: approved}}}
+  rollout: {existing: Paced, canary: 1}
+  mutators: [{plugin: tolerations, config: {taints: [approved]}}]
+---
+# Has replaced its Pod. Only that Pod's trace tells what an undo must take back.
+apiVersion: podloom.dev/v1alpha1
+kind: SchedulingPolicy
+metadata: {name: evicted}
+spec:
+  match: {selector: {matchLabels: {group: evicted}}}
+  target: Pods
+  rollout: {existing: Evict}
+  mutators: [{plugin: tolerations, config: {taints: [evicted]}}]
+---
 apiVersion: podloom.dev/v1alpha1
 kind: NodePolicy
 metadata: {name: gate}

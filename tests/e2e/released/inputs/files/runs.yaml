@@ -4,6 +4,7 @@ defaults: mutate -p policies/defaults.yaml --context context.yaml -o json worklo
 overrides: mutate -p policies/overrides.yaml --context context.yaml -o json workloads.yaml
 matching: mutate -p policies/matching.yaml --context context.yaml -o json workloads.yaml kinds.yaml
 namespace: mutate -p policies/matching.yaml --context context.yaml -n team -o json - < workloads.yaml
+expressions: mutate -p policies/expressions.yaml --context context.yaml -o json workloads.yaml
 gate: mutate -p policies/gate.yaml --context context.yaml -o json nodes.yaml
 explain: explain -p policies/matching.yaml --context context.yaml -o json workloads.yaml
 explain-kinds: explain -p policies/plan.yaml -o json kinds.yaml

@@ -27,7 +27,22 @@ fn edit(pod: &mut Pod, name: &str) {
     let rule = Requirement { key: key.clone(), operator: operator.clone(), values: Vec::new() };
     pod.add_toleration(&Toleration { key, operator, ..Default::default() }, why);
     pod.set_node_selector("pool", Some(name), IfSet::Keep, why);
+    let own = Requirement { key: "own".into(), ..rule.clone() };
+    pod.require_node(&own, why);
     pod.require_node(&rule, why);
+    pod.remove_node_rule(&own, why);
+    for own in pod.node_preferences() {
+        pod.remove_node_preference(&own.preference, why);
+    }
+    for own in pod.required_pod_terms(Attraction::AntiAffinity) {
+        pod.remove_pod_term(Attraction::AntiAffinity, &own, why);
+    }
+    for own in pod.pod_preferences(Attraction::Affinity) {
+        pod.remove_pod_preference(Attraction::Affinity, &own.pod_affinity_term, why);
+    }
+    for own in pod.spread_constraints() {
+        pod.remove_spread_constraint(&own.topology_key, &own.when_unsatisfiable, why);
+    }
     let preference = NodeTerm { match_expressions: vec![rule], ..Default::default() };
     pod.prefer_node(&NodePreference { weight: 2, preference }, replace, why);
     let term =
@@ -68,7 +83,13 @@ fn read(pod: &Pod) -> Vec<(&'static str, String)> {
         (pod.runtime_class(), pod.priority_class(), pod.priority(), pod.preemption_policy());
     let placement = (pod.os(), pod.node_name(), pod.placement_is_fixed(), pod.node_selector());
     let owner = pod.owner().map(|owner| (owner.api_version, owner.kind, owner.name));
+    let top = (pod.workload_kind(), pod.workload_labels(), pod.workload_annotations());
+    let added = (pod.label_is_fixed("app"), pod.priority_class_is_default(), pod.added_tolerations().len());
+    let attached = (pod.ports().len(), pod.volumes().len(), pod.host_namespaces());
     vec![
+        ("top", format!("{top:?}")),
+        ("added", format!("{added:?}")),
+        ("attached", format!("{attached:?}")),
         ("workload", format!("{:?}", (workload.kind, workload.name, workload.is_pod, owner))),
         ("namespace", format!("{:?}", (namespace.name, namespace.known, namespace.labels))),
         ("metadata", format!("{:?}", (pod.labels(), pod.annotations()))),
@@ -92,6 +113,9 @@ impl Mutator for Settings {
         "node-affinity",
         "pod-affinity",
         "topology-spread",
+        "remove-node-affinity",
+        "remove-pod-affinity",
+        "remove-topology-spread",
         "pod-resources",
         "container-resources",
         "labels:kept/",
