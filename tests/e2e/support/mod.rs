@@ -328,15 +328,6 @@ pub fn eventually<T: PartialEq<W> + Debug, W: Debug>(wanted: W, mut look: impl F
     }
 }
 
-/// Checks for a while that `look` keeps giving `wanted`.
-#[track_caller]
-pub fn steadily<T: PartialEq<W> + Debug, W: Debug>(wanted: W, mut look: impl FnMut() -> T) {
-    for _ in 0..10 {
-        assert_eq!(look(), wanted);
-        std::thread::sleep(Duration::from_millis(150));
-    }
-}
-
 pub fn free_port() -> u16 {
     // Below the range that the kernel hands out, so nothing else takes one before its server starts.
     static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
