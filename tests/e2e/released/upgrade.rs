@@ -86,7 +86,7 @@ fn dry_run(cluster: &Cluster, verb: &str, manifests: Vec<Value>) -> Objects {
 fn store_corrected(release: &Release, cluster: &Cluster, stored: &Objects) {
     let objects = corrected(release);
     let Some((policy, workloads)) = objects.split_first() else { return };
-    cluster.apply(objects.clone());
+    cluster.apply([policy.clone()]);
     let mut status = stored["SchedulingPolicy/settled"]["status"].clone();
     let mutators = policy["spec"]["mutators"].as_array().unwrap();
     let is_used = |plugin: &Value| mutators.iter().any(|one| one["plugin"] == plugin["plugin"]);
@@ -103,6 +103,7 @@ fn store_corrected(release: &Release, cluster: &Cluster, stored: &Objects) {
 fn upgrade<'c>(release: &Release, cluster: &'c Cluster, stored: &Objects) -> Operator<'c> {
     // Without these two, an operator that does nothing would pass.
     cluster.apply([member("witness", "witness-of-steps")]);
+    corrected(release).into_iter().skip(1).for_each(|workload| drop(cluster.apply([workload])));
     join(cluster, "witness");
     cluster.until(2, || cluster.rolling());
 
