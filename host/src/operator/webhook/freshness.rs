@@ -33,9 +33,9 @@ impl Freshness {
     /// Controllers act on their own watches, and make Pods in bursts. So does whoever `repeats` a review.
     pub fn needed_by(reviewer: &Reviewer, review: &Review, repeats: bool) -> Self {
         let is_pod = review.object["kind"] == "Pod";
-        let is_live = !(is_controller_manager(&review.username)
-            || (is_pod && (repeats || controller_of(&review.object).is_some())))
-            && reviewer.installation().is_some_and(|own| own.username != review.username);
+        let is_live = reviewer.installation().is_some_and(|own| own.username != review.username)
+            && !is_controller_manager(&review.username)
+            && !(is_pod && (repeats || controller_of(&review.object).is_some()));
         if is_live { Self::Live } else { Self::Watched }
     }
 
