@@ -11,7 +11,7 @@ webhook:
   extraWorkloads: [{group: kept-group, resource: kept-kinds}]
   url: https://kept-url.invalid
   annotations: {note: kept-webhook-annotation}
-lookups: [{group: kept-lookup-group, resource: kept-lookups, names: [kept-lookup-name]}]
+lookups: [{group: kept-lookup-group, resource: widgets, names: [kept-lookup-name]}]
 eviction: {enabled: true}
 maxInFlight: 3
 tls: {existingSecret: kept-tls-secret, certManagerCertificate: kept-certificate}
