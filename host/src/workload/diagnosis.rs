@@ -15,6 +15,8 @@ const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
 /// How containerd and CRI-O say that the node lacks the RuntimeClass's handler.
 const NO_HANDLER: [&str; 2] = ["no runtime for", "failed to find runtime handler"];
+/// How the API server says that a Pod would overfill a quota.
+const OVER_QUOTA: &str = "exceeded quota";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FailureCause {
@@ -99,7 +101,18 @@ fn text<'a>(value: &'a Value, key: &str) -> &'a str {
     value[key].as_str().unwrap_or("")
 }
 
+/// Whether the API server refuses the workload's Pods only because a quota is full.
+pub fn is_over_quota(workload: &Value) -> bool {
+    items(&workload["status"]["conditions"]).any(|condition| {
+        condition["type"] == "ReplicaFailure" && text(condition, "message").contains(OVER_QUOTA)
+    })
+}
+
 impl Diagnosis {
+    pub fn is_over_quota(&self) -> bool {
+        self.cause == FailureCause::PodsRefused && self.message.contains(OVER_QUOTA)
+    }
+
     /// `None` for a pod that shows no trouble. One from before `since` had another template, so its trouble
     /// is not final.
     pub fn of_pod(pod: &Value, since: &str) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! A bad edit reaches one workload, and podloom puts that one back.
 
-use crate::support::kubelet::{BAD_IMAGE, HANGS, KILLS, KILLS_LATER};
+use crate::support::kubelet::{BAD_IMAGE, ENDS_SLOWLY, HANGS, KILLS, KILLS_LATER};
 use crate::support::scene::{Scene, memory_limit, play_stories};
 use crate::support::*;
 
@@ -11,6 +11,7 @@ fn a_workload_that_fails_after_a_step_is_put_back() {
         ("later", a_crash_after_the_soak_is_put_back_too),
         ("stateful", a_stateful_set_loses_its_stuck_pod_in_a_revert_and_in_an_undo),
         ("cron", a_cron_job_is_watched_until_its_next_job_ends),
+        ("quota", a_pod_that_waits_for_the_quota_of_a_terminating_one_is_no_failure),
         ("shared", only_the_policy_to_blame_halts_after_a_shared_restart),
     ]);
 }
@@ -99,6 +100,18 @@ fn a_cron_job_is_watched_until_its_next_job_ends(scene: &Scene) {
     scene.await_slots(["cron Reverted"]);
     assert_eq!(scene.limit("cronjobs/cron"), "64Mi");
     scene.await_condition("Halted", "True RolloutHalted: CronJob/cron/cron: its Job bad failed");
+}
+
+fn a_pod_that_waits_for_the_quota_of_a_terminating_one_is_no_failure(scene: &Scene) {
+    scene.deploy(&[ENDS_SLOWLY]);
+    scene.run("create quota full --hard=pods=1");
+    eventually("1", || scene.kubectl("get quota full -o jsonpath={.status.used.pods}").run().ok());
+    scene.enforce(&format!(
+        "target: Pods, {}, rollout: {{existing: Evict, downtime: Allow, soakSeconds: 0}}",
+        memory_limit("64Mi")
+    ));
+    eventually(true, || scene.has_event("FailedCreate", "exceeded quota"));
+    scene.await_condition("Progressing", "False Complete");
 }
 
 fn only_the_policy_to_blame_halts_after_a_shared_restart(scene: &Scene) {

@@ -12,6 +12,8 @@ pub const KILLS_LATER: &str = "20Mi";
 pub const HANGS: &str = "30Mi";
 /// A container of this image always crashes.
 pub const BAD_IMAGE: &str = "app:bad";
+/// The Pods of this app take some seconds to terminate.
+pub const ENDS_SLOWLY: &str = "slow";
 
 const LATER: Duration = Duration::from_secs(6);
 
@@ -42,13 +44,17 @@ fn status(pod: &Value, running_for: Duration) -> Option<Value> {
 
 fn play(cluster: &Cluster, running: &AtomicBool) {
     let mut seen = HashMap::<Value, (Instant, Option<Value>)>::new();
+    let mut ending = HashMap::new();
     while running.load(SeqCst) {
         for pod in cluster.items("/api/v1/pods?fieldSelector=spec.nodeName!%3D") {
             let uid = &pod["metadata"]["uid"];
             let (since, reported) = seen.entry(uid.clone()).or_insert((Instant::now(), None));
             let wanted = status(&pod, since.elapsed());
             if !pod["metadata"]["deletionTimestamp"].is_null() {
-                cluster.run_these(&[pod]);
+                let ending_for = ending.entry(uid.clone()).or_insert_with(Instant::now).elapsed();
+                if pod["metadata"]["labels"]["app"] != ENDS_SLOWLY || ending_for > LATER {
+                    cluster.run_these(&[pod]);
+                }
             } else if wanted != *reported {
                 let [namespace, name] =
                     ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());

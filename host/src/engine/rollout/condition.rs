@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::pods::WorkloadPods;
 use super::policy_rollout::PolicyRollout;
 use super::workload_state::WorkloadState;
 use crate::policy::rollout_status::{InFlight, Phase};
@@ -35,6 +36,15 @@ pub(super) fn diagnosis<'w>(slot: &InFlight, workload: &'w WorkloadState) -> Opt
     let of_pods = workload.pods.as_ref().and_then(|pods| pods.trouble.as_deref());
     let of_pods = of_pods.filter(|(made, _)| *made >= started(slot)).map(|(_, trouble)| trouble);
     of_pods.into_iter().chain(workload.diagnosis.as_deref()).min_by_key(|found| !found.is_final)
+}
+
+/// A Pod counts against a quota until it is gone, so once Pods are being replaced, room may be about to come.
+fn awaits_quota(slot: &InFlight, workload: &WorkloadState) -> bool {
+    let has_begun =
+        |pods: &WorkloadPods| pods.live < workload.facts.replicas || pods.newest >= started(slot);
+    (workload.facts.is_over_quota
+        || diagnosis(slot, workload).is_some_and(Diagnosis::is_over_quota))
+        && workload.pods.as_deref().is_none_or(has_begun)
 }
 
 impl PolicyRollout<'_> {
@@ -82,7 +92,11 @@ impl PolicyRollout<'_> {
             }
             Health::Settled => Condition::Healthy,
             Health::Idle(why) => Condition::Dormant(why),
-            Health::Failed(why) if edited_for > GRACE && !is_replacing() => Condition::Failed(why),
+            Health::Failed(why)
+                if edited_for > GRACE && !is_replacing() && !awaits_quota(slot, workload) =>
+            {
+                Condition::Failed(why)
+            }
             Health::Failed(why) | Health::Rolling(why) => Condition::Unwell(why),
         }
     }

@@ -12,7 +12,7 @@ use crate::model::edit::Path;
 use crate::policy::{PolicyId, PolicySet};
 use crate::support::crypto::short_hash;
 use crate::workload::attachments::items;
-use crate::workload::diagnosis::Diagnosis;
+use crate::workload::diagnosis::{Diagnosis, is_over_quota};
 use crate::workload::health::{Health, has_rolled_out, has_seen_generation, is_evictable};
 use crate::workload::ownership::Ownership;
 use crate::workload::running_pod::{created, revision_hash};
@@ -44,6 +44,7 @@ pub struct WorkloadFacts {
     pub is_rolling_update: bool,
     pub is_cron_job: bool,
     pub has_rolled_out: bool,
+    pub is_over_quota: bool,
     /// Its status names no generation, so right after an edit it may still be about the old template.
     pub has_undated_status: bool,
     /// For a StatefulSet that replaces its Pods: the revision that they are to have, once its status is current.
@@ -104,6 +105,7 @@ impl WorkloadFacts {
                 .is_some_and(|spec| matches!(spec.strategy, Strategy::Rolling { .. })),
             is_cron_job: view.is_built_in(&["CronJob"]),
             has_rolled_out: has_rolled_out(object),
+            is_over_quota: is_over_quota(object),
             has_undated_status: built_in.is_none() && is_current.is_none(),
             update_revision: is_ordinal.then(|| revision.map(revision_hash)),
             priority_class: template["spec"]["priorityClassName"].as_str().unwrap_or("").into(),
