@@ -110,13 +110,12 @@ fn an_evict_rollout_keeps_to_budgets_outlives_its_leader_and_is_undone() {
     let leader = operator.replicas.iter().position(|replica| replica.leads()).unwrap();
     operator.replicas.remove(leader);
     eventually(true, || operator.replicas[0].leads());
-    eventually(true, || {
-        operator
-            .condition("pods", "Held")
-            .contains("DisruptionBudget: 1 workload held, such as StatefulSet/default/db")
-    });
     assert_eq!([ready("web"), ready("db")], [3, 2]);
     watching(&|| operator.condition("pods", "Progressing").starts_with("False Stalled"));
+    mentions(
+        &operator.condition("pods", "Held"),
+        &["DisruptionBudget: 1 workload held, such as StatefulSet/default/db"],
+    );
     assert_eq!(cluster.nodes_of("web"), ["sandbox"; 4]);
     assert_eq!(
         uids(&cluster, &["web"]).intersection(&before).count(),

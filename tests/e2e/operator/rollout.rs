@@ -156,9 +156,14 @@ fn a_rollout_holds_halts_and_recovers() {
     cluster.patch("deployments/a", "{spec: {template: {spec: {schedulerName: absent}}}}");
     delete_policy(&cluster);
     assert_eq!(template(&cluster, "b")["spec"]["nodeSelector"], Value::Null);
-    cluster.patch("deployments/a", "{spec: {template: {spec: {schedulerName: null}}}}");
+    assert_eq!(template(&cluster, "a")["spec"]["nodeSelector"], Value::Null);
+    // To go back to the template that its Pod still runs with would be a rollback, and bring the edit back.
+    cluster.patch(
+        "deployments/a",
+        "{spec: {template: {spec: {schedulerName: null, hostname: mended}}}}",
+    );
     cluster.until(0, || cluster.rolling());
-    assert_eq!(template(&cluster, "a"), original);
+    assert_eq!(template(&cluster, "a")["spec"]["nodeSelector"], Value::Null);
 
     // A node that joins lets a held workload go on.
     operator.enforce(paced(&pool("new"), ""));

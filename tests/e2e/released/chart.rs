@@ -27,6 +27,6 @@ fn the_values_keep_their_defaults_and_still_reach_the_manifests() {
         assert!(!marked.is_empty());
         let lost = marked.into_iter().filter(|word| !new.contains(word));
         breaks.extend(lost.map(|word| format!("the value `{word}` is no longer used")));
-        release.assert_kept(breaks);
+        release.assert_kept(release.unlisted("new-defaults.yaml", breaks));
     }
 }

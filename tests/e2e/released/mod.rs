@@ -54,6 +54,23 @@ impl Release {
         fs::write(path, contents).unwrap();
     }
 
+    /// The breaks that a file of the release's does not list. Each that it lists must occur, and the changelog must
+    /// tell of it.
+    fn unlisted(&self, file: &str, mut breaks: Vec<String>) -> Vec<String> {
+        let listed = fs::read_to_string(self.path(file)).unwrap_or("[]".into());
+        let manual = fs::read_to_string(repository("CHANGELOG.md")).unwrap();
+        for entry in yaml(&listed).as_array().unwrap() {
+            mentions(&manual, &[entry["manual"].as_str().unwrap()]);
+            for change in entry["changes"].as_array().unwrap() {
+                match breaks.iter().position(|found| change == found) {
+                    Some(index) => drop(breaks.remove(index)),
+                    None => breaks.push(format!("{file} lists {change}, which is no change")),
+                }
+            }
+        }
+        breaks
+    }
+
     /// Fails the test if there is anything in `breaks`.
     #[track_caller]
     fn assert_kept(&self, breaks: Vec<String>) {

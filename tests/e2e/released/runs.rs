@@ -58,23 +58,6 @@ pub fn record(release: &Release, binary: &str) {
     release.write("exit-codes.json", in_lines(&codes));
 }
 
-/// The breaks that the release's `corrections.yaml` does not list. Each that it lists must occur, and
-/// the changelog must tell of it.
-fn uncorrected(release: &Release, mut breaks: Vec<String>) -> Vec<String> {
-    let listed = fs::read_to_string(release.path("corrections.yaml")).unwrap_or("[]".into());
-    let manual = fs::read_to_string(repository("CHANGELOG.md")).unwrap();
-    for correction in yaml(&listed).as_array().unwrap() {
-        mentions(&manual, &[correction["manual"].as_str().unwrap()]);
-        for change in correction["changes"].as_array().unwrap() {
-            match breaks.iter().position(|found| change == found) {
-                Some(index) => drop(breaks.remove(index)),
-                None => breaks.push(format!("corrections.yaml lists {change}, which is no change")),
-            }
-        }
-    }
-    breaks
-}
-
 #[test]
 fn every_command_line_gives_the_same_exit_code_edits_and_keys() {
     for release in Release::all() {
@@ -93,6 +76,6 @@ fn every_command_line_gives_the_same_exit_code_edits_and_keys() {
                 breaks.extend(compare(&name, &release.json(&file), &new));
             }
         }
-        release.assert_kept(uncorrected(&release, breaks));
+        release.assert_kept(release.unlisted("corrections.yaml", breaks));
     }
 }

@@ -97,6 +97,8 @@ impl Gate<'_> {
                 rollout.on_trial.contains(workload) || step.is_some_and(|step| step.joins_trial);
             if rollout.needs_approval && !is_canary && turn.is_none() {
                 return closed(Reason::AwaitingApproval, "its rollout awaits approval");
+            } else if step.is_some_and(|step| !step.is_in_window) {
+                return closed(Reason::OutsideWindow, "no window is open");
             } else if !rollout.soaked && !is_on_trial && turn.is_none() {
                 return closed(Reason::AwaitingTrial, "its edits have yet to pass their trial");
             } else if step.is_none() && rollout.blocked.contains(workload, EditsDigest::NONE) {
@@ -112,12 +114,6 @@ impl Gate<'_> {
             (Reason::Downtime, _) => settings.downtime == Downtime::Hold && !is_mend,
             _ => !is_mend,
         };
-        match (findings.iter().find(holds), step) {
-            (Some(Hold { reason, why }), _) => closed(*reason, why),
-            (None, Some(step)) if !(step.is_in_window || is_urgent) => {
-                closed(Reason::OutsideWindow, "no window is open")
-            }
-            _ => None,
-        }
+        findings.iter().find(holds).and_then(|Hold { reason, why }| closed(*reason, why))
     }
 }
