@@ -258,7 +258,8 @@ fn the_registration_causes_no_drift_and_a_policy_waits_for_it() {
         .helm(&format!("upgrade podloom {} -n podloom --reuse-values", repository("deploy/chart")))
         .run()
         .ok();
-    operator.keeps(before, versions);
+    // Drift would show at once, since the apply or the upgrade would itself have changed a configuration.
+    assert_eq!(versions(), before);
 
     let rename = |name: &str| {
         let patch = json!([{"op": "replace", "path": "/webhooks/0/name", "value": name}]);
