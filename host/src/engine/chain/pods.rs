@@ -123,6 +123,12 @@ impl<'p, 't> Chain<'p, 't> {
                     run_mutators(policy, &mut self.draft, self.budget, &mut self.outcome)
             }
         }
+        self.end_turn(policy);
+    }
+
+    /// A strict policy [judges](Self::judge) only what comes after its turn, even one in which its earlier edits
+    /// stood in for it.
+    pub fn end_turn(&mut self, policy: &'p Policy) {
         if policy.is_strict() {
             self.strict.push((policy, self.view().clone()));
         }

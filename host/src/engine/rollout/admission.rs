@@ -324,10 +324,11 @@ pub fn admit_pod<'p>(
     };
     let is_closed = |one: &PodHistory| one.closed.is_some();
     let mut outcome = run(&is_closed)?;
-    let mut warnings: Vec<_> = histories
-        .iter()
-        .filter_map(|one| Some(kept_warning(one.kept.policy, one.closed?)))
-        .collect();
+    let closed_warnings = |is_kept: &dyn Fn(&PodHistory) -> bool| -> Vec<_> {
+        let kept = histories.iter().filter(|one| is_kept(one));
+        kept.filter_map(|one| Some(kept_warning(one.kept.policy, one.closed?))).collect()
+    };
+    let mut warnings = closed_warnings(&is_closed);
     let mut prospect = Prospect::of_run(snapshot, pod, &outcome)?;
 
     // A policy that is not strict must not keep a workload from getting back a Pod that it had.
@@ -363,11 +364,19 @@ pub fn admit_pod<'p>(
                     break;
                 }
             }
-        } else if histories.iter().any(is_closed) {
-            // The edits that it had may be what no longer works.
-            let present = run(&|one| is_closed(one) && gates.is_halted(one.kept.policy))?;
-            if harm(&present, &outcome)?.is_some() {
-                (outcome, warnings) = (present, Vec::new());
+        } else {
+            // The edits that it had may be what no longer works. As few gates are opened as will mend that.
+            let shut = histories.iter().filter(|one| is_closed(one)).map(|one| one.kept.policy);
+            let shut: Vec<_> = shut.filter(|policy| !gates.is_halted(policy)).collect();
+            for opened in shut.chunks(1).chain((shut.len() > 1).then_some(&shut[..])) {
+                let stays_closed = |one: &PodHistory| {
+                    is_closed(one) && opened.iter().all(|other| other.name != one.kept.policy.name)
+                };
+                let present = run(&stays_closed)?;
+                if harm(&present, &outcome)?.is_some() {
+                    (outcome, warnings) = (present, closed_warnings(&stays_closed));
+                    break;
+                }
             }
         }
         prospect = Prospect::of_run(snapshot, pod, &outcome)?;

@@ -27,7 +27,7 @@ pub(super) enum Condition {
     Failed(String),
 }
 
-fn started(slot: &InFlight) -> Timestamp {
+pub(super) fn started(slot: &InFlight) -> Timestamp {
     slot.started.parse().unwrap_or_default()
 }
 

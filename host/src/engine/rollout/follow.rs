@@ -160,8 +160,9 @@ impl PolicyRollout<'_> {
         let is_in_trouble = workload.illness().is_some() || !workload.has_all_pods();
         let started = written(Some(workload.facts.created).filter(|_| has_edits && is_in_trouble)?);
         let (lifetime, slot) = (age(&started, self.now), self.adopted(key, sync.has, started));
+        let is_established = lifetime > 2 * self.timeout() && workload.facts.has_rolled_out;
         let failure = match self.condition(&slot, workload) {
-            _ if lifetime > 2 * self.timeout() && workload.facts.has_rolled_out => return None,
+            _ if is_established && !self.is_to_blame(&slot, workload) => return None,
             Condition::Failed(why) => why,
             Condition::Unwell(why)
                 if lifetime > self.timeout() && !workload.facts.has_rolled_out =>
@@ -173,7 +174,7 @@ impl PolicyRollout<'_> {
         Some(InFlight { phase: Phase::Broken, failure: one_line(&failure), ..slot })
     }
 
-    fn timeout(&self) -> Duration {
+    pub(super) fn timeout(&self) -> Duration {
         Duration::from_secs(self.policy.spec.rollout.timeout_seconds.into())
     }
 }

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::condition::started;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, WorkloadState, Workloads};
@@ -42,7 +43,10 @@ impl<'a> PolicyRollout<'a> {
             edits: &listed.edits,
             up_to_date: listed.up_to_date && is_same_revision,
         });
-        let slot = self.slots.get(key);
+        // A halt outlasts its workload, and says nothing of the Pods of one that is made again.
+        let slot = self.slots.get(key).filter(|slot| started(slot) >= workload.facts.created);
+        // A deploy after it has been healthy with the new edits does not put them in doubt again.
+        let slot = slot.filter(|slot| slot.until.is_none() || !slot.phase.is_watched());
         match slot.map(|slot| (slot.phase, slot.earlier_pod_edits.as_deref())) {
             // Until it is healthy with the new edits, a replacement that is not its turn gets the old ones.
             Some((Phase::Soaking | Phase::Watching | Phase::Relapsed, _))

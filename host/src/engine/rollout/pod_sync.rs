@@ -121,8 +121,10 @@ pub fn of_pod(
 ) -> Vec<(PolicyId, PolicySync)> {
     // A Job's template takes no later edit, so only its Pods can tell what it lacks.
     let inherits = inherits && context.owners.last().is_none_or(|owner| owner.kind != "Job");
-    let traced = Trace::of(pod).edits();
-    let (base, standing) = revert(pod, traced.iter());
+    let (trace, mut bare) = (Trace::of(pod), pod.clone());
+    trace.remove_implied(&mut bare);
+    let traced = trace.edits();
+    let (base, standing) = revert(&bare, traced.iter());
     let view = ObjectView { object: &base, api_version: "v1", kind: "Pod" };
     let templates = view.templates(policies.kinds(), context).ok().flatten();
     let Some(base) = templates.and_then(|mut all| all.pop()) else { return Vec::new() };

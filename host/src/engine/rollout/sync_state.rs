@@ -137,7 +137,7 @@ impl PolicySync {
         decision.edited.iter().for_each(|edited| dependencies.note(&edited.outcome));
         let state = SyncState::of(policy, object, &decision);
         let is_told = !(policy.audits() || matches!(state, SyncState::Failed(..)));
-        let (changed_at, latest) = decision.stored.latest_of(&policy.name).unzip();
+        let (changed_at, latest) = decision.stored.latest_of(&policy.name);
         let is_selected = policy.spec.rollout.canary_selector.as_ref().is_some_and(|selector| {
             let of_pods = decision.edited.iter().flat_map(|edited| labels_of(&edited.base.view));
             let mut labels: Labels =
@@ -150,7 +150,7 @@ impl PolicySync {
             has: digest_of(&policy.name, decision.stored.current()),
             wanted: is_told.then(|| digest_of(&policy.name, &decision.edits)),
             changed_at,
-            may_cause: causes_of(latest.iter().flatten().copied()),
+            may_cause: causes_of(latest.iter().copied()),
             traced: None,
             is_selected,
         }

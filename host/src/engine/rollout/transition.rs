@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::condition::{Condition, GRACE, diagnosis};
+use super::condition::{Condition, GRACE, diagnosis, started};
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::WorkloadState;
@@ -73,6 +73,11 @@ impl PolicyRollout<'_> {
             .any(|sync| Some(sync.has) == slot.edits && sync.may_cause.contains(&cause))
     }
 
+    fn has_new_pod(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        let mut new = self.groups(workload).iter().filter(|group| group.oldest >= started(slot));
+        new.any(|group| Some(group.sync(self.id).has) == slot.edits)
+    }
+
     /// The slot after one move, or `None` when the rollout is done with the workload.
     pub(super) fn transition(
         &self,
@@ -85,7 +90,15 @@ impl PolicyRollout<'_> {
         let Some(edits) = edits else { return Some(slot.clone()) };
         let (has, wants) = (self.has(workload, edits), self.wants(workload, edits));
         let revision = if wants == Some(true) { &self.policy.revision } else { &slot.revision };
-        let slot = &InFlight { edits: Some(edits), revision: revision.clone(), ..slot.clone() };
+        // Behind a cache that lags, a turn may have been given again after the edit was made.
+        let is_starting = matches!(slot.phase, Starting | Editing) && has;
+        let edited = self.sync(workload).changed_at.filter(|at| is_starting && *at < started(slot));
+        let slot = &InFlight {
+            edits: Some(edits),
+            revision: revision.clone(),
+            started: edited.map_or_else(|| slot.started.clone(), written),
+            ..slot.clone()
+        };
         let (stays, moves) = (|| Some(slot.clone()), |phase| Some(self.moved(slot, phase)));
         let (condition, edits_pods) = (self.condition(slot, workload), self.edits_pods(workload));
         let is_unwell = matches!(condition, Condition::Unwell(_) | Condition::Failed(_));
@@ -99,6 +112,10 @@ impl PolicyRollout<'_> {
             .as_ref()
             .zip(slot.restarts)
             .is_some_and(|(pods, then)| pods.restarts > then);
+        let has_way_back = match edits_pods {
+            true => slot.earlier_pod_edits.is_some(),
+            false => self.sync(workload).changed_at.is_some(),
+        };
         let is_undo_of_broken = slot.recovering && edits == EditsDigest::NONE;
 
         match slot.phase {
@@ -112,6 +129,8 @@ impl PolicyRollout<'_> {
                 }
             }
             Starting | Editing if has && !edits_pods => moves(RollingOut),
+            // A Pod that was replaced anyway has begun its turn for it.
+            Starting if edits_pods && self.has_new_pod(slot, workload) => moves(RollingOut),
             Starting
                 if slot.recovering
                     && is_pending
@@ -214,7 +233,11 @@ impl PolicyRollout<'_> {
                 self.failure(slot, &condition).map_or(slot.clone(), |why| self.failed(slot, &why)),
             ),
             Deploying => Some(match self.failure(slot, &condition) {
-                Some(why) if self.policy.is_paced() && self.is_to_blame(slot, workload) => {
+                Some(why)
+                    if self.policy.is_paced()
+                        && has_way_back
+                        && self.is_to_blame(slot, workload) =>
+                {
                     self.failed(slot, &why)
                 }
                 Some(why) => InFlight { failure: one_line(&why), ..self.moved(slot, Broken) },

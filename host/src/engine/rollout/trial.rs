@@ -249,19 +249,29 @@ impl PolicyRollout<'_> {
             waiting.clone().filter(|(key, one)| self.is_pending(key, one) && self.restarts(one));
         let wanted: BTreeSet<_> =
             to_restart.filter_map(|(_, workload)| self.sync(workload).wanted).collect();
-        let is_proof = |(_, workload): &(_, &WorkloadState)| {
+        // Those that have the edits already, each with the time since which it has run with them.
+        let witnesses = self.related.iter().filter_map(|(_, workload)| {
             let sync = self.sync(workload);
-            let since = sync.changed_at.unwrap_or(workload.facts.created);
-            sync.state == SyncState::UpToDate
+            let has_edits = sync.state == SyncState::UpToDate
                 && sync.has != EditsDigest::NONE
-                && (wanted.is_empty() || wanted.contains(&sync.has))
-                && workload.health == Health::Settled
-                && self.has_soaked(&written(since))
+                && (wanted.is_empty() || wanted.contains(&sync.has));
+            let oldest_pod = self.groups(workload).iter().map(|group| group.oldest).min();
+            let since = sync.changed_at.max(oldest_pod).unwrap_or(workload.facts.created);
+            has_edits.then(|| (&workload.health, written(since)))
+        });
+        let is_proof = |(health, since): (&Health, String)| {
+            *health == Health::Settled && self.has_soaked(&since)
+        };
+        let may_become_proof = |(health, since): (&Health, String)| {
+            *health == Health::Settled
+                || (health.is_unwell() && age(&since, self.now) < self.timeout())
         };
         let is_any_broken = self.slots.values().any(|slot| slot.phase == Phase::Broken);
-        let has_none_to_try = wanted.is_empty() && waiting.clone().next().is_some();
+        let has_none_to_try = wanted.is_empty()
+            && waiting.clone().next().is_some()
+            && !witnesses.clone().any(may_become_proof);
         !(self.has_next_on_trial || is_any_broken)
             && (has_none_to_try
-                || (self.has_soaked(&self.state.since) && self.related.iter().any(is_proof)))
+                || (self.has_soaked(&self.state.since) && witnesses.clone().any(is_proof)))
     }
 }

@@ -137,12 +137,15 @@ impl<'a> Claims<'a> {
     }
 
     fn by_manager(&self, manager: &Value, entry: &RecordedEdit, rolling_back: bool) -> bool {
-        let Some(owned) = entry.change.written().and(ownership(manager, entry)) else {
-            return false;
-        };
+        let Some(owned) = ownership(manager, entry) else { return false };
         let before = || self.old.into_iter().flat_map(managers);
         let owners = || before().filter(|earlier| ownership(earlier, entry).is_some());
         let gained = !owners().any(|earlier| is_same_manager(earlier, manager));
+        // That a manifest lacks a value says something only if the manager has stated that whole field before.
+        let is_restated = manager["operation"] == "Apply" && owned == Owned::Within && !gained;
+        if entry.change.written().is_none() && !is_restated {
+            return false;
+        }
         let has_chosen = if manager["operation"] == "Apply" {
             // A server-side apply states the whole of every field that it owns. But if it changed something
             // and the template is as it was, this may be a reinvocation after our first call put the value back.

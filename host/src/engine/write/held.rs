@@ -48,6 +48,7 @@ impl<'p> Write<'p, '_> {
                     entry.change.old().is_some() && earlier.iter().any(|old| old.writes_as(entry))
                 };
                 chain.replay(wanted.iter().filter(overrides));
+                chain.end_turn(policy);
                 return true;
             }
         }

@@ -50,7 +50,10 @@ impl<'p> PodWrite<'p, '_> {
         while let Some(id) = self.policies.next_among(last, &kept_ids, &pod.context, chain.view()) {
             let policy = self.policies.at(id);
             match self.kept.iter().find(|kept| kept.policy.name == policy.name) {
-                Some(kept) => kept.edits.iter().for_each(|entry| repeat(&mut chain, policy, entry)),
+                Some(kept) => {
+                    kept.edits.iter().for_each(|entry| repeat(&mut chain, policy, entry));
+                    chain.end_turn(policy);
+                }
                 None if policy.edits_pod(self.inherits) => chain.run(policy),
                 None => {}
             }

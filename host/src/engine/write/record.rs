@@ -122,17 +122,19 @@ impl Record {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
     }
 
-    /// When the latest change of edits was, and the policy's edits that came with it.
-    pub fn latest_of(&self, policy: &str) -> Option<(Timestamp, Vec<&RecordedEdit>)> {
-        let [current, previous, ..] = &self.revisions[..] else { return None };
+    /// When the policy's edits last took the place of others, and those that came then. Another policy's may have
+    /// changed since.
+    pub fn latest_of(&self, policy: &str) -> (Option<Timestamp>, Vec<&RecordedEdit>) {
+        let present = digest_of(policy, self.current());
+        let alike =
+            self.revisions.iter().take_while(|one| digest_of(policy, &one.edits) == present);
+        let (alike, older) = self.revisions.split_at(alike.count());
+        let previous = older.first().map_or(&[][..], |previous| &previous.edits);
         let is_new = |entry: &&RecordedEdit| {
-            entry.policy == policy && !previous.edits.iter().any(|old| old.writes_as(entry))
+            entry.policy == policy && !previous.iter().any(|old| old.writes_as(entry))
         };
-        let has_changed = digest_of(policy, &current.edits) != digest_of(policy, &previous.edits);
-        Some((
-            current.since.filter(|_| has_changed)?,
-            current.edits.iter().filter(is_new).collect(),
-        ))
+        let since = older.first().and(alike.last()).and_then(|first| first.since);
+        (since, self.current().iter().filter(is_new).collect())
     }
 
     /// The edits that the workload had before the policy's present ones: the last that it was healthy with, if

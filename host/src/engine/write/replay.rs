@@ -59,6 +59,11 @@ impl<'p, 't> RecordingChain<'p, 't> {
         self.edits.extend(entries(self.base, &self.chain.steps()[steps..]));
     }
 
+    /// See [`Chain::end_turn`].
+    pub fn end_turn(&mut self, policy: &'p Policy) {
+        self.chain.end_turn(policy);
+    }
+
     pub fn stop_as(&mut self, other: Outcome<'p>) {
         self.chain.stop_as(other);
     }
