@@ -14,6 +14,7 @@ mod node_gate;
 mod outage;
 mod reverts;
 mod rollout;
+mod sequences;
 mod serve;
 mod startup;
 mod steering;

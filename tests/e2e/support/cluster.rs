@@ -133,7 +133,7 @@ impl Cluster {
         self.request_with(&[], method, target, body)
     }
 
-    /// The same, with more headers, such as those that impersonate a user.
+    /// The same, with more or other headers, such as those that impersonate a user.
     pub fn request_with(
         &self,
         more: &[(&str, &str)],
@@ -149,11 +149,13 @@ impl Cluster {
             ("content-type", content_type),
             ("user-agent", "test"),
         ];
+        let usual = headers.iter().filter(|(name, _)| more.iter().all(|(other, _)| other != name));
+        let headers: Vec<_> = usual.chain(more).copied().collect();
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let (status, text) = http::send(
             method,
             &format!("{}{}{rest}", self.server, collection(plural)),
-            &[&headers, more].concat(),
+            &headers,
             body,
         );
         (status, serde_json::from_str(&text).unwrap_or(text.into()))

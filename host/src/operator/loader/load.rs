@@ -40,7 +40,7 @@ struct Attempt {
 
 impl PolicyLoad {
     /// What follows this load, now that the document, one of its plugins or a looked-up object has changed.
-    pub(super) fn next(self, inputs: &LoadInputs, metrics: &Metrics) -> Self {
+    pub fn next(self, inputs: &LoadInputs, metrics: &Metrics) -> Self {
         let LoadInputs { kind, document, status, plugins, lookups, .. } = *inputs;
         let name = document["metadata"]["name"].as_str().unwrap_or("");
         let generation = document["metadata"]["generation"].as_i64().unwrap_or(0);

@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-pub use fetch::Fetcher;
+pub use fetch::{Availability, Fetcher, Plugins};
+pub use load::LoadInputs;
 pub use lookups::LookupObjects;
 
 use super::metrics::Metrics;
@@ -32,9 +33,7 @@ use crate::support::error::Result;
 use crate::support::latest::Latest;
 use crate::support::own_thread::on_own_thread;
 use crate::workload::ObjectView;
-use fetch::{Availability, Plugins};
 use files::PolicyFiles;
-use load::LoadInputs;
 
 /// Files are polled, which also sees a ConfigMap's swap of symbolic links and works on any volume.
 const POLL: Duration = Duration::from_millis(250);

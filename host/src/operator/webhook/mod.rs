@@ -6,7 +6,7 @@ pub mod answer;
 mod attempt;
 mod endpoints;
 mod freshness;
-mod orphans;
+pub mod orphans;
 mod pod_updates;
 #[cfg(test)]
 mod replica_tests;

@@ -88,7 +88,17 @@ impl Orphans {
         let Some(last) = orphans.iter().max_by_key(|orphan| revision_number(orphan)) else {
             return Ok(None);
         };
-        let mut former = review.object.clone();
+        // A ReplicaSet's template has been through the webhook, as a ControllerRevision's has not.
+        let pods = match workload.kind {
+            "Deployment" => vec![template_of(last)],
+            _ => adoptable(cluster, &resources::pods(), review).await?,
+        };
+        Ok(Some(Self::new(&review.object, last, pods)))
+    }
+
+    /// `last` is the newest ReplicaSet or ControllerRevision that the new `workload` would adopt.
+    pub fn new(workload: &Value, last: &Value, mut pods: Vec<Value>) -> Self {
+        let mut former = workload.clone();
         former["spec"]["template"] = template_of(last);
         set_record(&mut former, last["metadata"]["annotations"][RECORD_ANNOTATION].as_str());
         // Who owned which field is lost. With the same owners at another time, the write claims nothing.
@@ -96,13 +106,8 @@ impl Orphans {
         for manager in managers.into_iter().flatten().filter_map(Value::as_object_mut) {
             manager.shift_remove("time");
         }
-        // A ReplicaSet's template has been through the webhook, as a ControllerRevision's has not.
-        let mut pods = match workload.kind {
-            "Deployment" => vec![former["spec"]["template"].clone()],
-            _ => adoptable(cluster, &resources::pods(), review).await?,
-        };
         pods.truncate(MAX_WITNESSES);
-        Ok(Some(Self { former, pods }))
+        Self { former, pods }
     }
 
     /// The workload as it was, if that can be believed. Anyone who may write a ControllerRevision can make one

@@ -10,6 +10,9 @@ mod evaluator;
 mod fit_checker;
 mod pass;
 mod pod_index;
+#[cfg(test)]
+#[path = "../../../../../tests/sequences/mod.rs"]
+mod sequences;
 mod slices;
 mod step;
 mod stored;
