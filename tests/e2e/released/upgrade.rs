@@ -256,7 +256,8 @@ fn undo_restores(release: &Release, cluster: &Cluster, operator: &Operator, mut 
 
     cluster
         .patch("schedulingpolicies/unpaced", "{spec: {mutators: [], rollout: {existing: Paced}}}");
-    cluster.until((json!(2), json!(0)), || {
+    let generation = cluster.get("schedulingpolicies/unpaced")["metadata"]["generation"].take();
+    cluster.until((generation, json!(0)), || {
         let status = operator.status("unpaced");
         (status["observedGeneration"].clone(), status["pending"].clone())
     });

@@ -23,6 +23,14 @@ pub struct Chain<'p, 't> {
     outcome: Outcome<'p>,
     /// Each strict policy that has had its turn, with the view as it left it.
     strict: Vec<(&'p Policy, Value)>,
+    on_denial: OnDenial,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum OnDenial {
+    Stop,
+    /// So that a fault which the template had already hides no new one.
+    GoOn,
 }
 
 /// Runs the policies over a template, in the order given.
@@ -65,13 +73,25 @@ pub fn objection<'p>(
     after: &Template,
     budget: CallBudget,
 ) -> Option<Outcome<'p>> {
-    strict::new_in(evaluate([policy], after, budget), || evaluate([policy], before, budget))
+    let run = |template| {
+        let mut chain = Chain { on_denial: OnDenial::GoOn, ..Chain::new(template, budget) };
+        chain.run(policy);
+        chain.finish()
+    };
+    strict::new_in(run(after), || run(before))
 }
 
 impl<'p, 't> Chain<'p, 't> {
     pub fn new(template: &'t Template, budget: CallBudget) -> Self {
         let draft = PodDraft::new(template.view.clone(), template.context.clone());
-        Self { template, draft, budget, outcome: Outcome::default(), strict: Vec::new() }
+        Self {
+            template,
+            draft,
+            budget,
+            outcome: Outcome::default(),
+            strict: Vec::new(),
+            on_denial: OnDenial::Stop,
+        }
     }
 
     pub fn steps(&self) -> &[PluginCall<'p>] {
@@ -113,14 +133,25 @@ impl<'p, 't> Chain<'p, 't> {
             Ok(()) if policy.audits() => {
                 let mut scratch = PodDraft::new(Arc::new(document.clone()), context);
                 scratch.journal.obey(field_rules.unwrap_or_default());
-                let stop = run_mutators(policy, &mut scratch, self.budget, &mut self.outcome);
+                let stop = run_mutators(
+                    policy,
+                    &mut scratch,
+                    self.budget,
+                    self.on_denial,
+                    &mut self.outcome,
+                );
                 self.outcome.stop = stop.filter(Stop::is_interruption);
             }
             Ok(()) => {
                 self.draft.context = context;
                 self.draft.journal.obey(field_rules.unwrap_or_default());
-                self.outcome.stop =
-                    run_mutators(policy, &mut self.draft, self.budget, &mut self.outcome)
+                self.outcome.stop = run_mutators(
+                    policy,
+                    &mut self.draft,
+                    self.budget,
+                    self.on_denial,
+                    &mut self.outcome,
+                )
             }
         }
         self.end_turn(policy);
@@ -290,14 +321,20 @@ fn run_mutators<'p>(
     policy: &'p Policy,
     draft: &mut PodDraft,
     budget: CallBudget,
+    on_denial: OnDenial,
     outcome: &mut Outcome<'p>,
 ) -> Option<Stop<'p>> {
     outcome.matched.push(policy);
+    let stops = |stop: &Stop| on_denial == OnDenial::Stop || !stop.is_denial();
     let node = &draft.journal.document()["spec"]["nodeName"];
     if policy.spec.deny_node_name && node.as_str().is_some_and(|name| !name.is_empty()) {
         let failure =
             Failure::Denied(format!("it sets nodeName {node}, which bypasses the scheduler"));
-        return record(PluginCall::failed(policy, "denyNodeName", failure), OnError::Fail, outcome);
+        let stop =
+            record(PluginCall::failed(policy, "denyNodeName", failure), OnError::Fail, outcome);
+        if stop.as_ref().is_some_and(stops) {
+            return stop;
+        }
     }
     policy.mutators.iter().find_map(|mutator| {
         let variables =
@@ -313,7 +350,7 @@ fn run_mutators<'p>(
                 Err(ExpressionError::UnknownNamespace) => return Some(Stop::Undecidable(policy)),
                 Err(error) => PluginCall::failed(policy, &mutator.name, failure_of(error)),
             };
-        record(step, mutator.on_error, outcome)
+        record(step, mutator.on_error, outcome).filter(stops)
     })
 }
 

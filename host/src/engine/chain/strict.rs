@@ -1,10 +1,20 @@
 //! What a strict policy has against a change.
 
-use super::outcome::{Outcome, Stop};
+use super::outcome::{Outcome, PluginCall, Stop};
 use crate::model::edit::Edit;
+use crate::plugin::sandbox::Failure;
 
 fn is_same(a: &Edit, b: &Edit) -> bool {
     a.path == b.path && a.change.written() == b.change.written() && a.change.old() == b.change.old()
+}
+
+/// Each denial of a run that went on past them, and then whatever ended it.
+fn stops<'p>(run: &Outcome<'p>) -> Vec<Stop<'p>> {
+    let denial = |&PluginCall { policy, plugin, ref failure, .. }: &PluginCall<'p>| {
+        let failure = failure.clone().filter(|failure| matches!(failure, Failure::Denied(_)))?;
+        Some(Stop::Plugin { policy, plugin, failure })
+    };
+    run.steps.iter().filter_map(denial).chain(run.stop.clone()).collect()
 }
 
 /// A policy's run on a changed template, less what its run on the `earlier` one came to as well. `None` if that
@@ -14,7 +24,8 @@ pub(super) fn new_in<'p>(
     earlier: impl FnOnce() -> Outcome<'p>,
 ) -> Option<Outcome<'p>> {
     let is_interrupted = |run: &Outcome| run.stop.as_ref().is_some_and(Stop::is_interruption);
-    if run.stop.is_none() && run.edit_count() == 0 {
+    let found = stops(&run);
+    if found.is_empty() && run.edit_count() == 0 {
         return None;
     } else if is_interrupted(&run) {
         return Some(run);
@@ -23,8 +34,9 @@ pub(super) fn new_in<'p>(
     if is_interrupted(&earlier) {
         return Some(earlier);
     }
-    let problem = |run: &Outcome| run.stop.as_ref().map(Stop::problem);
-    run.stop = run.stop.clone().filter(|_| problem(&run) != problem(&earlier));
+    // A plugin's denial is only text, so nothing else can tell whether it is about the same fault.
+    let known: Vec<_> = stops(&earlier).iter().map(Stop::problem).collect();
+    run.stop = found.into_iter().find(|stop| !known.contains(&stop.problem()));
     let old = || earlier.steps.iter().flat_map(|step| &step.entries.edits);
     for step in &mut run.steps {
         step.entries.edits.retain(|edit| !old().any(|other| is_same(edit, other)));

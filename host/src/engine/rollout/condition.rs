@@ -70,7 +70,11 @@ impl PolicyRollout<'_> {
     }
 
     pub(super) fn condition(&self, slot: &InFlight, workload: &WorkloadState) -> Condition {
-        if let Some(job) = workload.last_job.as_ref().filter(|job| job.created >= started(slot)) {
+        // The Job that failed says nothing of a CronJob that has been put back.
+        let is_back = matches!(slot.phase, Phase::Reverting | Phase::Reverted | Phase::Recovering);
+        if let Some(job) =
+            workload.last_job.as_ref().filter(|job| job.created >= started(slot) && !is_back)
+        {
             return job
                 .failure
                 .as_deref()

@@ -29,7 +29,7 @@ impl PolicyRollout<'_> {
         for (key, slot) in &self.slots {
             let is_culprit = |workload| match slot.phase {
                 Phase::Reverting | Phase::Kept => true,
-                Phase::RollingOut | Phase::Soaking | Phase::Relapsed => {
+                Phase::Starting | Phase::RollingOut | Phase::Soaking | Phase::Relapsed => {
                     self.is_to_blame(slot, workload)
                 }
                 _ => false,

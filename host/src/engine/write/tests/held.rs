@@ -179,6 +179,20 @@ fn a_strict_policy_judges_what_a_later_policy_or_a_step_adds() {
 }
 
 #[test]
+fn a_fault_that_a_workload_has_already_hides_no_new_one_from_a_strict_policy() {
+    let guard = "mutators: [{plugin: pod-resources, config: {requireBudget: true}}, \
+        {plugin: guardrails, config: {taints: [spot]}}]";
+    let is_denied = |taint| {
+        let adding = format!(
+            "order: 200, mutators: [{{plugin: tolerations, config: {{taints: [{taint}]}}}}]"
+        );
+        let set = policy_set("SchedulingPolicy", &[guard, &adding]);
+        matches!(sync_state(&set, "b", &manifest("Deployment", json!({}))), SyncState::Failed(..))
+    };
+    assert_eq!(["spot", "gpu"].map(is_denied), [false, true]);
+}
+
+#[test]
 fn a_record_of_version_1_keeps_its_text_until_it_changes_and_then_has_fields_for_its_marks() {
     let edit = |plugin: &str, key: &str| {
         let change = json!({"set": {"new": "x"}});
