@@ -35,7 +35,7 @@ rules:
   # Why a workload in flight is not healthy, and how far an Argo Rollout that refers to it has come.
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list, watch]}
-  {{- if (.Values.eviction).enabled }}
+  {{- if dig "enabled" true (.Values.eviction | default dict) }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
   {{- range .Values.webhook.extraWorkloads }}

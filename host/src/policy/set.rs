@@ -39,6 +39,20 @@ impl<T> IndexMut<PolicyId> for Vec<T> {
     }
 }
 
+impl<T> Index<PolicyId> for [T] {
+    type Output = T;
+
+    fn index(&self, id: PolicyId) -> &T {
+        &self[id.0]
+    }
+}
+
+impl<T> IndexMut<PolicyId> for [T] {
+    fn index_mut(&mut self, id: PolicyId) -> &mut T {
+        &mut self[id.0]
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,

@@ -87,7 +87,7 @@ fn a_change_of_a_label_or_of_a_looked_up_object_restarts_only_by_paced_steps() {
     );
     mentions(&cluster.podloom("plan").run().ok(), &["default/b", "nodeSelector.pool: one → two"]);
 
-    rules["spec"]["rollout"]["existing"] = "Paced".into();
+    json_patch::merge(&mut rules["spec"]["rollout"], &yaml("{existing: Paced, soakSeconds: 0}"));
     operator.enforce(rules);
     cluster.until(json!([null, "two"]), || pools(&cluster));
     cluster.kubectl("label deployment a opt-out-").run().ok();

@@ -275,15 +275,14 @@ fn without_the_chart_podloom_registers_what_the_chart_would() {
 }
 
 #[test]
-fn monitoring_and_eviction_are_there_only_when_a_value_asks_for_them() {
+fn values_switch_monitoring_on_and_eviction_off() {
     for helm in HELMS {
         let plain = render(helm, "{}").ok();
         assert!(
-            !["monitoring.coreos.com", "podloom-dashboard", "pods/eviction"]
-                .iter()
-                .any(|word| plain.contains(word))
+            !["monitoring.coreos.com", "podloom-dashboard"].iter().any(|word| plain.contains(word))
         );
-        mentions(&render(helm, "eviction: {enabled: true}").ok(), &["pods/eviction"]);
+        mentions(&plain, &["pods/eviction"]);
+        assert!(!render(helm, "eviction: {enabled: false}").ok().contains("pods/eviction"));
         let parts = [
             ("serviceMonitor", "ServiceMonitor"),
             ("alerts", "PrometheusRule"),

@@ -182,7 +182,7 @@ fn take(
     replica: &Replica,
     index: &Index,
     step: &RolloutStep,
-    rollouts: &mut Vec<PolicyRollout>,
+    rollouts: &mut [PolicyRollout],
 ) {
     let Some(api) = connection.for_write() else { return };
     let (key, now) = (&step.workload, api.store.timestamp());

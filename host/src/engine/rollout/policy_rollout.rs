@@ -93,8 +93,9 @@ impl<'a> PolicyRollout<'a> {
 
     /// Whether its edits are in the workload's Pods, and not in the template.
     pub(super) fn edits_pods(&self, workload: &WorkloadState) -> bool {
-        !(self.policy.edits_templates() && workload.facts.reach == EditRoute::Template)
-            && !matches!(self.sync(workload).state, SyncState::Pending { .. })
+        let edits_template =
+            self.policy.edits_templates() && workload.facts.reach == EditRoute::Template;
+        !(edits_template || matches!(self.sync(workload).state, SyncState::Pending { .. }))
     }
 
     pub(super) fn groups<'w>(&self, workload: &'w WorkloadState) -> &'w [AlikePods] {

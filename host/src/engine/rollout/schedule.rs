@@ -37,7 +37,7 @@ pub enum StepAction {
 }
 
 struct Scheduler<'a, 'c, 'p> {
-    rollouts: &'a mut Vec<PolicyRollout<'p>>,
+    rollouts: &'a mut [PolicyRollout<'p>],
     /// How many workloads may take room in the whole cluster.
     limit: usize,
     check: FitCheck<'c>,
@@ -50,7 +50,7 @@ struct Scheduler<'a, 'c, 'p> {
 
 /// Brings each rollout up to date, and returns the steps to take. There is a rollout for each policy, in order.
 pub fn pace<'a>(
-    rollouts: &mut Vec<PolicyRollout<'a>>,
+    rollouts: &mut [PolicyRollout<'a>],
     workloads: &'a Workloads,
     limit: usize,
     check: FitCheck,
@@ -125,7 +125,7 @@ pub(super) fn rank(
 
 /// The Paced policies that have something to do to a workload.
 fn pending_under<'r, 'p>(
-    rollouts: &'r Vec<PolicyRollout<'p>>,
+    rollouts: &'r [PolicyRollout<'p>],
     key: &'r WorkloadKey,
     workload: &'r WorkloadState,
 ) -> impl Iterator<Item = &'r PolicyRollout<'p>> {

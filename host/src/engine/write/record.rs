@@ -222,8 +222,9 @@ impl Record {
         since: Option<Timestamp>,
     ) {
         for revision in &mut self.revisions {
-            let same = revision.templates.extract_if(.., |other| other.digest == template.digest);
-            template.rolled_out |= same.fold(false, |any, other| any || other.rolled_out);
+            for same in revision.templates.extract_if(.., |other| other.digest == template.digest) {
+                template.rolled_out |= same.rolled_out;
+            }
         }
         let healthy = self.revisions.iter().any(|old| old.healthy && old.edits == edits);
         match self.revisions.first_mut().filter(|newest| newest.edits == edits) {

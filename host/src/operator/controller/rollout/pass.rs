@@ -298,7 +298,7 @@ impl RolloutController<'_> {
         &self,
         index: &WorkloadIndex,
         step: &RolloutStep,
-        rollouts: &mut Vec<PolicyRollout<'_>>,
+        rollouts: &mut [PolicyRollout<'_>],
     ) {
         let key = &step.workload;
         let Some(((object, context), state)) = index.object(key).zip(index.workloads.get(key))
