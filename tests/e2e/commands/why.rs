@@ -215,11 +215,11 @@ fn why_names_who_set_each_field_and_what_keeps_a_pod_pending() {
         ],
     );
     mentions(&cluster.podloom("status").run().ok(), &["gated: new: it waits for"]);
-    assert_monitoring_names_real_metrics(&operator);
+    assert_monitoring_names_real_metrics(&cluster, &operator);
 }
 
 /// By now the operator has served both kinds of policy, edited a Pod, and gated a node.
-fn assert_monitoring_names_real_metrics(operator: &Operator) {
+fn assert_monitoring_names_real_metrics(cluster: &Cluster, operator: &Operator) {
     let values = "monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}, dashboard: {enabled: true}}";
     let rendered = crate::install::chart::render("helm4", values).ok();
     let mut named: Vec<_> = rendered
@@ -229,7 +229,10 @@ fn assert_monitoring_names_real_metrics(operator: &Operator) {
     named.sort_unstable();
     named.dedup();
     assert!(named.len() > 10, "{named:?}");
-    operator.enforce(paced("{plugin: scheduler, config: {gates: [a]}}", "checkFit: false"));
+    cluster.create(&workload("PodTemplate", "stepped", "{}"));
+    let mut stepping = paced("{plugin: scheduler, config: {gates: [a]}}", "checkFit: false");
+    stepping["spec"]["match"] = yaml("names: [stepped]");
+    operator.enforce(stepping);
     eventually([""; 0], || {
         let metrics = operator.replicas[0].get("/metrics").1;
         let is_served =

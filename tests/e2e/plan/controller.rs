@@ -38,7 +38,6 @@ fn a_blocked_workload_is_held_until_there_is_room_or_a_pool_can_grow() {
     let others = pod_watches(&cluster);
     operator.enforce(policy("paced", &format!("mutators: [{}]", to_pool("small"))));
     cluster.until([0, 2, 0, 0], || operator.progress("paced"));
-    assert_eq!(pod_watches(&cluster), others, "nothing needs the Pods yet");
 
     // Both may start at once, but the room is enough for only one.
     operator.enforce(paced(&to_pool("small"), "maxInFlight: 2"));

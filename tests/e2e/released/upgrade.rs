@@ -203,11 +203,11 @@ fn applying_again_keeps_the_templates(release: &Release, cluster: &Cluster, stor
     }
 }
 
-/// Spares those of the policies that exist their soaks and their holds for downtime. It changes no edit.
+/// Spares those of the policies that exist their soaks, approvals and holds for downtime. It changes no edit.
 fn hurry(cluster: &Cluster, names: &[&str]) {
     let paths = names.iter().map(|name| format!("schedulingpolicies/{name}"));
     for path in paths.filter(|path| !cluster.get(path).is_null()) {
-        cluster.patch(&path, "{spec: {rollout: {soakSeconds: 0, downtime: Allow}}}");
+        cluster.patch(&path, "{spec: {rollout: {soakSeconds: 0, downtime: Allow, canary: null}}}");
     }
 }
 
