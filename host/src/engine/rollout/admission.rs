@@ -206,12 +206,16 @@ impl<'p> WorkloadAdmission<'p, '_> {
                 .collect();
             let lenient: Vec<_> =
                 all.iter().copied().filter(|policy| !policy.is_strict()).collect();
+            // What a strict policy does to the edits of a later one cannot be held back, even to try.
+            let is_binding_cause = |policy: &&Policy| {
+                policy.is_strict() && found.policy.as_ref() == Some(&policy.name)
+            };
             let is_running = self.write.old.is_some_and(|old| old["spec"]["replicas"] != 0);
             if let Some(spared) = self.without(found, &lenient)? {
                 (decision, stranding) = (spared, harm.take());
             } else if is_running
                 && all.len() > lenient.len()
-                && self.without(found, &all)?.is_some()
+                && (all.iter().any(is_binding_cause) || self.without(found, &all)?.is_some())
             {
                 refusal = Some(format!(
                     "a strict policy's edits cannot be left out, and with them {}",

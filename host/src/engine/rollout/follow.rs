@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::condition::Condition;
+use jiff::Timestamp;
+
+use super::condition::{Condition, started};
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::transition::Circumstances;
@@ -24,20 +26,56 @@ const MAX_MOVES: usize = 5;
 /// For each workload that is failing, the policies that answer for that.
 pub(super) type Culprits = BTreeMap<WorkloadKey, Vec<PolicyId>>;
 
-impl PolicyRollout<'_> {
-    pub(super) fn add_to_culprits(&self, workloads: &Workloads, culprits: &mut Culprits) {
-        for (key, slot) in &self.slots {
-            let is_culprit = |workload| match slot.phase {
-                Phase::Reverting | Phase::Kept => true,
-                Phase::Starting | Phase::RollingOut | Phase::Soaking | Phase::Relapsed => {
-                    self.is_to_blame(slot, workload)
-                }
-                _ => false,
-            };
-            if workloads.get(key).is_some_and(is_culprit) {
-                culprits.entry(key.clone()).or_default().push(self.id);
+/// Those whose edits explain the failure or are being taken off, or else those that edited the workload last.
+pub(super) fn culprits(rollouts: &[PolicyRollout], workloads: &Workloads) -> Culprits {
+    let mut suspects = BTreeMap::<_, Vec<_>>::new();
+    for rollout in rollouts {
+        for (key, slot) in &rollout.slots {
+            if let Some(suspicion) = workloads.get(key).and_then(|one| rollout.suspicion(slot, one))
+            {
+                suspects.entry(key).or_default().push((suspicion, rollout.id));
             }
         }
+    }
+    let likeliest = |(key, all): (&WorkloadKey, Vec<(Suspicion, PolicyId)>)| {
+        let highest = all.iter().map(|(suspicion, _)| *suspicion).max();
+        let ids =
+            all.iter().filter(|(suspicion, _)| Some(*suspicion) == highest).map(|(_, id)| *id);
+        (key.clone(), ids.collect())
+    };
+    suspects.into_iter().map(likeliest).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Suspicion {
+    EditedAt(Timestamp),
+    Certain,
+}
+
+impl PolicyRollout<'_> {
+    fn suspicion(&self, slot: &InFlight, workload: &WorkloadState) -> Option<Suspicion> {
+        match slot.phase {
+            Phase::Reverting if self.fails_without_edits(slot, workload) => None,
+            Phase::Reverting | Phase::Kept => Some(Suspicion::Certain),
+            Phase::Starting | Phase::RollingOut | Phase::Soaking | Phase::Relapsed
+                if self.is_to_blame(slot, workload) =>
+            {
+                Some(Suspicion::Certain)
+            }
+            Phase::RollingOut | Phase::Soaking | Phase::Relapsed => {
+                Some(Suspicion::EditedAt(started(slot)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a Pod has failed for good that was made once the workload had been put back.
+    fn fails_without_edits(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        let trouble = workload.pods.as_ref().and_then(|pods| pods.trouble.as_deref());
+        slot.edits.is_some_and(|edits| !self.has(workload, edits))
+            && trouble.is_some_and(|(made, trouble)| {
+                trouble.is_final && slot.since.parse().is_ok_and(|since: Timestamp| *made >= since)
+            })
     }
 
     pub(super) fn follow(&mut self, workloads: &Workloads, culprits: &Culprits) {

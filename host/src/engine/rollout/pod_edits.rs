@@ -7,7 +7,7 @@ use super::condition::started;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, WorkloadState, Workloads};
-use crate::policy::rollout_status::{Phase, PodEdits};
+use crate::policy::rollout_status::{InFlight, Phase, PodEdits};
 use crate::workload::WorkloadKey;
 
 /// A third of what etcd stores in one object.
@@ -45,14 +45,18 @@ impl<'a> PolicyRollout<'a> {
         });
         // A halt outlasts its workload, and says nothing of the Pods of one that is made again.
         let slot = self.slots.get(key).filter(|slot| started(slot) >= workload.facts.created);
-        // A deploy after it has been healthy with the new edits does not put them in doubt again.
-        let slot = slot.filter(|slot| slot.until.is_none() || !slot.phase.is_watched());
-        match slot.map(|slot| (slot.phase, slot.earlier_pod_edits.as_deref())) {
-            // Until it is healthy with the new edits, a replacement that is not its turn gets the old ones.
-            Some((Phase::Soaking | Phase::Watching | Phase::Relapsed, _))
-            | Some((_, None))
-            | None => {}
-            Some((_, Some(earlier))) => return Some(out_of_line(earlier)),
+        // Until it has been healthy with the new edits, a replacement that is not its turn gets the old ones.
+        let is_in_doubt = |slot: &&InFlight| match slot.phase {
+            Phase::Soaking | Phase::Watching | Phase::Relapsed => false,
+            Phase::RollingOut | Phase::Deploying | Phase::Broken => {
+                slot.template.is_none() && slot.until.is_none()
+            }
+            _ => true,
+        };
+        if let Some(earlier) =
+            slot.filter(is_in_doubt).and_then(|slot| slot.earlier_pod_edits.as_deref())
+        {
+            return Some(out_of_line(earlier));
         }
         let is_up_to_date =
             |state: &SyncState| matches!(state, SyncState::UpToDate | SyncState::Unrelated);

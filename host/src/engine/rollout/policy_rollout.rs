@@ -44,6 +44,8 @@ pub struct PolicyRollout<'a> {
     pub(super) awaits_cluster: bool,
     /// A workload is next in line for the trial, so no later one may join.
     pub(super) has_next_on_trial: bool,
+    /// Some workload waits for edits, and not only for an undo.
+    pub(super) has_edits_to_try: bool,
     pub(super) now: Timestamp,
 }
 
@@ -83,6 +85,7 @@ impl<'a> PolicyRollout<'a> {
             closed_until: policy.closed_until(now),
             awaits_cluster: false,
             has_next_on_trial: false,
+            has_edits_to_try: false,
             now,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fit_check::{CheckRound, FitCheck, FitPurpose, FitQuery};
-use super::follow::Culprits;
+use super::follow::culprits;
 use super::memory::Readiness;
 use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
@@ -66,8 +66,8 @@ pub fn pace<'a>(
             .map(|slot| slot.workload.clone())
             .collect()
     };
-    let (before, mut culprits) = (taking_room(rollouts, |_| true), Culprits::new());
-    rollouts.iter().for_each(|rollout| rollout.add_to_culprits(workloads, &mut culprits));
+    let (before, culprits) = (taking_room(rollouts, |_| true), culprits(rollouts, workloads));
+
     for rollout in rollouts.iter_mut().filter(|rollout| !rollout.awaits_listing) {
         rollout.review_edits();
         rollout.follow(workloads, &culprits);
@@ -215,6 +215,7 @@ impl Scheduler<'_, '_, '_> {
         {
             return self.eviction_for(key, workload, *id);
         }
+        let evicting = due.iter().copied().find(evicts);
         due.retain(|id| !evicts(id));
         let restarts = self.rollouts[due[0]].restarts(workload);
         if due.iter().any(holds_room) {
@@ -230,7 +231,11 @@ impl Scheduler<'_, '_, '_> {
         }
         due.truncate(MAX_STEP_POLICIES);
         due.sort_unstable();
-        let chosen = self.that_fit(key, workload, due)?;
+        let Some(chosen) = self.that_fit(key, workload, due.clone()) else {
+            // No new template is coming while it is held.
+            let is_held = due.iter().all(|id| self.rollouts[*id].memory.misfit(key).is_some());
+            return self.eviction_for(key, workload, evicting.filter(|_| is_held)?);
+        };
         self.free_steps = self.free_steps.saturating_sub(usize::from(!restarts));
         chosen.iter().for_each(|id| self.start(*id, key, workload));
         Some(step(chosen, StepKind::Advance))

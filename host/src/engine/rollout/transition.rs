@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::condition::{Condition, GRACE, diagnosis, started};
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
@@ -73,6 +75,14 @@ impl PolicyRollout<'_> {
             .any(|sync| Some(sync.has) == slot.edits && sync.may_cause.contains(&cause))
     }
 
+    fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
+        let with_edits = self
+            .groups(workload)
+            .iter()
+            .filter(|group| edits != EditsDigest::NONE && group.sync(self.id).has == edits);
+        self.sync(workload).changed_at.or(with_edits.map(|group| group.oldest).min())
+    }
+
     fn has_new_pod(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
         let mut new = self.groups(workload).iter().filter(|group| group.oldest >= started(slot));
         new.any(|group| Some(group.sync(self.id).has) == slot.edits)
@@ -90,9 +100,10 @@ impl PolicyRollout<'_> {
         let Some(edits) = edits else { return Some(slot.clone()) };
         let (has, wants) = (self.has(workload, edits), self.wants(workload, edits));
         let revision = if wants == Some(true) { &self.policy.revision } else { &slot.revision };
-        // Behind a cache that lags, a turn may have been given again after the edit was made.
+        // Its turn may have come after the edits did: behind a cache that lags, or with a Pod that was replaced anyway.
         let is_starting = matches!(slot.phase, Starting | Editing) && has;
-        let edited = self.sync(workload).changed_at.filter(|at| is_starting && *at < started(slot));
+        let edited =
+            self.has_since(workload, edits).filter(|at| is_starting && *at < started(slot));
         let slot = &InFlight {
             edits: Some(edits),
             revision: revision.clone(),
@@ -116,6 +127,7 @@ impl PolicyRollout<'_> {
             true => slot.earlier_pod_edits.is_some(),
             false => self.sync(workload).changed_at.is_some(),
         };
+        let has_ever_restarted = workload.pods.as_ref().is_none_or(|pods| pods.restarts > 0);
         let is_undo_of_broken = slot.recovering && edits == EditsDigest::NONE;
 
         match slot.phase {
@@ -131,6 +143,12 @@ impl PolicyRollout<'_> {
             Starting | Editing if has && !edits_pods => moves(RollingOut),
             // A Pod that was replaced anyway has begun its turn for it.
             Starting if edits_pods && self.has_new_pod(slot, workload) => moves(RollingOut),
+            // It was only on its way when its edits changed again, and needs no mending.
+            Starting
+                if slot.recovering && condition == Condition::Healthy && !has_ever_restarted =>
+            {
+                Some(InFlight { recovering: false, ..slot.clone() })
+            }
             Starting
                 if slot.recovering
                     && is_pending
@@ -140,7 +158,9 @@ impl PolicyRollout<'_> {
                 Some(InFlight { edits: self.sync(workload).wanted, ..slot.clone() })
             }
             Starting | Editing => {
-                let is_over = is_held() || age(&slot.since, self.now) > START_LASTS;
+                // A Pod that it lacks may be about to come with the edits, since it has its turn.
+                let is_over = (is_held() && !(edits_pods && is_unwell))
+                    || age(&slot.since, self.now) > START_LASTS;
                 stays().filter(|_| !is_over)
             }
 
@@ -267,6 +287,7 @@ impl PolicyRollout<'_> {
                     recovering: true,
                     restarts: None,
                     until: None,
+                    template: None,
                     ..self.moved(slot, Starting)
                 };
                 Some(mend)

@@ -81,7 +81,7 @@ impl PolicyRollout<'_> {
         let (status, is_upgraded) = (self.stored.status, self.is_upgraded());
         let named = named_as_waiting(status);
         let (mut pending, mut deferred) = (BTreeSet::new(), BTreeSet::new());
-        let (mut has_new, mut has_new_step) = (false, false);
+        let (mut has_new, mut has_new_step, mut has_edits_to_try) = (false, false, false);
         for (key, workload) in
             self.related.iter().filter(|(_, workload)| self.is_out_of_line(workload))
         {
@@ -98,6 +98,7 @@ impl PolicyRollout<'_> {
                 deferred.insert(print);
             } else {
                 pending.insert(print);
+                has_edits_to_try |= self.sync(workload).wanted != Some(EditsDigest::NONE);
                 has_new |= !is_known;
                 has_new_step |=
                     !is_known && self.is_pending(key, workload) && self.restarts(workload);
@@ -107,6 +108,7 @@ impl PolicyRollout<'_> {
             pending.append(&mut self.state.pending.0);
             deferred.append(&mut self.state.deferred.0);
         }
+        self.has_edits_to_try = has_edits_to_try;
         let is_idle = pending.is_empty();
         (self.state.pending, self.state.deferred) = (Fingerprints(pending), Fingerprints(deferred));
 
@@ -179,7 +181,13 @@ impl PolicyRollout<'_> {
         let (canary, taken) = (self.policy.spec.rollout.canary, self.state.on_trial.len());
         let has_seat = canary
             .map_or(taken == 0 || self.sync(workload).is_selected, |seats| taken < seats as usize);
-        has_seat && !self.state.soaked && self.restarts(workload)
+        has_seat && !self.state.soaked && self.can_try(workload)
+    }
+
+    /// One that restarts nothing shows nothing, and one that only loses edits shows nothing about those of others.
+    fn can_try(&self, workload: &WorkloadState) -> bool {
+        let is_undone = self.sync(workload).wanted == Some(EditsDigest::NONE);
+        self.restarts(workload) && !(is_undone && self.has_edits_to_try)
     }
 
     /// Whether a step now would put the workload on trial.
@@ -193,10 +201,9 @@ impl PolicyRollout<'_> {
             && (has_turn || !(self.has_next_on_trial || self.slots.values().any(is_awaited)))
     }
 
-    /// One that restarts nothing shows nothing, so it cannot be a canary.
     pub(super) fn joins_canaries(&self, workload: &WorkloadState) -> bool {
         let limit = self.policy.spec.rollout.canary.filter(|_| self.state.needs_approval);
-        limit.is_some_and(|limit| self.canaries.len() < limit as usize) && self.restarts(workload)
+        limit.is_some_and(|limit| self.canaries.len() < limit as usize) && self.can_try(workload)
     }
 
     pub(super) fn note_move(&mut self, slot: &InFlight, next: Option<&InFlight>) {
@@ -246,7 +253,7 @@ impl PolicyRollout<'_> {
             .iter()
             .filter(|(key, one)| self.is_out_of_line(one) && !self.is_deferred(key, one));
         let to_restart =
-            waiting.clone().filter(|(key, one)| self.is_pending(key, one) && self.restarts(one));
+            waiting.clone().filter(|(key, one)| self.is_pending(key, one) && self.can_try(one));
         let wanted: BTreeSet<_> =
             to_restart.filter_map(|(_, workload)| self.sync(workload).wanted).collect();
         // Those that have the edits already, each with the time since which it has run with them.
