@@ -22,7 +22,7 @@ use site::Site;
 use watches::Watches;
 
 const LENGTH: usize = 30;
-const AT_ONCE: usize = 17;
+const AT_ONCE: usize = 13;
 const VALUES: &str = "--set maxInFlight=1000 --set lookups[0].resource=configmaps";
 
 #[test]
@@ -38,7 +38,7 @@ fn generated_sequences_keep_every_promise() {
     std::thread::scope(|scope| {
         let (pods, to_run) = channel();
         scope.spawn(|| kubelets::run(&cluster, to_run));
-        let watches = Watches::start(&cluster, pods);
+        let mut watches = Watches::start(&cluster, pods);
         let work = || {
             while let Some((number, sequence)) = { waiting.lock().unwrap().next() } {
                 let (mut site, mut narrator) =
@@ -47,14 +47,19 @@ fn generated_sequences_keep_every_promise() {
                     let text = serde_json::to_string(sequence).unwrap();
                     format!("{}{}\nSEQUENCE='{text}'\n", narrator.story, failure.violation)
                 });
+                println!(
+                    "sequence {number}: {}",
+                    outcome.as_ref().err().map_or("passed", String::as_str)
+                );
                 outcomes.lock().unwrap().push(outcome);
             }
         };
         std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| _ = scope.spawn(work)));
+        assert!(watches.are_running(), "the oracle has missed changes");
     });
     let outcomes = outcomes.into_inner().unwrap();
-    let failures: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
-    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+    let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
+    assert!(failed == 0, "{failed} sequences failed, as printed above");
     let reached: Reached = outcomes.into_iter().flatten().flatten().collect();
     println!("{} sequences reached {reached:?}", sequences.len());
     assert!(sequences.len() == 1 || reached.contains(&Milestone::Step));

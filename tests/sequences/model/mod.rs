@@ -63,7 +63,6 @@ impl Model {
         let start = self.api.store.log.len();
         for _ in 0..ROUNDS {
             let before = self.api.store.log.len();
-            self.api.webhook.follow(&self.api.store);
             self.controllers.run(&mut self.api);
             self.nodes.run(&mut self.api.store);
             if self.api.store.log.len() == before {
@@ -104,6 +103,9 @@ impl World for Model {
     fn send(&mut self, address: &Address, request: Request) -> Answer {
         self.api.store.now += MOMENT;
         self.changed_at = self.api.store.now;
+        if address.kind == "ConfigMap" {
+            self.api.webhook.follow(&self.api.store);
+        }
         match request {
             Request::Trigger => self.controllers.trigger(&mut self.api, address),
             Request::DeleteLeavingPods => {

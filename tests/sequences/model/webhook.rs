@@ -35,7 +35,7 @@ impl Webhook {
         self.lags_until = self.lags_until.max(until);
     }
 
-    /// A replica loads every version of a policy, whether or not a review comes.
+    /// It need only catch up for a review, or to see a looked-up object before that goes.
     pub fn follow(&mut self, store: &Store) {
         self.replica.follow_snapshot(store);
         if store.now >= self.lags_until {

@@ -14,7 +14,7 @@ use crate::support::cluster::{Cluster, path_of};
 use crate::support::*;
 
 /// What a debug build may take to react on a busy machine.
-const SLACK: Millis = 5_000;
+const SLACK: Millis = 6_000;
 /// Once nothing has changed for this long, the watches are taken to have caught up with each other.
 const QUIET: Duration = Duration::from_millis(300);
 const CRON_JOB_CONTROLLER: &str = "system:serviceaccount:kube-system:cronjob-controller";
@@ -88,6 +88,19 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// On a busy machine the operator may take long to load a policy. That counts as a cache that lags.
+    fn await_status(&mut self, address: &Address) {
+        let at = self.now();
+        eventually(true, || {
+            self.get(address).is_none_or(|policy| {
+                policy["status"]["observedGeneration"] == policy["metadata"]["generation"]
+                    && policy["status"]["conditions"][0]["reason"] != "Loading"
+            })
+        });
+        let change = Change::Outage { cache: Some(Cache::Policies), until: self.now() };
+        self.unreported.push(Observation { at, change });
+    }
+
     /// Does what the CronJob's controller would if its time had come.
     fn trigger(&self, address: &Address) {
         let Some(owner) = self.get(address).filter(|owner| owner["status"]["active"].is_null())
@@ -139,7 +152,7 @@ impl World for Site<'_> {
     fn send(&mut self, address: &Address, request: Request) -> Answer {
         let path = self.path(address);
         let as_helm = |path: &str| format!("{path}?fieldManager=helm");
-        match request {
+        let answer = match request {
             Request::Apply(object) => self.kubectl("apply", &object),
             Request::ServerSideApply(object) => {
                 self.kubectl("apply --server-side --force-conflicts", &object)
@@ -188,7 +201,11 @@ impl World for Site<'_> {
                 self.trigger(address);
                 Answer::Conflict
             }
+        };
+        if address.kind == "SchedulingPolicy" {
+            self.await_status(address);
         }
+        answer
     }
 
     fn run(&mut self, time: Millis) {

@@ -27,7 +27,7 @@ type Subscribers = Arc<Mutex<HashMap<String, Sender<(Instant, Change)>>>>;
 pub struct Watches {
     /// By namespace.
     subscribers: Subscribers,
-    _processes: Vec<Process>,
+    processes: Vec<Process>,
 }
 
 /// The names of a sequence's nodes and policies start with its namespace.
@@ -59,14 +59,19 @@ impl Watches {
     pub fn start(cluster: &Cluster, pods: Sender<Arc<Value>>) -> Self {
         let subscribers = Subscribers::default();
         let start = |path: &str| {
-            let line = format!("get --raw {path}watch=true&timeoutSeconds=86400");
+            // Without a version, the watch of a kind that has had no write may time out.
+            let line = format!("get --raw {path}watch=true&resourceVersion=0&timeoutSeconds=86400");
             let mut process = cluster.kubectl(&line).stdout(Stdio::piped()).spawn().unwrap();
             let lines = BufReader::new(process.stdout.take().unwrap());
             let (subscribers, pods) = (subscribers.clone(), pods.clone());
             std::thread::spawn(move || forward(lines, &subscribers, &pods));
             Process(process)
         };
-        Self { _processes: WATCHED.map(start).into(), subscribers }
+        Self { processes: WATCHED.map(start).into(), subscribers }
+    }
+
+    pub fn are_running(&mut self) -> bool {
+        self.processes.iter_mut().all(|process| process.0.try_wait().unwrap().is_none())
     }
 
     pub fn subscribe(&self, namespace: &str) -> Receiver<(Instant, Change)> {

@@ -13,7 +13,7 @@ mod workloads;
 use serde_json::Value;
 
 use super::events::{Cache, Edit, Kind, Millis, Policy, Sequence};
-use super::manifests::{Build, policy_name, workload_named};
+use super::manifests::{Build, policy_name, template_of, workload_named};
 use super::world::{Answer, Change, Observation};
 use policies::{PolicyLedger, Version};
 pub use workloads::Revision;
@@ -184,6 +184,11 @@ impl<'a> Oracle<'a> {
                 Change::Stored(object) | Change::Removed(object) => version_of(object),
                 Change::Outage { .. } => 0,
             };
+            if let (Some(write), Change::Stored(object)) = (&mut write, &change)
+                && self.shows(write, object)
+            {
+                write.answer = Answer::Accepted(object.clone());
+            }
             let is_due = |write: &mut OwnerWrite| match &write.answer {
                 Answer::Accepted(stored) => version_of(stored) <= version,
                 _ => write.at <= at,
@@ -200,6 +205,13 @@ impl<'a> Oracle<'a> {
             self.owner_wrote(write)?;
         }
         self.advance(now)
+    }
+
+    /// Whether the object has the build that the write brings. kubectl may print a later version than it wrote.
+    fn shows(&self, write: &OwnerWrite, object: &Value) -> bool {
+        matches!(write.answer, Answer::Accepted(_))
+            && self.build_of(write.workload) != Some(write.build)
+            && template_of(object)["spec"]["containers"][0]["image"] == write.build.image_name()
     }
 
     /// What happens at one instant is judged once it has all happened.

@@ -32,7 +32,9 @@ impl Oracle<'_> {
         // comes back unedited from a replica that lags.
         let is_overdue = self.blind.until >= since && self.now + 1000 >= since + TIMEOUT;
         let is_misled = self.blind_to_specs.until >= since && self.edits_pods(policy, workload);
-        ledger.has_had_trouble_since(since) || is_overdue || is_misled
+        let is_reported = ledger.reported_failed_at >= Some(since)
+            && self.policy(policy).was_halted_at >= Some(since);
+        ledger.has_had_trouble_since(since) || is_reported || is_overdue || is_misled
     }
 
     /// For a deploy or a new Pod that is left without the policy's present edit.
@@ -47,13 +49,12 @@ impl Oracle<'_> {
         let is_paced = versions.iter().any(|version| version.is_paced);
         let is_binding =
             ledger.is_strict() && versions.iter().all(|version| version.matches(workload));
-        // The guardrails may refuse, or strand, what another policy asks for.
+
         let may_not_run = (policy == Policy::Pool && self.may_be_draining())
-            || versions.iter().any(|version| match version.edit {
-                Some(Edit::Spare) => self.may_lack_spare_node(),
-                Some(Edit::Gpu) => self.may_be_under_strict(workload),
-                _ => false,
-            });
+            || versions
+                .iter()
+                .filter_map(|version| version.edit)
+                .any(|edit| self.may_not_run(edit, workload));
         let may_be_closed = is_paced
             || may_not_run
             || ledger.report.is_halted
@@ -109,7 +110,7 @@ impl Oracle<'_> {
         let is_rescue = policy == Policy::Pool
             && self.edits_pods(policy, workload)
             && (self.may_be_draining()
-                || (holding.edit == Some(Edit::Spare) && self.may_lack_spare_node()));
+                || holding.edit.is_some_and(|had| self.may_not_run(had, workload)));
         let has_failed = held.reported_failed_at >= Some(holding.since)
             && holding.path != Path::Back
             && path == Path::Step;
@@ -144,6 +145,15 @@ impl Oracle<'_> {
         }
         self.policies[policy as usize].reached.entry(edit).or_default().insert(workload);
         Ok(())
+    }
+
+    fn may_not_run(&self, edit: Edit, workload: usize) -> bool {
+        match edit {
+            Edit::Spare => self.may_lack_spare_node(),
+            // The guardrails refuse its toleration, or remove it.
+            Edit::Gpu => self.may_be_under_strict(workload),
+            _ => false,
+        }
     }
 
     /// A rollout that is under way counts too.
