@@ -63,6 +63,7 @@ impl PolicyRollout<'_> {
             0 => workload.has_all_pods() && !workload.health.is_unwell(),
             _ => {
                 slot.phase == Phase::Reverting
+                    || slot.recovering
                     || (pods.live >= workload.facts.replicas && pods.ready + unready == pods.live)
             }
         };

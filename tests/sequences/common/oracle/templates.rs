@@ -110,6 +110,17 @@ impl Oracle<'_> {
         }
         let may_go_back = self.may_seem_unhealthy(workload);
         let was_well = self.workloads[workload].is_healthy();
+        // A controller that lags may never learn that the workload had the edits that it goes back from.
+        if is_back && self.horizon() < self.now {
+            self.release_place(workload);
+        }
+        // The halt of an edit that the policy would no longer give this workload has ended.
+        for policy in Policy::ALL {
+            let wanted = self.wanted(policy, self.policy(policy).latest(), workload, build);
+            self.policies[policy as usize]
+                .halts
+                .retain(|halt| halt.workload != workload || Some(halt.edit) == wanted);
+        }
         for policy in self.template_policies(workload) {
             let edit = new.shape.edit(policy, build);
             let is_back = earlier.iter().any(|earlier| earlier.shape.edit(policy, build) == edit);
