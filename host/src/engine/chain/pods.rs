@@ -194,6 +194,7 @@ impl<'p, 't> Chain<'p, 't> {
             self.outcome.matched.push(policy);
         }
         for mut step in objection.steps {
+            step.entries.edits.retain(|edit| !self.is_overruled(policy, edit));
             for Edit { path, change, reason } in std::mem::take(&mut step.entries.edits) {
                 let made = self.replay(&path, &change).into_iter();
                 step.entries.edits.extend(made.map(|(path, change)| Edit {
@@ -202,9 +203,23 @@ impl<'p, 't> Chain<'p, 't> {
                     reason: reason.clone(),
                 }));
             }
-            self.outcome.steps.push(step);
+            if objection.stop.is_some() || !step.entries.edits.is_empty() {
+                self.outcome.steps.push(step);
+            }
         }
         self.outcome.stop = objection.stop;
+    }
+
+    /// Of two strict policies that set one field, the later one wins, as it does among the others.
+    fn is_overruled(&self, policy: &Policy, edit: &Edit) -> bool {
+        let sets_it =
+            |step: &&PluginCall| step.entries.edits.iter().any(|other| other.path == edit.path);
+        let last = self.outcome.enforced().filter(sets_it).last().map(|step| step.policy);
+        matches!(edit.change, Change::Set { new: Some(_), .. })
+            && last.is_some_and(|other| {
+                other.is_strict()
+                    && (other.spec.order, &other.name) > (policy.spec.order, &policy.name)
+            })
     }
 
     /// [Replays](Self::replay) an edit as a step of its plugin's.

@@ -88,6 +88,11 @@ impl PolicyRollout<'_> {
         new.any(|group| Some(group.sync(self.id).has) == slot.edits)
     }
 
+    fn has_newer_edits(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        let mut new = self.groups(workload).iter().filter(|group| group.oldest >= started(slot));
+        new.any(|group| group.sync(self.id).state == SyncState::UpToDate)
+    }
+
     /// The slot after one move, or `None` when the rollout is done with the workload.
     pub(super) fn transition(
         &self,
@@ -173,6 +178,12 @@ impl PolicyRollout<'_> {
                 })
             }
             Soaking | Watching | Relapsed | Deploying | Broken if !has && wants.is_some() => None,
+            // What happens from now on is down to the newer edits, which get a slot of their own.
+            Watching | Relapsed | Deploying | Broken
+                if edits_pods && wants == Some(false) && self.has_newer_edits(slot, workload) =>
+            {
+                None
+            }
             RollingOut if !edits_pods && is_pending && wants == Some(true) => moves(Starting),
 
             RollingOut if is_undo_of_broken && is_unwell => {

@@ -141,8 +141,14 @@ impl Record {
     /// there are any.
     pub(super) fn before(&self, policy: &str) -> Option<&[RecordedEdit]> {
         let present = digest_of(policy, self.current());
-        let older = self.revisions.iter().filter(|old| digest_of(policy, &old.edits) != present);
-        Some(&older.min_by_key(|old| !old.healthy)?.edits)
+        let is_same = |old: &&Revision| digest_of(policy, &old.edits) == present;
+        // What came before a healthy time with these very edits is further back than it need go.
+        let older = self
+            .revisions
+            .iter()
+            .skip_while(is_same)
+            .take_while(|old| !(old.healthy && is_same(old)));
+        Some(&older.filter(|old| !is_same(old)).min_by_key(|old| !old.healthy)?.edits)
     }
 
     /// The pod-level amounts that were written in any template that a record's text covers.

@@ -231,7 +231,7 @@ impl Oracle<'_> {
         };
         // The guardrails also remove the toleration that another policy added.
         let is_guarded = self.in_force(Policy::Guard).any(|version| version.is_paced)
-            && pod.shape.forbidden().next().is_some();
+            && (pod.shape.forbidden().next().is_some() || pod.shape.pool.as_deref() == Some("gpu"));
         if is_guarded || Policy::ALL.into_iter().any(is_cause) {
             return Ok(());
         }
