@@ -9,7 +9,7 @@ use super::super::manifests::{Build, FORBIDDEN, GENERAL, OWN_TOLERATION, own_lim
 pub struct Shape {
     pub image: String,
     limit: Option<String>,
-    pool: Option<String>,
+    pub pool: Option<String>,
     has_site: bool,
     /// Their keys, without those that Kubernetes adds to a Pod.
     tolerations: Vec<String>,
