@@ -229,7 +229,7 @@ fn assert_monitoring_names_real_metrics(cluster: &Cluster, operator: &Operator) 
     named.sort_unstable();
     named.dedup();
     assert!(named.len() > 10, "{named:?}");
-    cluster.create(&workload("PodTemplate", "stepped", "{}"));
+    cluster.apply([workload("PodTemplate", "stepped", "{}")]);
     let mut stepping = paced("{plugin: scheduler, config: {gates: [a]}}", "checkFit: false");
     stepping["spec"]["match"] = yaml("names: [stepped]");
     operator.enforce(stepping);

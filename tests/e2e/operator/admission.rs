@@ -262,7 +262,9 @@ fn an_owner_is_warned_of_whatever_would_strand_or_refuse_the_pods() {
     mentions(&run("set image deployment/web app=app:3"), &taken_back);
     assert_eq!(tolerations(), Value::Null);
     eventually(3, || cluster.of_app("replicasets", "web").len());
-    mentions(&run("rollout undo deployment/web"), &taken_back);
+    // It is down, so a rollback returns the template with the edit that it relies on.
+    run("rollout undo deployment/web");
+    assert_eq!(tolerations(), added);
 
     let on_pods =
         |mutator: &str| policy("pods", &format!("{{target: Pods, mutators: [{mutator}]}}"));
