@@ -5,6 +5,9 @@ use crate::support::cluster::Cluster;
 use crate::support::operator::Operator;
 use crate::support::*;
 
+const BOTH_AT_ONCE: &str =
+    "maxInFlight: 2, canarySelector: {matchExpressions: [{key: app, operator: Exists}]}";
+
 fn to_pool(pool: &str) -> String {
     format!("{{plugin: node-selector, config: {{labels: {{pool: {pool}}}, override: true}}}}")
 }
@@ -40,7 +43,7 @@ fn a_blocked_workload_is_held_until_there_is_room_or_a_pool_can_grow() {
     cluster.until([0, 2, 0, 0], || operator.progress("paced"));
 
     // Both may start at once, but the room is enough for only one.
-    operator.enforce(paced(&to_pool("small"), "maxInFlight: 2"));
+    operator.enforce(paced(&to_pool("small"), BOTH_AT_ONCE));
     eventually([1, 0, 1, 1], || operator.progress("paced"));
     cluster.until([1, 0, 1, 0], || operator.progress("paced"));
     mentions(
@@ -99,6 +102,6 @@ fn a_blocked_workload_is_held_until_there_is_room_or_a_pool_can_grow() {
     eventually([0, 1, 0, 0], || operator.progress("pods"));
 
     // An autoscaler acts only on Pending pods, so these are not held.
-    operator.enforce(paced(&to_pool("arm"), "maxInFlight: 2"));
+    operator.enforce(paced(&to_pool("arm"), BOTH_AT_ONCE));
     eventually([2, 0, 0, 2], || operator.progress("paced"));
 }

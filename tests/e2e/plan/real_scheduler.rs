@@ -356,7 +356,7 @@ fn compare(cluster: &Cluster, first: usize) -> Vec<String> {
         "pods",
         &workload("Pod", &format!("last-{first}"), "{nodeSelector: {pool: none}}"),
     ));
-    eventually(json!("False"), || cluster.get(&last)["status"]["conditions"][0]["status"].take());
+    eventually(json!("False"), || cluster.get(&last)["status"]["conditions"][0]["status"].clone());
     assert_eq!(differing(), [""; 0]);
     said.into_values().collect()
 }

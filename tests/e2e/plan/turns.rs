@@ -6,6 +6,13 @@ use crate::support::cluster::Cluster;
 use crate::support::operator::Operator;
 use crate::support::*;
 
+/// A Paced policy that holds for downtime unless `rollout` says otherwise.
+fn holding(mutators: &str, rollout: &str) -> Value {
+    let mut policy = paced(mutators, "downtime: Hold");
+    json_patch::merge(&mut policy["spec"]["rollout"], &yaml(&format!("{{{rollout}}}")));
+    policy
+}
+
 /// Each row as its name and its turn, in the order of the steps, with the others first.
 fn turns(report: &Value) -> Vec<String> {
     let mut rows = report["workloads"].as_array().unwrap().clone();
@@ -39,7 +46,7 @@ fn the_settings_of_a_rollout_decide_its_trial_and_its_holds() {
         ),
     ];
     for (rollout, expected) in cases {
-        let found = plan(&paced(RESTART, rollout).to_string(), context.clone(), "-o json");
+        let found = plan(&holding(RESTART, rollout).to_string(), context.clone(), "-o json");
         assert_eq!(turns(&found.json()), expected, "{rollout}");
         assert_eq!(
             found.stderr.contains("is paused"),
@@ -68,7 +75,7 @@ fn a_workload_that_is_held_frees_no_room() {
         ("downtime: Allow", ["leaves trial", "stays"]),
         ("", ["leaves Downtime", "stays WouldBlock"]),
     ] {
-        let given = paced(&format!("{mutator}, {RESTART}"), rollout).to_string();
+        let given = holding(&format!("{mutator}, {RESTART}"), rollout).to_string();
         let found = plan(&given, context.concat(), "-o json");
         assert_eq!(turns(&serde_json::from_slice(&found.stdout).expect(&found.stderr)), expected);
     }
@@ -96,7 +103,7 @@ fn the_controller_takes_the_turns_that_were_planned() {
         cluster.get(&format!("statefulsets/{name}"))["status"]["availableReplicas"] == 2
     };
     cluster.until((1, true), || (cluster.rolling(), available("ordered") && available("guarded")));
-    let policy = paced(RESTART, "soakSeconds: 0");
+    let policy = holding(RESTART, "soakSeconds: 0");
     cluster.scratch.write("policy.json", policy.to_string());
     let held =
         ["guarded DisruptionBudget", "marked DoNotDisrupt", "stops Downtime", "unwell Unhealthy"];
