@@ -179,9 +179,9 @@ def with_expressions(folder: Path) -> None:
 
 
 def against_other_build(folder: Path) -> None:
-    """Shows what a change has cost. PODLOOM_OTHER is a release build from before it."""
-    require("PODLOOM_OTHER" in os.environ, "PODLOOM_OTHER names the binary to compare with")
-    binaries = [PODLOOM, Path(os.environ["PODLOOM_OTHER"]).resolve()]
+    """Shows what a change has cost. OTHER_BUILD is a release build from before it."""
+    require("OTHER_BUILD" in os.environ, "OTHER_BUILD names the binary to compare with")
+    binaries = [PODLOOM, Path(os.environ["OTHER_BUILD"]).resolve()]
     reviews, (differing, replicas) = prepare(folder), write_varied(folder)
 
     def ratio(turn: int, sent: Path, *flags: str) -> float:
