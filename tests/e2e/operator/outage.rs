@@ -202,8 +202,8 @@ fn while_podloom_is_down_only_what_it_would_edit_is_refused() {
         is_edited(&send(controllers, &pod_of("statefulsets/older", "older")).json())
     });
 
-    cluster.helm("uninstall podloom -n podloom").run().ok();
     operator.expect_refusals();
+    cluster.helm("uninstall podloom -n podloom").run().ok();
     eventually(0, || cluster.items("mutatingwebhookconfigurations").len());
 }
 

@@ -18,7 +18,7 @@ pub(super) const GRACE: Duration = Duration::from_secs(3);
 const UNDATED_LAG: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Condition {
+pub(super) enum WorkloadCondition {
     Healthy,
     /// It runs no pod with the edits, and so shows nothing about them.
     Dormant(&'static str),
@@ -69,16 +69,15 @@ impl PolicyRollout<'_> {
         }
     }
 
-    pub(super) fn condition(&self, slot: &InFlight, workload: &WorkloadState) -> Condition {
+    pub(super) fn condition(&self, slot: &InFlight, workload: &WorkloadState) -> WorkloadCondition {
         // The Job that failed says nothing of a CronJob that has been put back.
         let is_back = matches!(slot.phase, Phase::Reverting | Phase::Reverted | Phase::Recovering);
         if let Some(job) =
             workload.last_job.as_ref().filter(|job| job.created >= started(slot) && !is_back)
         {
-            return job
-                .failure
-                .as_deref()
-                .map_or(Condition::JobSucceeded, |why| Condition::Failed(why.into()));
+            return job.failure.as_deref().map_or(WorkloadCondition::JobSucceeded, |why| {
+                WorkloadCondition::Failed(why.into())
+            });
         }
         let health = self.health(slot, workload);
         let edited_for = age(&slot.started, self.now);
@@ -92,16 +91,16 @@ impl PolicyRollout<'_> {
                     && slot.phase == Phase::RollingOut
                     && edited_for < UNDATED_LAG =>
             {
-                Condition::Unwell("its status may be about its old template".into())
+                WorkloadCondition::Unwell("its status may be about its old template".into())
             }
-            Health::Settled => Condition::Healthy,
-            Health::Idle(why) => Condition::Dormant(why),
+            Health::Settled => WorkloadCondition::Healthy,
+            Health::Idle(why) => WorkloadCondition::Dormant(why),
             Health::Failed(why)
                 if edited_for > GRACE && !is_replacing() && !awaits_quota(slot, workload) =>
             {
-                Condition::Failed(why)
+                WorkloadCondition::Failed(why)
             }
-            Health::Failed(why) | Health::Rolling(why) => Condition::Unwell(why),
+            Health::Failed(why) | Health::Rolling(why) => WorkloadCondition::Unwell(why),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::condition::{Condition, started};
+use super::condition::{WorkloadCondition, started};
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::transition::Circumstances;
@@ -201,8 +201,8 @@ impl PolicyRollout<'_> {
         let is_established = lifetime > 2 * self.timeout() && workload.facts.has_rolled_out;
         let failure = match self.condition(&slot, workload) {
             _ if is_established && !self.is_to_blame(&slot, workload) => return None,
-            Condition::Failed(why) => why,
-            Condition::Unwell(why)
+            WorkloadCondition::Failed(why) => why,
+            WorkloadCondition::Unwell(why)
                 if lifetime > self.timeout() && !workload.facts.has_rolled_out =>
             {
                 why

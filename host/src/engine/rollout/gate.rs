@@ -1,4 +1,4 @@
-//! The gate: whether a workload that exists gets a policy's changed edits. Every path asks [`Gate::decide`].
+//! The gate: whether a workload that exists gets a policy's changed edits. Every path asks [`PolicyGate::decide`].
 
 use crate::engine::assess::Hold;
 use crate::policy::Policy;
@@ -9,7 +9,7 @@ use crate::workload::WorkloadKey;
 
 /// One policy's gate, as its status has it.
 #[derive(Clone, Copy)]
-pub struct Gate<'a> {
+pub struct PolicyGate<'a> {
     pub policy: &'a Policy,
     /// Absent until the controller has looked at this revision of the policy.
     pub rollout: Option<&'a RolloutStatus>,
@@ -60,7 +60,7 @@ impl From<Closed<'_>> for Hold {
     }
 }
 
-impl Gate<'_> {
+impl PolicyGate<'_> {
     /// `None` if the gate is open.
     pub fn decide<'q>(&self, query: &GateQuery<'q>) -> Option<Closed<'q>> {
         use Phase::*;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::gate::{Closed, Gate, GateQuery, Occasion};
+use super::gate::{Closed, GateQuery, Occasion, PolicyGate};
 use crate::engine::write::RecordedEdit;
 use crate::policy::Policy;
 use crate::policy::rollout_status::{Fingerprints, InFlight, PodEdits, RolloutStatus};
@@ -101,7 +101,7 @@ impl Gates {
     ) -> Option<Closed<'q>> {
         self.0.as_ref()?;
         let stored = self.get(&policy.name);
-        let gate = Gate {
+        let gate = PolicyGate {
             policy,
             rollout: self.rollout(policy),
             canaries: stored.map_or(&[], |stored| &stored.canaries),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::condition::Condition;
+use super::condition::WorkloadCondition;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, Workloads};
@@ -179,13 +179,15 @@ impl PolicyRollout<'_> {
                 )
             }
             (Phase::Reverting, _) => "it is being put back".to_owned(),
-            (Phase::Reverted, Condition::Unwell(_) | Condition::Failed(_)) => {
+            (Phase::Reverted, WorkloadCondition::Unwell(_) | WorkloadCondition::Failed(_)) => {
                 "it was put back, and is not healthy".to_owned()
             }
             (Phase::Reverted, _) => "it was put back".to_owned(),
             (Phase::Kept, _) => "it has the edits still".to_owned(),
             (Phase::Broken, _) => String::new(),
-            (_, Condition::Unwell(detail) | Condition::Failed(detail)) => one_line(&detail),
+            (_, WorkloadCondition::Unwell(detail) | WorkloadCondition::Failed(detail)) => {
+                one_line(&detail)
+            }
             _ => String::new(),
         }
     }

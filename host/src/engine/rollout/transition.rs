@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::condition::{Condition, GRACE, diagnosis, started};
+use super::condition::{GRACE, WorkloadCondition, diagnosis, started};
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::WorkloadState;
@@ -45,9 +45,9 @@ impl PolicyRollout<'_> {
         }
     }
 
-    fn watched(&self, slot: &InFlight, condition: &Condition) -> InFlight {
+    fn watched(&self, slot: &InFlight, condition: &WorkloadCondition) -> InFlight {
         let lasts = Duration::from_secs(self.policy.spec.rollout.timeout_seconds.into());
-        let until = (*condition == Condition::Healthy).then(|| written(self.now + lasts));
+        let until = (*condition == WorkloadCondition::Healthy).then(|| written(self.now + lasts));
         InFlight {
             until: slot.until.clone().or(until),
             recovering: false,
@@ -56,12 +56,12 @@ impl PolicyRollout<'_> {
     }
 
     /// Why it counts as failed, if it does.
-    fn failure(&self, slot: &InFlight, condition: &Condition) -> Option<String> {
+    fn failure(&self, slot: &InFlight, condition: &WorkloadCondition) -> Option<String> {
         let detail = match condition {
-            Condition::Failed(why) => return Some(why.clone()),
-            Condition::Unwell(detail) => detail,
-            Condition::Dormant(why) => *why,
-            Condition::Healthy | Condition::JobSucceeded => return None,
+            WorkloadCondition::Failed(why) => return Some(why.clone()),
+            WorkloadCondition::Unwell(detail) => detail,
+            WorkloadCondition::Dormant(why) => *why,
+            WorkloadCondition::Healthy | WorkloadCondition::JobSucceeded => return None,
         };
         Some(format!("it is not healthy after {} s: {detail}", self.overdue(slot)?))
     }
@@ -117,7 +117,8 @@ impl PolicyRollout<'_> {
         };
         let (stays, moves) = (|| Some(slot.clone()), |phase| Some(self.moved(slot, phase)));
         let (condition, edits_pods) = (self.condition(slot, workload), self.edits_pods(workload));
-        let is_unwell = matches!(condition, Condition::Unwell(_) | Condition::Failed(_));
+        let is_unwell =
+            matches!(condition, WorkloadCondition::Unwell(_) | WorkloadCondition::Failed(_));
         let is_pending = self.policy.is_paced() && self.is_pending(&slot.workload, workload);
         let has_halt_ended = circumstances.is_retried || wants == Some(false);
         let template = Some(format!("{:016x}", workload.facts.template_digest));
@@ -150,7 +151,9 @@ impl PolicyRollout<'_> {
             Starting if edits_pods && self.has_new_pod(slot, workload) => moves(RollingOut),
             // It was only on its way when its edits changed again, and needs no mending.
             Starting
-                if slot.recovering && condition == Condition::Healthy && !has_ever_restarted =>
+                if slot.recovering
+                    && condition == WorkloadCondition::Healthy
+                    && !has_ever_restarted =>
             {
                 Some(InFlight { recovering: false, ..slot.clone() })
             }
@@ -218,7 +221,7 @@ impl PolicyRollout<'_> {
                     Some(why) => Some(self.failed(slot, &why)),
                     None if is_stopped && !is_unwell => has.then(|| InFlight {
                         template,
-                        ..self.watched(slot, &Condition::Dormant(""))
+                        ..self.watched(slot, &WorkloadCondition::Dormant(""))
                     }),
                     None if is_stopped || is_relabelled => {
                         Some(InFlight { pods_left: None, ..slot.clone() })
@@ -231,7 +234,7 @@ impl PolicyRollout<'_> {
             }
             RollingOut => match self.failure(slot, &condition) {
                 Some(why) => Some(self.failed(slot, &why)),
-                None if condition != Condition::Healthy => stays(),
+                None if condition != WorkloadCondition::Healthy => stays(),
                 None if self.is_soaking_due() => {
                     let restarts =
                         slot.restarts.or(workload.pods.as_ref().map(|pods| pods.restarts));
@@ -245,10 +248,12 @@ impl PolicyRollout<'_> {
                 None => Some(InFlight { template, ..self.watched(slot, &condition) }),
             },
             Soaking if is_unwell => moves(RollingOut),
-            Soaking if condition == Condition::Healthy && !self.has_soaked(&slot.since) => stays(),
+            Soaking if condition == WorkloadCondition::Healthy && !self.has_soaked(&slot.since) => {
+                stays()
+            }
             Soaking => Some(self.watched(slot, &condition)),
 
-            Watching if condition == Condition::JobSucceeded => None,
+            Watching if condition == WorkloadCondition::JobSucceeded => None,
             // After a deploy of its owner's, a failure may well be that deploy's.
             Watching if is_unwell => {
                 moves(if slot.template == template { Relapsed } else { Deploying })

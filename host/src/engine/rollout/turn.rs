@@ -1,6 +1,6 @@
 //! Whether the controller may give one workload its turn under one policy, and what that puts in the status.
 
-use super::gate::{Gate, GateQuery, Occasion, StepOccasion};
+use super::gate::{GateQuery, Occasion, PolicyGate, StepOccasion};
 use super::memory::Readiness;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
@@ -57,7 +57,7 @@ impl PolicyRollout<'_> {
 
     fn ask_gate(&self, key: &WorkloadKey, step: StepOccasion, findings: &[Hold]) -> Option<Hold> {
         let rollout = Some(&self.state).filter(|state| state.revision == self.policy.revision);
-        let gate = Gate {
+        let gate = PolicyGate {
             policy: self.policy,
             rollout,
             canaries: &self.canaries,
