@@ -1,6 +1,7 @@
-//! Developer commands: `cargo xtask test | plugins | image | bench | fuzz | record-release`.
+//! Developer commands: `cargo xtask test | conformance | plugins | image | bench | fuzz | record-release`.
 
 mod bundle;
+mod conformance;
 mod image;
 #[cfg(test)]
 mod layers;
@@ -15,6 +16,7 @@ use std::process::{Command, ExitCode, Stdio};
 const USAGE: &str = "usage: cargo xtask COMMAND
 
   test [ARGS]    fetch the test tools, then run every test; ARGS go to `cargo test`
+  conformance    compare `plan` with Karpenter's own scheduler; see docs/architecture.md
   plugins        rebuild the bundled components in host/bundled
   record-release COMMIT [--binary FILE]
                  keep what COMMIT does in tests/released; FILE is a podloom built from it
@@ -119,6 +121,7 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let result = match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
+        Some(("conformance", [])) => conformance::check(),
         Some(("plugins", [])) => bundle::rebuild(),
         Some(("record-release", rest)) => record_release::record(rest),
         Some(("image", rest)) => image::command(rest),

@@ -11,9 +11,10 @@ use super::error::ApiError;
 use super::resources;
 use crate::model::names;
 use crate::plugin::PolicyKind;
-use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::node_pools::PoolKind;
 use crate::snapshot::pods::SharedPodParts;
 use crate::snapshot::usage::{AUTOSCALER_NAMESPACE, AUTOSCALER_STATUS, UsageEntry, UsagePart};
+use crate::snapshot::{ClusterSnapshot, SnapshotEntry};
 use crate::support::error::{ErrorKind, Result};
 use crate::workload::ObjectView;
 use crate::workload::kinds::{self, KindRegistry};
@@ -25,26 +26,38 @@ pub enum SnapshotPart {
     Namespaces,
     RuntimeClasses,
     PriorityClasses,
-    NodePools,
+    Pools(PoolKind),
     DeviceClasses,
 }
 
 impl SnapshotPart {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 10] = [
         Self::Nodes,
         Self::Namespaces,
         Self::RuntimeClasses,
         Self::PriorityClasses,
-        Self::NodePools,
+        Self::Pools(PoolKind::NodePool),
+        Self::Pools(PoolKind::Ec2NodeClass),
+        Self::Pools(PoolKind::AutoModeNodeClass),
+        Self::Pools(PoolKind::ComputeClass),
+        Self::Pools(PoolKind::DaemonSet),
         Self::DeviceClasses,
     ];
 
     /// For a kind that many clusters lack, and that podloom can do without: its plural.
     pub(super) fn optional(self) -> Option<&'static str> {
         match self {
-            Self::NodePools => Some("nodepools"),
+            Self::Pools(kind) => Some(kind.names()[2]),
             Self::DeviceClasses => Some("deviceclasses"),
             _ => None,
+        }
+    }
+
+    /// The API server has validated the object, so it always reads.
+    pub(super) fn entry(self, view: ObjectView) -> Option<SnapshotEntry> {
+        match self {
+            Self::Pools(_) => SnapshotEntry::of_pools(view).ok()?,
+            _ => SnapshotEntry::read(view).ok()?,
         }
     }
 
@@ -54,7 +67,10 @@ impl SnapshotPart {
             Self::Namespaces => resources::namespaces(),
             Self::RuntimeClasses => resources::runtime_classes(),
             Self::PriorityClasses => resources::priority_classes(),
-            Self::NodePools => resources::of("karpenter.sh/v1", "NodePool", "nodepools"),
+            Self::Pools(kind) => {
+                let [api_version, kind, plural] = kind.names();
+                resources::of(api_version, kind, plural)
+            }
             Self::DeviceClasses => {
                 resources::of("resource.k8s.io/v1", "DeviceClass", "deviceclasses")
             }
@@ -82,8 +98,12 @@ impl Cluster {
         part: SnapshotPart,
         snapshot: &mut ClusterSnapshot,
     ) -> Result<()> {
-        // The API server has validated these, so they always read.
-        let add = |object| _ = snapshot.add(ObjectView::of(&object));
+        let add = |object| {
+            let view = ObjectView::of(&object);
+            part.entry(view)
+                .into_iter()
+                .for_each(|one| snapshot.insert(view.name().to_owned(), one));
+        };
         let Some(plural) = part.optional() else {
             return self.list_explained(&part.resource(), add).await;
         };

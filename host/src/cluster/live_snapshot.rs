@@ -55,7 +55,7 @@ async fn keep(
         } else {
             WatchCache::default()
         });
-        let entry = |object: Value| SnapshotEntry::read(ObjectView::of(&object)).ok()?;
+        let entry = move |object: Value| part.entry(ObjectView::of(&object));
         tokio::spawn(cache.watch(
             &cluster,
             part.resource(),
@@ -114,7 +114,7 @@ impl WatchedPart {
         let facts = snapshot.facts.clone();
         match self.part {
             SnapshotPart::Nodes => snapshot.change_nodes().by_name.clear(),
-            SnapshotPart::NodePools => snapshot.change_nodes().pools.clear(),
+            SnapshotPart::Pools(kind) => snapshot.change_nodes().pools.clear(kind),
             SnapshotPart::DeviceClasses => snapshot.change_nodes().devices.clear(),
             SnapshotPart::Namespaces => snapshot.namespaces = Arc::default(),
             SnapshotPart::RuntimeClasses => {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use super::node_pools::NodePool;
+use super::node_pools::{PoolEntry, PoolKind, PoolObjects};
 use super::nodes::{NodeFacts, NodeIndex};
 use super::residents;
 use super::usage::ClusterUsage;
@@ -29,7 +29,7 @@ pub enum SnapshotEntry {
     RuntimeClass(Box<RuntimeClass>),
     PriorityClass { is_default: bool, priority: Priority },
     Node(Arc<NodeFacts>),
-    NodePool(Arc<NodePool>),
+    Pools(PoolEntry),
     DeviceClass { resource: String },
     DaemonSet { namespace: String, tolerations: Vec<Toleration> },
     Resident { node: String, pod: Box<Resident> },
@@ -44,7 +44,7 @@ pub struct Priority {
 #[derive(Default)]
 pub struct NodeSet {
     pub by_name: BTreeMap<String, Arc<NodeFacts>>,
-    pub pools: BTreeMap<String, Arc<NodePool>>,
+    pub pools: PoolObjects,
     /// The extended resource of each DeviceClass that backs one.
     pub devices: BTreeMap<String, String>,
     index: OnceLock<NodeIndex>,
@@ -83,6 +83,11 @@ impl Clone for NodeSet {
 }
 
 impl SnapshotEntry {
+    /// What an object says of the nodes that can be made. A DaemonSet has both this entry and another.
+    pub fn of_pools(view: ObjectView) -> Result<Option<Self>, EditError> {
+        Ok(PoolEntry::read(view)?.map(Self::Pools))
+    }
+
     /// `None` for an object of a kind that does not matter.
     pub fn read(view: ObjectView) -> Result<Option<Self>, EditError> {
         let object = view.object;
@@ -98,7 +103,6 @@ impl SnapshotEntry {
                     Priority { value: read::at(object, &["value"]).unwrap_or(0), preempts };
                 Some(Self::PriorityClass { is_default: object["globalDefault"] == true, priority })
             }
-            ("karpenter.sh", "NodePool") => Some(Self::NodePool(NodePool::read(object)?.into())),
             ("resource.k8s.io", "DeviceClass") => Some(Self::DeviceClass {
                 resource: read::at(object, &["spec", "extendedResourceName"])?,
             }),
@@ -133,7 +137,7 @@ impl ClusterSnapshot {
                 }
                 self.change_nodes().by_name.insert(name, node);
             }
-            SnapshotEntry::NodePool(pool) => _ = self.change_nodes().pools.insert(name, pool),
+            SnapshotEntry::Pools(entry) => self.change_nodes().pools.insert(entry),
             SnapshotEntry::DeviceClass { resource } => {
                 _ = self.change_nodes().devices.insert(name, resource)
             }
@@ -148,7 +152,9 @@ impl ClusterSnapshot {
 
     /// Takes note of an object if it is of a kind that matters.
     pub fn add(&mut self, view: ObjectView) -> Result<(), EditError> {
-        if let Some(entry) = SnapshotEntry::read(view)? {
+        for entry in
+            [SnapshotEntry::read(view)?, SnapshotEntry::of_pools(view)?].into_iter().flatten()
+        {
             self.insert(view.name().to_owned(), entry);
         }
         Ok(())
@@ -156,9 +162,12 @@ impl ClusterSnapshot {
 
     /// Only a fit check needs the nodes, so without `with_nodes` a malformed one is no error.
     pub fn add_document(&mut self, document: &Document, with_nodes: bool) -> Result<()> {
-        let is_of_nodes = |kind| matches!(kind, "Node" | "NodePool" | "DeviceClass");
+        let is_of_nodes = |view: ObjectView| {
+            matches!(view.kind, "Node" | "DeviceClass")
+                || PoolKind::of(view).is_some_and(|kind| kind != PoolKind::DaemonSet)
+        };
         for located in
-            document.objects()?.iter().filter(|located| with_nodes || !is_of_nodes(located.kind))
+            document.objects()?.iter().filter(|located| with_nodes || !is_of_nodes(located.view()))
         {
             self.add(located.view()).map_err(|error| malformed(document, located, &error))?;
         }
@@ -195,9 +204,7 @@ impl ClusterSnapshot {
         let NodeSet { by_name, pools, devices, index } = &*self.nodes;
         index.get_or_init(|| {
             let nodes: Vec<_> = by_name.values().map(Arc::as_ref).collect();
-            let pools =
-                pools.values().filter(|pool| !pool.is_static).map(|pool| NodePool::clone(pool));
-            NodeIndex::new(&nodes, pools.collect(), devices.values().cloned().collect())
+            NodeIndex::new(&nodes, pools.pools(), devices.values().cloned().collect())
         })
     }
 

@@ -227,14 +227,10 @@ impl NodeIndex {
 
     /// For a label that no node has, the one that may have been meant.
     pub fn near_label(&self, key: &str, value: &str) -> Option<(String, String)> {
-        let of_pools =
-            self.pools.iter().flat_map(NodePool::labels).filter(|(other, _)| *other == key);
+        let of_pools = self.pools.iter().flat_map(|pool| pool.values(key));
         let of_nodes = self.labels.get(key).into_iter().flat_map(HashMap::keys);
-        let values: Vec<_> = of_nodes
-            .chain(of_pools.map(|(_, value)| value))
-            .map(String::as_str)
-            .take(MAX_NEAR_CANDIDATES)
-            .collect();
+        let values: Vec<_> =
+            of_nodes.chain(of_pools).map(String::as_str).take(MAX_NEAR_CANDIDATES).collect();
         let (key, value) = match values.len() {
             0 => (self.near_key(key)?, value),
             MAX_NEAR_CANDIDATES => return None,
@@ -246,8 +242,9 @@ impl NodeIndex {
 
     /// The same for a key alone.
     pub fn near_key(&self, key: &str) -> Option<&str> {
-        let of_pools = self.pools.iter().flat_map(NodePool::labels).map(|(key, _)| key);
+        let of_pools = self.pools.iter().flat_map(NodePool::keys);
         near_match(key, self.labels.keys().chain(of_pools).map(String::as_str))
             .filter(|_| !self.labels.contains_key(key))
+            .filter(|_| !self.pools.iter().any(|pool| pool.has_label(key)))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::limits::{DisruptionBudget, Limit, Quota};
+use super::node_pools::Autoscaler;
 use super::pods::{PodFacts, SharedPodParts};
 use super::storage::{Claim, PersistentVolume, StorageClass};
 use crate::model::journal::EditError;
@@ -36,7 +37,7 @@ pub enum UsageEntry {
     LimitRange(Arc<[Limit]>),
     Quota(Arc<Quota>),
     Budget(Arc<DisruptionBudget>),
-    Autoscaler { spare_nodes: u64 },
+    Autoscaler(Autoscaler),
 }
 
 /// By namespace, then by name.
@@ -51,8 +52,8 @@ pub struct ClusterUsage {
     pub limit_ranges: Namespaced<[Limit]>,
     pub quotas: Namespaced<Quota>,
     pub budgets: Namespaced<DisruptionBudget>,
-    /// Where cluster-autoscaler runs: how many nodes it may still add.
-    pub spare_nodes: Option<u64>,
+    /// Where cluster-autoscaler runs.
+    pub autoscaler: Option<Autoscaler>,
     /// Whether it comes from an API server, so that what is absent does not exist.
     pub is_listed: bool,
     /// The plurals of what the API server would not list.
@@ -103,20 +104,6 @@ impl UsagePart {
     }
 }
 
-/// The status is YAML in some versions and prose in others. Both give these two numbers for each group.
-fn spare_nodes(status: &str) -> u64 {
-    let numbers = |key: &'static str| {
-        status.split(key).skip(1).filter_map(|rest| {
-            let rest = rest.trim_start_matches([':', '=', ' ']);
-            rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
-        })
-    };
-    let spare = numbers("maxSize")
-        .zip(numbers("cloudProviderTarget"))
-        .map(|(most, now)| most.saturating_sub(now));
-    spare.reduce(u64::saturating_add).unwrap_or(u64::MAX)
-}
-
 impl UsageEntry {
     /// `None` for an object that does not matter.
     pub fn read(view: ObjectView, shapes: &SharedPodParts) -> Result<Option<Self>, EditError> {
@@ -131,9 +118,9 @@ impl UsageEntry {
             }
             UsagePart::Quotas => Self::Quota(Quota::read(object)?.into()),
             UsagePart::Budgets => Self::Budget(DisruptionBudget::of(object).into()),
-            UsagePart::Autoscaler => Self::Autoscaler {
-                spare_nodes: spare_nodes(object["data"]["status"].as_str().unwrap_or("")),
-            },
+            UsagePart::Autoscaler => {
+                Self::Autoscaler(Autoscaler::of(object["data"]["status"].as_str().unwrap_or("")))
+            }
         }))
     }
 }
@@ -161,7 +148,7 @@ impl ClusterUsage {
             UsageEntry::LimitRange(limits) => put(&mut self.limit_ranges, namespace, name, limits),
             UsageEntry::Quota(quota) => put(&mut self.quotas, namespace, name, quota),
             UsageEntry::Budget(budget) => put(&mut self.budgets, namespace, name, budget),
-            UsageEntry::Autoscaler { spare_nodes } => self.spare_nodes = Some(spare_nodes),
+            UsageEntry::Autoscaler(autoscaler) => self.autoscaler = Some(autoscaler),
         }
     }
 

@@ -5,6 +5,8 @@ mod as_operator;
 mod controller;
 mod fixtures;
 mod generate;
+mod pools;
+mod real_karpenter;
 mod real_rollouts;
 mod real_scheduler;
 mod reports;

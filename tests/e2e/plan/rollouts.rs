@@ -14,7 +14,9 @@ fn rows_with(rollout: &str, mutators: &str, context: &[&[Value]]) -> Vec<String>
     let output = plan(&paced(mutators, rollout).to_string(), context.concat(), "-o json");
     let report: Value = serde_json::from_slice(&output.stdout).expect(&output.stderr);
     let rows = report["workloads"].as_array().unwrap();
-    let is_bad = rows.iter().any(|row| row["verdict"] == "blocked" || row["verdict"] == "stranded");
+    let is_bad = rows
+        .iter()
+        .any(|row| ["blocked", "stranded", "unknown"].iter().any(|bad| row["verdict"] == *bad));
     assert_eq!(output.code, i32::from(is_bad));
     let say = |row: &Value| {
         let texts = ["reason", "cause", "nextStep", "warnings", "unchecked"].map(|key| &row[key]);
@@ -28,12 +30,12 @@ fn rows_with(rollout: &str, mutators: &str, context: &[&[Value]]) -> Vec<String>
 }
 
 #[track_caller]
-fn rows(mutators: &str, context: &[&[Value]]) -> Vec<String> {
+pub fn rows(mutators: &str, context: &[&[Value]]) -> Vec<String> {
     rows_with("downtime: Allow", mutators, context)
 }
 
 #[track_caller]
-fn says(row: &str, verdict: &str, words: &[&str]) {
+pub fn says(row: &str, verdict: &str, words: &[&str]) {
     assert!(row.starts_with(verdict), "{row}");
     mentions(row, words);
 }

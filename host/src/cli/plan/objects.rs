@@ -93,6 +93,8 @@ impl PlanEntry {
             let key = || WorkloadKey::of(view, view.namespace().unwrap_or("default"));
             entries.push(Self::Usage((!view.is_pod()).then(key), entry));
         }
+        entries
+            .extend(SnapshotEntry::of_pools(view)?.map(|one| Self::Snapshot(String::new(), one)));
         entries.extend(excluded_namespaces(view).map(Self::Excluded));
         if kinds::known(view.api_version, view.kind).is_some() {
             entries.extend(

@@ -5,7 +5,7 @@ use super::admitted::AdmittedPods;
 use super::blame::Cause;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::fit::volumes::VolumeReach;
-use crate::engine::fit::{Comparison, Fit, FitContext, PodRequirements};
+use crate::engine::fit::{Comparison, Fit, FitContext, GrowthDoubt, PodRequirements};
 use crate::workload::Template;
 
 /// The Pods before a change or after it, which bring their policies and their snapshot.
@@ -65,7 +65,26 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         warnings: Vec::new(),
         unchecked: Vec::new(),
     };
+    let assessment = match (verdict, found.after.doubt(), of_empty_group(after.pods, &found.after))
+    {
+        (PlanVerdict::Fits, Some(doubt), _) => assessment.in_doubt(doubt),
+        (PlanVerdict::Stranded, _, Some(doubt)) => assessment.in_doubt(&doubt),
+        _ => assessment,
+    };
     (assessment, found.after)
+}
+
+/// Where no node has a label that seems to name one of cluster-autoscaler's groups at zero nodes.
+fn of_empty_group(pods: &AdmittedPods, fit: &Fit) -> Option<GrowthDoubt> {
+    let autoscaler = pods.snapshot.usage.autoscaler.as_ref()?;
+    let group = autoscaler.empty_group_for(&fit.pod.selector)?;
+    (fit.is_nowhere() && fit.pod.refusals.is_empty()).then(|| GrowthDoubt {
+        why: format!(
+            "it would fit {fit}, but cluster-autoscaler's node group `{}` is empty, and its labels are not known",
+            group.name
+        ),
+        next_step: "declare that pool in --context, or set rollout.poolsGrow".to_owned(),
+    })
 }
 
 fn blame(

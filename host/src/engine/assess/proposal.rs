@@ -183,7 +183,21 @@ fn blocked(assessment: Assessment, reason: String, stall: &Stall) -> Assessment 
 }
 
 fn with_growth(mut assessment: Assessment, growth: &[(NodeSource, u64)]) -> Assessment {
-    let Some((first, _)) = growth.first() else { return assessment };
+    for (source, _) in growth {
+        match source {
+            NodeSource::Doubtful(doubt) => return assessment.in_doubt(doubt),
+            NodeSource::NodePool { unread_class, .. } => {
+                let class = unread_class.as_deref().map(|class| Unchecked::NodeClass(class.into()));
+                let notes = [Unchecked::NewNodes].into_iter().chain(class);
+                let new: Vec<_> = notes.filter(|one| !assessment.unchecked.contains(one)).collect();
+                assessment.unchecked.extend(new);
+            }
+            _ => {}
+        }
+    }
+    if growth.is_empty() {
+        return assessment;
+    }
     let parts: Vec<_> =
         growth.iter().take(3).map(|(source, nodes)| source.describe_growth(*nodes)).collect();
     let more = growth
@@ -191,9 +205,6 @@ fn with_growth(mut assessment: Assessment, growth: &[(NodeSource, u64)]) -> Asse
         .checked_sub(3)
         .filter(|more| *more > 0)
         .map(|more| format!(", and {}", count(more, "more pool")));
-    assessment
-        .unchecked
-        .extend(matches!(first, NodeSource::NodePool(_)).then_some(Unchecked::NewNodes));
     Assessment {
         verdict: PlanVerdict::NeedsNodes,
         reason: Some(format!("it fits once {}{}", parts.join(", and "), more.unwrap_or_default())),

@@ -23,6 +23,9 @@ pub enum Unchecked {
     Devices,
     NodeSizes,
     NewNodes,
+    /// With its kind and name.
+    NodeClass(Box<str>),
+    EmptyGroups,
     ResourceTolerations,
     Scheduler(Box<str>),
     Gates,
@@ -41,6 +44,8 @@ impl Unchecked {
             Self::Devices => "devices",
             Self::NodeSizes => "node sizes",
             Self::NewNodes => "new nodes",
+            Self::NodeClass(_) => "node class",
+            Self::EmptyGroups => "empty groups",
             Self::ResourceTolerations => "added tolerations",
             Self::Scheduler(_) => "scheduler",
             Self::Gates => "gates",
@@ -102,9 +107,12 @@ impl Unchecked {
 
     /// What may not be listed, and could have turned a bad verdict into a good one.
     pub(super) fn of_growth(snapshot: &ClusterSnapshot) -> impl Iterator<Item = Self> {
-        let helps =
-            |plural: &&&str| matches!(**plural, "nodepools" | "deviceclasses" | "configmaps");
-        snapshot.usage.forbidden.iter().filter(helps).map(|plural| Self::Forbidden(plural))
+        let helps = |plural: &&&str| {
+            matches!(**plural, "nodepools" | "computeclasses" | "deviceclasses" | "configmaps")
+        };
+        let empty = snapshot.usage.autoscaler.iter().flat_map(|all| all.empty_groups().take(1));
+        let forbidden = snapshot.usage.forbidden.iter().filter(helps);
+        forbidden.map(|plural| Self::Forbidden(plural)).chain(empty.map(|_| Self::EmptyGroups))
     }
 }
 
@@ -118,6 +126,8 @@ impl fmt::Display for Unchecked {
             Self::Devices => f.write_str("the devices that a DeviceClass hands out were not counted"),
             Self::NodeSizes => f.write_str("a Node states no allocatable resources, so any request fits it"),
             Self::NewNodes => f.write_str("the provider may have no machine for it"),
+            Self::NodeClass(class) => write!(f, "{class} is not in the context or may not be listed, so its zones are not known"),
+            Self::EmptyGroups => f.write_str("cluster-autoscaler has node groups with no node, whose labels are not known"),
             Self::ResourceTolerations => f.write_str(
                 "it needs the API server to add a toleration for its extended resource, as ExtendedResourceToleration does",
             ),

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::blame::Cause;
 use super::unchecked::Unchecked;
+use crate::engine::fit::GrowthDoubt;
 use crate::engine::simulation::Caution;
 use crate::policy::status::Reason;
 
@@ -70,6 +71,12 @@ impl Assessment {
             _ => return None,
         };
         Some(Hold { reason, why })
+    }
+
+    /// For one that hangs on a pool which may or may not grow.
+    pub(super) fn in_doubt(self, GrowthDoubt { why, next_step }: &GrowthDoubt) -> Self {
+        let (reason, next_step) = (Some(why.clone()), Some(next_step.clone()));
+        Self { verdict: PlanVerdict::Unknown, reason, next_step, ..self }
     }
 
     pub(super) fn caution(&mut self, kind: Caution, text: String) {

@@ -5,7 +5,7 @@ use std::fmt;
 use fixedbitset::FixedBitSet;
 
 use super::obstacle::{NearLabel, Obstacle, PodRefusal, describe_obstacles};
-use super::pools::pool_rules;
+use super::pools::{GrowthDoubt, PoolCheck, PoolOffer, PoolQuery, PoolRefusal};
 use super::requirements::PodRequirements;
 use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint, Toleration};
@@ -30,11 +30,12 @@ pub struct FitContext<'a> {
 pub struct Fit {
     pub pod: PodRequirements,
     pub nodes: FixedBitSet,
-    /// The places in the index of the NodePools that can make a node for it.
-    pub pools: Vec<usize>,
+    /// The nodes that pools can make for it, in the order in which they are tried.
+    pub pools: Vec<PoolOffer>,
     /// What rules out the other nodes and how many, each node counted under the first thing that does.
     pub obstacles: Vec<(usize, Obstacle)>,
-    has_pools: bool,
+    /// That of the pool which comes nearest to making one.
+    pool_refusal: Option<PoolRefusal>,
 }
 
 /// The nodes that are still in the running, and what put the others out.
@@ -86,12 +87,16 @@ impl<'a> FitContext<'a> {
         filter.by_taints();
         filter.by_size();
         shared.iter().for_each(|volume| filter.by_volume(volume));
-        let serving = |more: &[&VolumeReach]| {
-            let serves = |place: &usize| {
-                let volumes: Vec<_> = shared.iter().chain(more).copied().collect();
-                pool_rules(&self.index.pools[*place], &pod, &volumes).is_some()
-            };
-            (0..self.index.pools.len()).filter(serves).collect::<Vec<_>>()
+        let mut pool_refusal = None::<PoolRefusal>;
+        let mut serving = |more: &[&VolumeReach]| {
+            let volumes: Vec<_> = shared.iter().chain(more).copied().collect();
+            let places = (0..self.index.pools.len()).filter(|_| pod.refusals.is_empty());
+            let offers = places.map(|place| PoolQuery { index: self.index, place, pod: &pod });
+            let (offers, refusals): (Vec<_>, Vec<_>) =
+                offers.map(|query| query.offer(&volumes)).partition(Result::is_ok);
+            let refusals = refusals.into_iter().rev().filter_map(Result::err);
+            pool_refusal = refusals.max_by_key(|refusal| refusal.check);
+            offers.into_iter().flatten().collect::<Vec<_>>()
         };
         let mut pools = serving(&[]);
         // One replica that cannot reach its own volumes strands the whole StatefulSet.
@@ -105,10 +110,7 @@ impl<'a> FitContext<'a> {
             pools.clear();
         }
         let NodeFilter { left: nodes, obstacles, excluded, .. } = filter;
-        (
-            Fit { pod, nodes, pools, obstacles, has_pools: !self.index.pools.is_empty() },
-            excluded.unwrap_or_default(),
-        )
+        (Fit { pod, nodes, pools, obstacles, pool_refusal }, excluded.unwrap_or_default())
     }
 }
 
@@ -137,7 +139,19 @@ impl Fit {
 
     pub fn next_step(&self) -> Option<String> {
         let of_nodes = || self.obstacles.last().map(|(_, obstacle)| obstacle.next_step());
-        self.pod.refusals.first().map(PodRefusal::next_step).or_else(of_nodes)
+        let of_pool = || self.near_pool().map(|refusal| refusal.next_step.clone());
+        self.pod.refusals.first().map(PodRefusal::next_step).or_else(of_pool).or_else(of_nodes)
+    }
+
+    /// The refusal of a pool that has the labels which it asks for.
+    fn near_pool(&self) -> Option<&PoolRefusal> {
+        self.pool_refusal.as_ref().filter(|one| self.is_nowhere() && one.check > PoolCheck::Labels)
+    }
+
+    /// Where all hangs on a pool that may or may not make its node.
+    pub fn doubt(&self) -> Option<&GrowthDoubt> {
+        let is_sure = !self.nodes.is_clear() || self.pools.iter().any(|one| one.doubt.is_none());
+        self.pools.first().filter(|_| !is_sure)?.doubt.as_ref()
     }
 
     /// Whether a node is eligible only if the API server adds tolerations for extended resources.
@@ -157,14 +171,17 @@ impl Fit {
 impl fmt::Display for Fit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {}", self.eligible(), count(self.nodes.len(), "node"))?;
-        if self.has_pools && self.is_nowhere() {
-            f.write_str(" and no NodePool")?;
+        let of_pool = self.pool_refusal.as_ref().filter(|_| self.is_nowhere());
+        if let Some(refusal) = of_pool {
+            write!(f, " and no {}", refusal.kind)?;
         }
         match self.pod.refusals.first() {
-            Some(refusal) => write!(f, ": {refusal}"),
-            None if self.obstacles.is_empty() => Ok(()),
-            None => write!(f, ": {}", describe_obstacles(&self.obstacles)),
+            Some(refusal) => write!(f, ": {refusal}")?,
+            None if self.obstacles.is_empty() => {}
+            None => write!(f, ": {}", describe_obstacles(&self.obstacles))?,
         }
+        let of_pool = self.near_pool().or(of_pool.filter(|_| self.obstacles.is_empty()));
+        of_pool.iter().try_for_each(|refusal| write!(f, "; {refusal}"))
     }
 }
 

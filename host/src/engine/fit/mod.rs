@@ -16,5 +16,5 @@ pub mod volumes;
 pub use comparison::Comparison;
 pub use filter::{Fit, FitContext, NodesByObstacle, matching_labels, tolerated};
 pub use obstacle::{Obstacle, describe_obstacles};
-pub use pools::pool_rules;
+pub use pools::{GrowthDoubt, PoolOffer, PoolQuery};
 pub use requirements::{PodRequirements, footprint_in_cluster};

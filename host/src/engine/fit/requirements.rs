@@ -5,6 +5,7 @@ use crate::model::footprint::Footprint;
 use crate::model::journal::EditError;
 use crate::model::types::{Labels, NodeTerm, PodTerm, Resources, SpreadConstraint, Toleration};
 use crate::model::{defaults, pod, read};
+use crate::snapshot::node_pools::class_tolerations;
 use crate::snapshot::pods::{required_pod_terms, with_overhead};
 use crate::support::text::near_match;
 use crate::workload::Template;
@@ -25,6 +26,7 @@ pub struct PodRequirements {
     /// The required terms of its pod affinity.
     pub affinity: Vec<PodTerm>,
     pub refusals: Vec<PodRefusal>,
+    pub is_daemon: bool,
 }
 
 /// Without the pod-level resources, where the cluster drops them.
@@ -72,9 +74,10 @@ impl PodRequirements {
         self.selector = read::at(view, &["spec", "nodeSelector"])?;
         self.terms = pod::required_node_terms(view)?;
         self.node_name = read::spec_name(view, "nodeName")?;
+        self.is_daemon = template.context.workload.kind == "DaemonSet";
         self.tolerations = defaults::pod_tolerations(
             read::at(view, &["spec", "tolerations"])?,
-            template.context.workload.kind == "DaemonSet",
+            self.is_daemon,
             view["spec"]["hostNetwork"] == true,
         );
         Ok(())
@@ -82,6 +85,7 @@ impl PodRequirements {
 
     fn read_rest(&mut self, template: &Template) -> Result<(), PodRefusal> {
         let view = &*template.view;
+        self.tolerations.extend(class_tolerations(&self.selector, &self.terms));
         let footprint = footprint_in_cluster(template)?;
         (self.amounts, self.qos_class) = (footprint.effective(), footprint.qos_class());
         if self.amounts.iter().any(|(_, name, _)| name.contains('/')) {

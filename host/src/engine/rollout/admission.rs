@@ -70,7 +70,7 @@ fn harm_of(prospect: Prospect) -> Option<Harm> {
 
 /// Whether edits that leave a pod no node are held back. cluster-autoscaler may have a group with no node yet.
 fn holds_stranding(policy: &Policy, snapshot: &ClusterSnapshot) -> bool {
-    minds_stranding(policy) && snapshot.usage.spare_nodes.is_none()
+    minds_stranding(policy) && snapshot.usage.autoscaler.is_none()
 }
 
 fn kept_warning(policy: &Policy, why: &str) -> String {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::node_groups::NodeGroups;
 use super::quotas::QuotaCaps;
 use super::rollout::PodOwner;
 use crate::model::types::Requirement;
@@ -42,6 +43,7 @@ pub struct PodGroups {
     /// What nodes offer. The first three are pods, cpu and memory.
     pub resources: Vec<String>,
     pub quotas: QuotaCaps,
+    pub node_groups: NodeGroups,
     pub lowest_priority: i32,
     all: Vec<PodGroup>,
     /// By the hash of a key. A collision only adds candidates, which are all tested.
@@ -70,6 +72,10 @@ impl PodGroups {
         Self {
             resources: first.into_iter().chain(others).collect(),
             quotas: QuotaCaps::new(&snapshot.usage),
+            node_groups: (snapshot.usage.autoscaler.as_ref())
+                .map_or_else(NodeGroups::default, |all| {
+                    NodeGroups::new(snapshot.node_index(), all)
+                }),
             lowest_priority: i32::MAX,
             all: Vec::new(),
             index: HashMap::new(),

@@ -1,13 +1,15 @@
 //! Adds a node for a Pending pod, as an autoscaler would.
 
+use std::borrow::Cow;
 use std::fmt;
 
+use super::node_groups::Headroom;
 use super::scheduler::{PodScheduler, Replica};
 use super::state::{Location, allocatable};
 use super::topology::{Domain, WHOLE_CLUSTER};
-use crate::engine::fit::pool_rules;
+use crate::engine::fit::{GrowthDoubt, PoolOffer, PoolQuery};
 use crate::model::types::Requirement;
-use crate::snapshot::node_pools::{HOSTNAME, NodePool};
+use crate::snapshot::node_pools::{HOSTNAME, Machine, NodePool};
 use crate::snapshot::selector::PodRule;
 use crate::snapshot::{MAX_NODES_ANNOTATION, NodeId};
 use crate::support::text::count;
@@ -17,10 +19,16 @@ const MAX_ADDED_NODES: usize = 5000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum NodeSource {
-    NodePool(String),
+    /// With its kind, and with its NodeClass if that is not known.
+    NodePool {
+        name: String,
+        unread_class: Option<String>,
+    },
     Declared(String),
     /// The pool of this node, which cluster-autoscaler or the policy says can grow.
     Like(String),
+    /// One that may or may not grow.
+    Doubtful(GrowthDoubt),
 }
 
 impl NodeSource {
@@ -28,7 +36,7 @@ impl NodeSource {
     pub fn describe_growth(&self, times: u64) -> String {
         match self {
             _ if times == 0 => format!("{self} has grown for other workloads"),
-            Self::NodePool(_) => format!("{self} grows for {}", count(times as usize, "pod")),
+            Self::NodePool { .. } => format!("{self} grows for {}", count(times as usize, "pod")),
             _ => format!("{self} grows by {}", count(times as usize, "node")),
         }
     }
@@ -37,14 +45,15 @@ impl NodeSource {
 impl fmt::Display for NodeSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NodePool(name) => write!(f, "NodePool `{name}`"),
+            Self::NodePool { name, .. } => f.write_str(name),
+            Self::Doubtful(_) => f.write_str("a pool"),
             Self::Declared(name) => write!(f, "the declared pool `{name}`"),
             Self::Like(name) => write!(f, "the pool of node `{name}`"),
         }
     }
 }
 
-impl PodScheduler<'_> {
+impl<'a> PodScheduler<'a> {
     /// Binds the replica to a node that is not there yet, and says whether that is one more than earlier pods
     /// have asked for. If there can be none, it says which pools are at their limits.
     pub fn grow(&mut self, replica: &Replica) -> Result<(NodeSource, bool), Vec<String>> {
@@ -60,63 +69,104 @@ impl PodScheduler<'_> {
         if let Some(node) = added.find(has_room) {
             return Ok((self.bind_to_copy(replica, node), false));
         }
-        let source =
-            self.provision(replica, &mut limits).or_else(|| self.copy_node(replica, &mut limits));
+        let offers = self.offers(replica);
+        let source = [false, true].into_iter().find_map(|takes_doubts| {
+            limits.clear();
+            let mut offers = offers.iter().filter(|offer| takes_doubts || offer.doubt.is_none());
+            let made = offers.find_map(|offer| self.provision(replica, offer, &mut limits));
+            made.or_else(|| self.copy_node(replica, takes_doubts, &mut limits))
+        });
+        limits.dedup();
         source.map(|source| (source, true)).ok_or(limits)
     }
 
     fn bind_to_copy(&mut self, replica: &Replica, node: NodeId) -> NodeSource {
         self.bind(replica, Location::Node(node));
         let (index, original) = (self.of.groups.snapshot.node_index(), self.state.original(node));
-        let name = index.names[original].clone();
-        if index.is_declared(original) {
-            NodeSource::Declared(name)
-        } else {
-            NodeSource::Like(name)
+        let (name, groups) = (index.names[original].clone(), &self.of.groups.node_groups);
+        let place = groups.place_of(original).filter(|_| !self.of.rollout.pools_grow);
+        match place.map(|place| (&groups.headrooms[place], self.added_to_groups()[place])) {
+            Some((room, added)) if added > room.sure => NodeSource::Doubtful(room.doubt.clone()),
+            _ if index.is_declared(original) => NodeSource::Declared(name),
+            _ => NodeSource::Like(name),
         }
     }
 
-    fn provision(&mut self, replica: &Replica, limits: &mut Vec<String>) -> Option<NodeSource> {
-        let (pod, pools) = (self.of.pod, &self.of.groups.snapshot.node_index().pools);
-        for place in &pod.fit.pools {
-            let pool = &pools[*place];
-            let rules = pool_rules(pool, &pod.fit.pod, &replica.volumes);
-            let Some(domains) = rules.and_then(|rules| self.domains_in(pool, &rules)) else {
-                continue;
-            };
-            let is_spent = |(name, left): &(&String, &i128)| match name.as_str() {
-                "nodes" => **left < self.fewest_nodes(*place) * 1000,
-                _ => **left < (pod.shape.requests.get(name).millis() as i128).max(1),
-            };
-            if let Some((name, _)) =
-                pool.limits.keys().zip(&self.state.pool_left[*place]).find(is_spent)
-            {
-                limits.push(format!(
-                    "NodePool `{}` would pass its {name} limit of {}",
-                    pool.name, pool.limits[name]
-                ));
-                continue;
-            }
-            self.bind(replica, Location::Pool(*place as u32));
-            for (counts, domain) in self.counts.iter_mut().zip(domains) {
-                domain.into_iter().for_each(|domain| counts.count_own(domain));
-            }
-            return Some(NodeSource::NodePool(pool.name.clone()));
-        }
-        None
+    /// How many nodes have been added under each of cluster-autoscaler's limits.
+    fn added_to_groups(&self) -> Vec<u64> {
+        let groups = &self.of.groups.node_groups;
+        let mut added = vec![0; groups.headrooms.len()];
+        let places = self.state.copies.iter().filter_map(|node| groups.place_of(*node));
+        places.for_each(|place| added[place] += 1);
+        added
     }
 
-    /// How many nodes the pool must make for this pod and the replicas before it. A NodePool picks the size of
-    /// its nodes, so only replicas that cannot share one are sure to need more than one.
-    fn fewest_nodes(&self, pool: usize) -> i128 {
-        let shape = &self.of.pod.shape;
+    fn offers(&self, replica: &Replica) -> Cow<'a, [PoolOffer]> {
+        let (fit, index) = (&self.of.pod.fit, self.of.groups.snapshot.node_index());
+        if replica.volumes.iter().all(|volume| volume.ordinal.is_none()) {
+            return fit.pools[..].into();
+        }
+        let query = |offer: &PoolOffer| PoolQuery { index, place: offer.place, pod: &fit.pod };
+        fit.pools.iter().filter_map(|offer| query(offer).offer(&replica.volumes).ok()).collect()
+    }
+
+    fn provision(
+        &mut self,
+        replica: &Replica,
+        offer: &PoolOffer,
+        limits: &mut Vec<String>,
+    ) -> Option<NodeSource> {
+        let pool = &self.of.groups.snapshot.node_index().pools[offer.place];
+        let domains = self.domains_in(pool, &offer.rules)?;
+        let mut ports = self.of.pod.shape.host_ports.iter();
+        if ports.any(|port| pool.daemon_ports.iter().any(|other| port.clashes(other))) {
+            return None;
+        } else if let Some(name) = self.passed_limit(pool, offer) {
+            limits.push(format!("{pool} would pass its {name} limit of {}", pool.limits[name]));
+            return None;
+        }
+        self.bind(replica, Location::Pool(offer.place as u32));
+        for (counts, domain) in self.counts.iter_mut().zip(domains) {
+            domain.into_iter().for_each(|domain| counts.count_own(domain));
+        }
+        let unread_class = pool.unread_class.clone();
+        let sure = || NodeSource::NodePool { name: pool.to_string(), unread_class };
+        Some(offer.doubt.clone().map_or_else(sure, NodeSource::Doubtful))
+    }
+
+    /// A limit counts whole machines, and rules out only those that would pass it. The pool picks its machines, so
+    /// this looks for any with which this replica and the earlier ones would stay within all limits.
+    fn passed_limit(&self, pool: &'a NodePool, offer: &PoolOffer) -> Option<&'a String> {
+        pool.limits.first_key_value()?;
+        let (shape, here) = (&self.of.pod.shape, Location::Pool(offer.place as u32));
         let repels_itself = |rule: &PodRule| {
             &*rule.topology_key == HOSTNAME && self.of.groups.rule_selects(rule, shape)
         };
         let is_alone =
             !shape.host_ports.is_empty() || shape.anti_affinity.iter().any(repels_itself);
-        let earlier = self.state.pods(self.of.group).iter().filter(|_| is_alone);
-        1 + earlier.filter(|pod| pod.location == Location::Pool(pool as u32)).count() as i128
+        let earlier = self.state.pods(self.of.group).iter().filter(|pod| pod.location == here);
+        let pods = earlier.count() as u128 + 1;
+        let passed = |(machine, holds): &(Machine, u128)| {
+            let nodes = pods.div_ceil(if is_alone { 1 } else { *holds });
+            let limits = pool.limits.keys().zip(&self.state.pool_left[offer.place]);
+            let mut passed = limits.filter(|(name, left)| {
+                let request = shape.requests.get(name).millis();
+                // The last machine may be a smaller one.
+                let sizes = offer.machines.iter().map(|(other, _)| other.capacity(name));
+                let whole = (nodes - 1) * machine.capacity(name)
+                    + match nodes {
+                        1 => machine.capacity(name),
+                        _ => sizes.min().unwrap_or(0),
+                    };
+                // What is left is already without the earlier replicas' requests.
+                let more = whole.saturating_sub((pods - 1).saturating_mul(request)).max(request);
+                **left < more.min(i128::MAX as u128) as i128
+            });
+            passed.next().map(|(name, _)| name)
+        };
+        let mut found = offer.machines.iter().map(passed);
+        let first = found.next()??;
+        found.all(|passed| passed.is_some()).then_some(first)
     }
 
     /// For each demand, the domain of a node that the pool could make and that meets them all.
@@ -146,19 +196,35 @@ impl PodScheduler<'_> {
         (0..demands.len()).map(domain).collect()
     }
 
-    fn copy_node(&mut self, replica: &Replica, limits: &mut Vec<String>) -> Option<NodeSource> {
+    fn copy_node(
+        &mut self,
+        replica: &Replica,
+        takes_doubts: bool,
+        limits: &mut Vec<String>,
+    ) -> Option<NodeSource> {
         let (groups, copies) = (self.of.groups, &self.state.copies);
-        let (index, usage) = (groups.snapshot.node_index(), &groups.snapshot.usage);
-        let spare = self.of.rollout.pools_grow.then_some(u64::MAX).or(usage.spare_nodes);
-        let declared = index.declared.iter().filter(|(node, _)| node.is_in(&self.of.pod.fit.nodes));
-        let running = spare
-            .into_iter()
-            .flat_map(|spare| self.of.nodes.iter().map(move |node| (*node, spare)));
-        let undeclared_copies = copies.iter().filter(|node| !index.is_declared(**node)).count();
+        let (index, pools_grow) = (groups.snapshot.node_index(), self.of.rollout.pools_grow);
+        let declared = index.declared.iter().map(|(node, _)| node);
+        let declared = declared.filter(|node| node.is_in(&self.of.pod.fit.nodes));
+        let running = self.of.nodes.iter();
+        let running =
+            running.filter(|node| pools_grow || groups.node_groups.place_of(**node).is_some());
+        let added = self.added_to_groups();
+        let limit_of = |original: NodeId| {
+            if let Some((_, most)) = index.declared.iter().find(|(node, _)| *node == original) {
+                let pool = NodeSource::Declared(index.names[original].clone());
+                let added = copies.iter().filter(|node| **node == original).count() as u64;
+                return (added >= *most)
+                    .then(|| format!("{pool} would pass its {MAX_NODES_ANNOTATION} of {most}"));
+            }
+            let place = groups.node_groups.place_of(original).filter(|_| !pools_grow)?;
+            let Headroom { sure, most, limit, .. } = &groups.node_groups.headrooms[place];
+            (added[place] >= *if takes_doubts { most } else { sure }).then(|| limit.clone())
+        };
         let next = self.state.next_node();
         let mut sources =
-            declared.copied().chain(running).take_while(|_| copies.len() < MAX_ADDED_NODES);
-        let (original, free) = sources.find_map(|(original, most)| {
+            declared.chain(running).copied().take_while(|_| copies.len() < MAX_ADDED_NODES);
+        let (original, free) = sources.find_map(|original| {
             // The new node gets the same DaemonSets.
             let mut free: Vec<_> = allocatable(groups, original).collect();
             let daemons = self.state.residents[original].iter().map(|group| &groups[*group]);
@@ -169,23 +235,9 @@ impl PodScheduler<'_> {
             if self.rejection_with(replica, next, original, &free).is_some() {
                 return None;
             }
-            let (added, limit) = match index.is_declared(original) {
-                true => (
-                    copies.iter().filter(|node| **node == original).count(),
-                    format!(
-                        "{} would pass its {MAX_NODES_ANNOTATION} of {most}",
-                        NodeSource::Declared(index.names[original].clone())
-                    ),
-                ),
-                false => (
-                    undeclared_copies,
-                    "cluster-autoscaler's node groups would be at their largest".to_owned(),
-                ),
-            };
-            if added as u64 >= most && !limits.contains(&limit) {
-                limits.push(limit);
-            }
-            ((added as u64) < most).then_some((original, free))
+            let Some(limit) = limit_of(original) else { return Some((original, free)) };
+            limits.extend((!limits.contains(&limit)).then_some(limit));
+            None
         })?;
         let node = self.state.grow(original, free);
         self.counts.iter_mut().for_each(|counts| counts.note_node(node, original));

@@ -8,6 +8,7 @@ mod forecast;
 mod groups;
 mod growth;
 mod load;
+mod node_groups;
 mod picking;
 mod playthrough;
 mod preemption;
