@@ -325,12 +325,12 @@ fn each_node_group_has_its_own_maximum() {
     for (node, labels, group) in [
         ("one", "pool: small", "small"),
         (
-            "n",
+            "one",
             "eks.amazonaws.com/nodegroup: small",
             "eks-small-1ac5b9e2-77aa-41f0-9d3e-0c1d2e3f4a5b",
         ),
         (
-            "n",
+            "one",
             "alpha.eksctl.io/nodegroup-name: small",
             "eksctl-shop-nodegroup-small-NodeGroup-1XK2",
         ),
