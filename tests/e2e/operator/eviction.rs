@@ -22,12 +22,6 @@ fn on_pods(pool: &str, rollout: &str) -> Value {
     )
 }
 
-fn replicated(kind: &str, name: &str, replicas: u32) -> Value {
-    let mut object = workload(kind, name, "{}");
-    object["spec"]["replicas"] = replicas.into();
-    object
-}
-
 fn budget(app: &str, available: u32) -> Value {
     let spec = json!({"minAvailable": available, "selector": {"matchLabels": {"app": app}}});
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app, "namespace": "default"}, "spec": spec})

@@ -30,12 +30,6 @@ fn a_step_is_held_where_it_would_do_harm_and_the_status_says_so() {
 
 const KEPT: &str = "keeps the edits that it had";
 
-fn replicated(kind: &str, name: &str, replicas: u32) -> Value {
-    let mut object = workload(kind, name, "{}");
-    object["spec"]["replicas"] = replicas.into();
-    object
-}
-
 fn limit_of(pod: &Value) -> &Value {
     &pod["spec"]["containers"][0]["resources"]["limits"]["memory"]
 }

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use super::compare::differences;
 use super::runs::{in_lines, run};
@@ -12,11 +14,20 @@ const PLUGINS: [&str; 2] = ["every-pod-call", "every-node-call"];
 /// Shared with the other tests that build plugins.
 const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm");
 
+/// Gives each copy of the SDK in this run the same date, so that cargo compiles only the first.
+fn date_alike(sdk: &str) {
+    static DATE: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
+    for entry in walkdir::WalkDir::new(sdk) {
+        fs::File::open(entry.unwrap().path()).unwrap().set_modified(*DATE).unwrap();
+    }
+}
+
 /// Builds and tests the release's plugins on the SDK that `binary` hands out. They go into `built/`.
 fn build(release: &Release, binary: &str) -> Scratch {
     let scratch = Scratch::new();
     for name in PLUGINS {
         podloom_at(binary, ["plugin", "new", name]).current_dir(scratch.root()).run().ok();
+        date_alike(&scratch.path(&format!("{name}/sdk")));
         let source = release.read(&format!("inputs/plugins/{name}.rs"));
         scratch.write(&format!("{name}/src/lib.rs"), source);
         // While the release is being recorded, the new project's manifest is the one to keep.

@@ -24,31 +24,37 @@ fn template(object: &Value) -> &Value {
 
 #[test]
 fn an_upgrade_restarts_nothing_and_carries_on_where_the_release_stopped() {
-    for release in Release::all() {
-        let cluster = Cluster::start();
-        let lines = release.read("cluster/objects.jsonl");
-        let objects: Vec<Value> = lines.lines().map(|l| serde_json::from_str(l).unwrap()).collect();
-        // The cluster is still empty, so these have the API server's defaults and nothing of podloom's.
-        let written = ["older", "newer"].map(|file| manifests(&release, file)).concat();
-        let owners = dry_run(&cluster, "create", written);
-        etcd::restore(&cluster, &objects);
-        let stored = by_id(objects);
-
-        let operator = upgrade(&release, &cluster, &stored);
-        nothing_restarts(&release, &cluster, &operator, &stored);
-        corrections_wait_for_a_template_change(&release, &cluster, &operator);
-        applying_again_keeps_the_templates(&release, &cluster, &stored);
-        let metrics = stored::metrics(&cluster, &operator);
-        release.assert_kept(metrics.lacks(&release.read("cluster/metrics.txt")));
-        hurry(&cluster, &["settled", "rolling", "halted", "unpaced", "corrected", "witness"]);
-        the_gate_and_the_rollout_go_on(&cluster, &operator);
-        if stored.contains_key("SchedulingPolicy/approved") {
-            an_approval_holds_and_a_canary_still_needs_one(&cluster, &operator);
-            hurry(&cluster, &["awaiting", "approved", "evicted"]);
-            a_trace_is_read_and_an_eviction_undone(&cluster);
+    std::thread::scope(|scope| {
+        for release in Release::all() {
+            scope.spawn(|| carry_on_from(release));
         }
-        undo_restores(&release, &cluster, &operator, owners);
+    });
+}
+
+fn carry_on_from(release: Release) {
+    let cluster = Cluster::start();
+    let lines = release.read("cluster/objects.jsonl");
+    let objects: Vec<Value> = lines.lines().map(|l| serde_json::from_str(l).unwrap()).collect();
+    // The cluster is still empty, so these have the API server's defaults and nothing of podloom's.
+    let written = ["older", "newer"].map(|file| manifests(&release, file)).concat();
+    let owners = dry_run(&cluster, "create", written);
+    etcd::restore(&cluster, &objects);
+    let stored = by_id(objects);
+
+    let operator = upgrade(&release, &cluster, &stored);
+    nothing_restarts(&release, &cluster, &operator, &stored);
+    corrections_wait_for_a_template_change(&release, &cluster, &operator);
+    applying_again_keeps_the_templates(&release, &cluster, &stored);
+    let metrics = stored::metrics(&cluster, &operator);
+    release.assert_kept(metrics.lacks(&release.read("cluster/metrics.txt")));
+    hurry(&cluster, &["settled", "rolling", "halted", "unpaced", "corrected", "witness"]);
+    the_gate_and_the_rollout_go_on(&cluster, &operator);
+    if stored.contains_key("SchedulingPolicy/approved") {
+        an_approval_holds_and_a_canary_still_needs_one(&cluster, &operator);
+        hurry(&cluster, &["awaiting", "approved", "evicted"]);
+        a_trace_is_read_and_an_eviction_undone(&cluster);
     }
+    undo_restores(&release, &cluster, &operator, owners);
 }
 
 /// What the owners applied, less Pods and Jobs, which cannot change.

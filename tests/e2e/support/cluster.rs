@@ -5,15 +5,21 @@ use std::sync::{Condvar, Mutex};
 
 use super::*;
 
-/// A test mostly waits for its cluster, so three can share the processor. More would starve each other.
-static FREE_TURNS: (Mutex<usize>, Condvar) = (Mutex::new(3), Condvar::new());
+/// There are as many clusters as test threads, which `.cargo/config.toml` limits. More would starve each other.
+static FREE_TURNS: LazyLock<(Mutex<usize>, Condvar)> = LazyLock::new(|| {
+    let threads = std::env::var("RUST_TEST_THREADS").map_or(4, |text| text.parse().unwrap());
+    (Mutex::new(threads), Condvar::new())
+});
+
+/// For Kubernetes' programs, which otherwise spend a quarter of their time on garbage and on waking threads.
+pub(super) const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "400"), ("GOMAXPROCS", "1")];
 
 /// The right to run a cluster.
 pub(super) struct Turn(());
 
 impl Turn {
     pub fn take() -> Self {
-        let (free, freed) = &FREE_TURNS;
+        let (free, freed) = &*FREE_TURNS;
         *freed.wait_while(free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
         Self(())
     }
@@ -104,7 +110,8 @@ impl Cluster {
             .current_dir(self.scratch.root());
         command
             .env("KUBECACHEDIR", self.scratch.path("kubectl"))
-            .env("HELM_CACHE_HOME", self.scratch.path("helm"));
+            .env("HELM_CACHE_HOME", self.scratch.path("helm"))
+            .envs(GO_SETTINGS);
         command
     }
 
@@ -285,6 +292,7 @@ impl Cluster {
 fn control_plane(verb: &str, scratch: &Scratch) -> Command {
     let mut command = Command::new(repository("tests/control-plane"));
     command.args([verb, &scratch.path("cluster")]).env("KUBEBUILDER_ASSETS", tool("cluster", ""));
+    command.envs(GO_SETTINGS);
     command
 }
 

@@ -273,6 +273,12 @@ pub fn workload(kind: &str, name: &str, spec: &str) -> Value {
     object
 }
 
+pub fn replicated(kind: &str, name: &str, replicas: u32) -> Value {
+    let mut object = workload(kind, name, "{}");
+    object["spec"]["replicas"] = replicas.into();
+    object
+}
+
 pub fn node(name: &str, labels: &str, taints: &str) -> Value {
     let room = json!({"cpu": "64", "memory": "256Gi", "pods": "500"});
     json!({
@@ -316,7 +322,7 @@ pub fn unruly() -> &'static str {
 pub fn eventually<T: PartialEq<W> + Debug, W: Debug>(wanted: W, mut look: impl FnMut() -> T) {
     let started = Instant::now();
     loop {
-        let found = look();
+        let (asked, found) = (Instant::now(), look());
         if found == wanted {
             return;
         }
@@ -324,7 +330,9 @@ pub fn eventually<T: PartialEq<W> + Debug, W: Debug>(wanted: W, mut look: impl F
             started.elapsed() < Duration::from_secs(90),
             "waited for {wanted:?}, last saw {found:?}"
         );
-        std::thread::sleep(Duration::from_millis(100));
+        // A look that is dear, or made on a busy machine, must leave the processor to what it waits for.
+        let pause = asked.elapsed() * 5;
+        std::thread::sleep(pause.clamp(Duration::from_millis(150), Duration::from_millis(500)));
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It has a network of its own, so only commands from [`RealNode::command`] reach it.
 
-use super::cluster::Turn;
+use super::cluster::{GO_SETTINGS, Turn};
 use super::*;
 
 /// busybox, asleep.
@@ -50,7 +50,7 @@ impl RealNode {
 
     fn script(&self, verb: &str) -> Command {
         let mut command = Command::new(repository("tests/real-node"));
-        command.args([verb, &self.scratch.path("node")]);
+        command.args([verb, &self.scratch.path("node")]).envs(GO_SETTINGS);
         command
     }
 
