@@ -58,9 +58,9 @@ pub(super) fn pools(class: &Value) -> Result<Vec<NodePool>, EditError> {
         let zones = [priority, &spec["priorityDefaults"]].map(|one| &one["location"]["zones"]);
         let zones = zones.into_iter().find(|zones| zones.is_array());
         rules.extend(zones.map(|zones| rule(ZONE, "In", items(zones).filter_map(Value::as_str))));
-        pool.require(rules);
         pool.closed = (!creates || !priority["nodepools"].is_null())
             .then(|| "makes no node pools of its own".to_owned());
+        pool.require(rules);
         Ok(pool)
     };
     let priorities = items(&spec["priorities"]);

@@ -69,8 +69,6 @@ impl Read for KarpenterPool {
         pool.min_values = items(&object["spec"]["template"]["spec"]["requirements"])
             .filter_map(min_values)
             .collect();
-        let fixed = labels.iter().map(|(key, value)| rule(key, "In", [value]));
-        pool.require(fixed.chain(stated.into_iter().map(strict)));
         pool.limits = read::at(object, &["spec", "limits"])?;
         pool.used = read::at(object, &["status", "resources"])?;
         pool.weight = read::at::<Option<i64>>(object, &["spec", "weight"])?.unwrap_or(0);
@@ -80,6 +78,8 @@ impl Read for KarpenterPool {
         let has_zones = matches!(pool.provider, Provider::Aws | Provider::EksAuto);
         pool.unread_class =
             (has_zones && !kind.is_empty()).then(|| format!("{kind} `{class_name}`"));
+        let fixed = labels.iter().map(|(key, value)| rule(key, "In", [value]));
+        pool.require(fixed.chain(stated.into_iter().map(strict)));
         Ok(Self { pool, class_name })
     }
 }

@@ -42,7 +42,7 @@ const EC2_CATEGORIES: [Ec2Category; 13] = {
         of("g", 2..=192, 2048..=10923, NVIDIA),
         of("g", 4..=64, 4096..=4096, AMD),
         of("gr", 16..=32, 8192..=8192, NVIDIA),
-        of("p", 4..=192, 7808..=21846, NVIDIA),
+        of("p", 8..=192, 7808..=21846, NVIDIA),
         of("inf", 4..=192, 2048..=4096, NEURON),
         of("trn", 8..=192, 4096..=10923, NEURON),
         of("dl", 96..=96, 8192..=8192, GAUDI),
@@ -222,12 +222,21 @@ impl<'a> MachineFinder<'a> {
             ["nano", "micro", "small", "medium"].iter().position(|one| Some(*one) == size);
         let machine = |cpus: u64| {
             let memory = burstable.filter(|_| name == "t").map(|step| 512 << step);
-            let is_small = cpus <= 16 && category.accelerator != NEURON;
+            // The families that end in `f` have part of a GPU, which counts as none.
+            let is_part = family.map(|family| family.ends_with('f'));
+            let accelerators = match (category.accelerator, name) {
+                (NEURON, _) => 1..=128,
+                (NVIDIA, "g" | "gr") if cpus < 48 => {
+                    u64::from(cpus > 16 || is_part == Some(false))
+                        ..=u64::from(is_part != Some(true))
+                }
+                _ => 1..=8,
+            };
             self.narrow(Machine {
                 cpus: cpus..=cpus,
                 memory_mib: memory.map_or(cpus * least..=cpus * most, |mib| mib..=mib),
                 accelerator: category.accelerator,
-                accelerators: 1..=if is_small { 1 } else { 64 },
+                accelerators,
                 arch: family
                     .filter(|_| name != "mac")
                     .map(|_| if is_arm { "arm64" } else { "amd64" }),
@@ -279,7 +288,7 @@ impl<'a> MachineFinder<'a> {
                     cpus: cpus.map_or(ANY, |cpus| cpus..=cpus),
                     memory_mib: ANY,
                     accelerator,
-                    accelerators: 1..=64,
+                    accelerators: 1..=16,
                     arch: None,
                 })
             }));

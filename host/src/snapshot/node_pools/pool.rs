@@ -65,6 +65,8 @@ impl NodePool {
         self.stated.extend(rules.iter().cloned());
         self.rules.extend(rules);
         self.machines = machines(self.provider, self.with(&[]));
+        let clash = self.unmet(&self.rules).map(|rule| format!("allows no value of {}", rule.key));
+        self.closed = self.closed.take().or(clash);
     }
 
     pub fn is_karpenters(&self) -> bool {
