@@ -41,6 +41,8 @@ func (awsCloud) GetSupportedNodeClasses() []status.Object {
 func readCatalogue(path string) *catalogue {
 	var byName map[string]ec2types.InstanceTypeInfo
 	lo.Must0(json.NewDecoder(lo.Must(gzip.NewReader(lo.Must(os.Open(path))))).Decode(&byName))
+	// This one, from 2008, has twice the cpus that its size stands for, and podloom does not count on it.
+	delete(byName, "c1.xlarge")
 	// As the AWS provider asks EC2 for them.
 	described := lo.Filter(lo.Values(byName), func(info ec2types.InstanceTypeInfo, _ int) bool {
 		return slices.Contains(info.SupportedVirtualizationTypes, "hvm") &&

@@ -22,12 +22,15 @@ fn pod_watches(cluster: &Cluster) -> usize {
 #[test]
 fn a_blocked_workload_is_held_until_there_is_room_or_a_pool_can_grow() {
     let cluster = Cluster::start();
-    let names = "{plural: nodepools, kind: NodePool}";
     let version = "{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}";
-    cluster.apply([yaml(&format!(
-        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: nodepools.karpenter.sh}}, \
-         spec: {{group: karpenter.sh, scope: Cluster, names: {names}, versions: [{version}]}}}}"
-    ))]);
+    let kinds = [
+        ("karpenter.sh", "nodepools", "NodePool"),
+        ("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"),
+    ];
+    cluster.apply(kinds.map(|(group, plural, kind)| yaml(&format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: {plural}.{group}}}, \
+         spec: {{group: {group}, scope: Cluster, names: {{plural: {plural}, kind: {kind}}}, versions: [{version}]}}}}"
+    ))));
     cluster.add_node(&sized_node("large", 16));
     // For three pods, and for the operator's own.
     let mut small = sized_node("small1", 3);
@@ -97,8 +100,15 @@ fn a_blocked_workload_is_held_until_there_is_room_or_a_pool_can_grow() {
             .condition("pods", "Held")
             .starts_with("True WouldStrand: 1 workload could not replace a Pod")
     });
-    let pool = "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: arm}, spec: {template: {metadata: {labels: {pool: arm}}}}}";
+    let class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: main}, status: {conditions: [{type: Ready, status: 'False'}]}}";
+    let pool = "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: arm}, spec: {template: {metadata: {labels: {pool: arm}}, \
+                spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: main}}}}}";
+    cluster.create(&yaml(class));
     cluster.create(&yaml(pool));
+    let why = "uses EC2NodeClass `main`, which is not Ready";
+    eventually(true, || operator.condition("pods", "Held").contains(why));
+    mentions(&cluster.podloom("plan").run().text(), &[why]);
+    cluster.kubectl("delete ec2nodeclass main").run().ok();
     eventually([0, 1, 0, 0], || operator.progress("pods"));
 
     // An autoscaler acts only on Pending pods, so these are not held.

@@ -34,7 +34,7 @@ fn pool(rules: &[&str]) -> Value {
 
 fn node_class(more: &str) -> Value {
     let class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: main}, \
-                 spec: {amiSelectorTerms: [{alias: al2023@latest}]}, status: {subnets: [{zone: eu-west-1a}, {zone: eu-west-1b}]}}";
+                 spec: {amiSelectorTerms: [{alias: al2023@latest}]}, status: {subnets: [{zone: eu-west-1a, zoneID: az1}, {zone: eu-west-1b, zoneID: az2}]}}";
     merged(yaml(class), more)
 }
 
@@ -88,6 +88,7 @@ fn a_node_gets_only_the_well_known_labels_of_its_provider() {
             "needsNodes",
             "`main`",
         ),
+        (AWS, "node.kubernetes.io/instance-type: mm7g.large", "unknown", "has not heard of"),
         (AWS, "eks.amazonaws.com/instance-family: m7g", "stranded", "no NodePool"),
         (AWS, "kubernetes.azure.com/scalesetpriority: spot", "stranded", "no NodePool"),
         (
@@ -126,6 +127,7 @@ fn a_zone_must_be_one_that_the_pool_is_known_to_have() {
     let known = [pool(&[]), node_class("")];
     assert!(!to("eu-west-1b", &known).contains("EC2NodeClass"));
     says(&to("eu-west-1b", &known), "needsNodes", &[]);
+    says(&to("eu-west-1b, topology.k8s.aws/zone-id: az1", &known), "stranded", &[]);
     says(&to("eu-west-1c", &known), "stranded", &["no NodePool"]);
     says(&moved("kubernetes.io/os: windows", "", &known), "stranded", &[]);
     says(&moved("kubernetes.io/os: windows", "", &known[..1]), "unknown", &[]);
@@ -178,6 +180,10 @@ fn karpenter_passes_over_some_pools_and_some_pods() {
         (
             vec![pool_of(AWS, &[], "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}")],
             "is being deleted",
+        ),
+        (
+            vec![pool(&["kubernetes.io/os In windows"]), node_class("")],
+            "no value of kubernetes.io/os",
         ),
         (vec![pool_of(AWS, &[], "spec: {replicas: 0}")], "has a fixed number of nodes"),
     ] {

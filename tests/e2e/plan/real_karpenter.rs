@@ -260,6 +260,12 @@ fn ask_karpenter(questions: &[Question]) -> Vec<Value> {
     serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
 }
 
+fn ask_podloom(question: &Question) -> Value {
+    let policy = paced(RESTART, "downtime: Allow").to_string();
+    let output = plan(&policy, question.for_podloom.clone(), "-o json");
+    serde_json::from_slice::<Value>(&output.stdout).expect(&output.stderr)["workloads"][0].take()
+}
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Agreement {
     BothLaunch,
@@ -294,13 +300,15 @@ fn compare(row: &Value, answer: &Value) -> Agreement {
 fn a_plan_needs_nodes_where_karpenter_launches_them() {
     let cases = std::env::var("CASES").map_or(CASES, |cases| cases.parse().unwrap());
     let questions: Vec<_> = (0..cases).map(question).collect();
-    let answers = ask_karpenter(&questions);
+    let (answers, rows) = std::thread::scope(|scope| {
+        let answers = scope.spawn(|| ask_karpenter(&questions));
+        let rows: Vec<_> = questions.iter().map(ask_podloom).collect();
+        (answers.join().unwrap(), rows)
+    });
     assert_eq!(answers.len(), cases);
-    let (policy, mut tally) = (paced(RESTART, "downtime: Allow").to_string(), BTreeMap::new());
+    let mut tally = BTreeMap::new();
     for (number, (question, answer)) in questions.iter().zip(&answers).enumerate() {
-        let output = plan(&policy, question.for_podloom.clone(), "-o json");
-        let report: Value = serde_json::from_slice(&output.stdout).expect(&output.stderr);
-        let row = &report["workloads"][0];
+        let row = &rows[number];
         let agreement = compare(row, answer);
         if agreement > Agreement::Unknown {
             let (objects, answer) = (json!(question.for_podloom), answer.to_string());

@@ -83,7 +83,7 @@ fn of_empty_group(pods: &AdmittedPods, fit: &Fit) -> Option<GrowthDoubt> {
             "it would fit {fit}, but cluster-autoscaler's node group `{}` is empty, and its labels are not known",
             group.name
         ),
-        next_step: "declare that pool in --context, or set rollout.poolsGrow".to_owned(),
+        next_step: "declare that pool in --context; for the controller, set rollout.checkFit: false".to_owned(),
     })
 }
 

@@ -80,7 +80,11 @@ impl<'a> PoolQuery<'a> {
     /// Like Karpenter, it takes the first term of the node affinity that works.
     pub fn offer(self, volumes: &[&VolumeReach]) -> Result<PoolOffer, PoolRefusal> {
         let no_term = [NodeTerm::default()];
-        let terms = self.pod.terms.iter().filter(|term| **term != no_term[0]);
+        // It gives up all terms but the last before it overlooks a taint that is only a preference.
+        let is_last_only =
+            self.pool().is_karpenters() && self.untolerated(&self.pool().soft_taints).is_some();
+        let skipped = if is_last_only { self.pod.terms.len().saturating_sub(1) } else { 0 };
+        let terms = self.pod.terms[skipped..].iter().filter(|term| **term != no_term[0]);
         let mut best = Err(self.refuse(PoolCheck::Labels, "meets no term".to_owned(), ""));
         for term in terms.chain(no_term.iter().filter(|_| self.pod.terms.is_empty())) {
             best = match (self.offer_by(term, volumes), best) {
@@ -91,6 +95,10 @@ impl<'a> PoolQuery<'a> {
             };
         }
         best
+    }
+
+    fn untolerated(self, taints: &[Taint]) -> Option<&Taint> {
+        taints.iter().find(|taint| !self.pod.tolerations.iter().any(|one| one.tolerates(taint)))
     }
 
     fn offer_by(self, term: &NodeTerm, volumes: &[&VolumeReach]) -> Result<PoolOffer, PoolRefusal> {
@@ -107,8 +115,7 @@ impl<'a> PoolQuery<'a> {
                 "correct that rule",
             ));
         }
-        let is_tolerated = |taint: &&Taint| pod.tolerations.iter().any(|one| one.tolerates(taint));
-        if let Some(taint) = pool.taints.iter().find(|taint| !is_tolerated(taint)) {
+        if let Some(taint) = self.untolerated(&pool.taints) {
             let next_step = format!("tolerate {taint}, as the plugin `tolerations` can");
             let why = format!("has the untolerated taint {taint}");
             return Err(self.refuse(PoolCheck::Taints, why, &next_step));
@@ -138,7 +145,7 @@ impl<'a> PoolQuery<'a> {
             let next_step = "mend that pool, or use another";
             return Err(self.refuse(PoolCheck::Readiness, why.clone(), next_step));
         }
-        Ok(PoolOffer { place: self.place, doubt: self.doubt(&rules), rules, machines })
+        Ok(PoolOffer { place: self.place, doubt: self.doubt(&rules, &machines), rules, machines })
     }
 
     /// GKE gives a new pool any label that the pod both selects and tolerates.
@@ -238,7 +245,7 @@ impl<'a> PoolQuery<'a> {
         ))
     }
 
-    fn doubt(self, rules: &[Requirement]) -> Option<GrowthDoubt> {
+    fn doubt(self, rules: &[Requirement], machines: &[(Machine, u128)]) -> Option<GrowthDoubt> {
         let (pool, index) = (self.pool(), self.index);
         let doubt = |why: String, next_step: &str| {
             Some(GrowthDoubt { why, next_step: next_step.to_owned() })
@@ -266,6 +273,12 @@ impl<'a> PoolQuery<'a> {
                 );
                 return doubt(why, "correct that value, or list it in the pool's requirements");
             }
+        }
+        if machines.iter().all(|(machine, _)| machine.is_unheard_of) {
+            let why = format!(
+                "it needs {pool} to make a machine of a category that podloom has not heard of"
+            );
+            return doubt(why, "check the spelling of the instance type, family or category");
         }
         if let Some((name, _)) = self.requests().find(|(name, _)| self.is_added_later(name)) {
             let why = format!(

@@ -21,6 +21,7 @@ pub struct KarpenterPool {
 #[derive(Clone, PartialEq)]
 pub struct NodeClass {
     rules: Vec<Requirement>,
+    zones: Vec<[String; 2]>,
     disk: Option<Quantity>,
     closed: Option<String>,
 }
@@ -93,8 +94,12 @@ impl Read for NodeClass {
             let values: Vec<_> = subnets.filter_map(|subnet| subnet[field].as_str()).collect();
             rules.extend((!values.is_empty()).then(|| rule(key, "In", values)));
         }
+        let zone = |subnet: &Value| {
+            Some([subnet["zone"].as_str()?, subnet["zoneID"].as_str()?].map(str::to_owned))
+        };
+        let zones = items(&status["subnets"]).map(zone).collect::<Option<_>>().unwrap_or_default();
         if class["kind"] != "EC2NodeClass" {
-            return Ok(Self { rules, disk: None, closed: closed(class) });
+            return Ok(Self { rules, zones, disk: None, closed: closed(class) });
         }
         let alias = items(&spec["amiSelectorTerms"]).find_map(|term| term["alias"].as_str());
         let family = spec["amiFamily"].as_str().or(alias).map(str::to_lowercase);
@@ -109,7 +114,7 @@ impl Read for NodeClass {
         });
         let default = Quantity::from_millis((if is_windows { 50_000 } else { 20_000 }) << 30, true);
         let disk = spec["instanceStorePolicy"].is_null().then(|| volumes.fold(default, Ord::max));
-        Ok(Self { rules, disk, closed: closed(class) })
+        Ok(Self { rules, zones, disk, closed: closed(class) })
     }
 }
 
@@ -118,6 +123,7 @@ impl NodeClass {
         let class = pool.unread_class.take().unwrap_or_default();
         let closed = self.closed.as_ref().map(|why| format!("uses {class}, which {why}"));
         (pool.closed, pool.disk) = (pool.closed.take().or(closed), self.disk);
+        pool.zones.clone_from(&self.zones);
         pool.require(self.rules.iter().cloned());
     }
 }

@@ -16,6 +16,9 @@ const TPU: &[&str] = &["google.com/tpu"];
 const EC2_CPUS: [u64; 19] =
     [1, 2, 4, 8, 12, 16, 24, 32, 36, 48, 64, 72, 96, 128, 192, 224, 384, 448, 896];
 
+const OTHER_EC2_CATEGORIES: [&str; 13] =
+    ["a", "d", "f", "h", "hpc", "i", "im", "is", "mac", "u", "vt", "x", "z"];
+
 /// What the machines of one EC2 category have in common.
 struct Ec2Category {
     /// Empty for all the others.
@@ -60,6 +63,8 @@ pub struct Machine {
     pub accelerators: RangeInclusive<u64>,
     /// Where its name shows that.
     pub arch: Option<&'static str>,
+    /// Whether its name is like none that podloom knows, and so is new or misspelt.
+    pub is_unheard_of: bool,
 }
 
 impl Machine {
@@ -100,11 +105,12 @@ fn digits_and_rest(name: &str) -> (&str, &str) {
     name.split_at(name.find(|c: char| !c.is_ascii_digit()).unwrap_or(name.len()))
 }
 
-/// The cpus that an EC2 size stands for.
+/// The cpus that an EC2 size stands for. A few of the oldest machines, such as `c1.xlarge`, have more.
 fn ec2_cpus(category: &str, size: &str) -> Option<RangeInclusive<u64>> {
     let cpus = match digits_and_rest(size.trim_start_matches("metal-")) {
         (_, "metal") => return Some(16..=448),
-        ("", "nano" | "micro" | "small" | "medium") if category == "t" => return Some(1..=2),
+        ("", "nano" | "micro" | "small") if category == "t" => return Some(1..=2),
+        ("", "medium") if category == "t" => 2,
         ("", "medium") => 1,
         ("", "large") => 2,
         ("", "xlarge") => 4,
@@ -194,7 +200,11 @@ impl<'a> MachineFinder<'a> {
                 {
                     let name = name.or(Some(category.name).filter(|name| !name.is_empty()));
                     if self.allows("instance-category", name) {
-                        all.extend(self.in_category(category, family, size).into_iter().flatten());
+                        all.extend(
+                            self.in_category(category, name.unwrap_or(""), family, size)
+                                .into_iter()
+                                .flatten(),
+                        );
                     }
                 }
             }
@@ -205,10 +215,12 @@ impl<'a> MachineFinder<'a> {
     fn in_category(
         self,
         category: &Ec2Category,
+        name: &str,
         family: Option<&str>,
         size: Option<&str>,
     ) -> Option<Vec<Machine>> {
-        let (name, attributes) = family.map(letters_and_rest).unwrap_or((category.name, ""));
+        let attributes = family.map_or("", |family| letters_and_rest(family).1);
+        let is_unheard_of = name != category.name && !OTHER_EC2_CATEGORIES.contains(&name);
         if family.is_some_and(|family| (family == "g4ad") != (category.accelerator == AMD)) {
             return None;
         }
@@ -230,13 +242,16 @@ impl<'a> MachineFinder<'a> {
                     u64::from(cpus > 16 || is_part == Some(false))
                         ..=u64::from(is_part != Some(true))
                 }
-                _ => 1..=8,
+                (NVIDIA, "g") if cpus == 64 => 1..=2,
+                (NVIDIA, _) if cpus >= 48 => 2..=8,
+                _ => 1..=(cpus / 8).clamp(1, 8),
             };
             self.narrow(Machine {
                 cpus: cpus..=cpus,
                 memory_mib: memory.map_or(cpus * least..=cpus * most, |mib| mib..=mib),
                 accelerator: category.accelerator,
                 accelerators,
+                is_unheard_of,
                 arch: family
                     .filter(|_| name != "mac")
                     .map(|_| if is_arm { "arm64" } else { "amd64" }),
@@ -290,6 +305,7 @@ impl<'a> MachineFinder<'a> {
                     accelerator,
                     accelerators: 1..=16,
                     arch: None,
+                    is_unheard_of: false,
                 })
             }));
         }

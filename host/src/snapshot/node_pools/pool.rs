@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::machines::{Machine, machines};
-use super::providers::{ARCH, HOSTNAME, INSTANCE_TYPE, Provider};
+use super::providers::{ARCH, HOSTNAME, INSTANCE_TYPE, Provider, ZONE, ZONE_ID};
 use super::rules::LabelRules;
 use crate::model::quantity::Quantity;
 use crate::model::types::{Amounts, Requirement, Taint};
@@ -24,6 +24,10 @@ pub struct NodePool {
     pub min_values: Vec<(String, usize)>,
     /// Without the start-up taints, which are gone before a pod needs the node.
     pub taints: Vec<Taint>,
+    /// Those that are `PreferNoSchedule`.
+    pub soft_taints: Vec<Taint>,
+    /// The name and the ID of each zone, where its NodeClass gives both.
+    pub(super) zones: Vec<[String; 2]>,
     pub limits: Amounts,
     pub used: Amounts,
     pub(super) weight: i64,
@@ -38,8 +42,9 @@ pub struct NodePool {
 }
 
 impl NodePool {
-    pub(super) fn new(name: String, provider: Provider, mut taints: Vec<Taint>) -> Self {
-        taints.retain(|taint| taint.effect != "PreferNoSchedule");
+    pub(super) fn new(name: String, provider: Provider, taints: Vec<Taint>) -> Self {
+        let (soft_taints, taints) =
+            taints.into_iter().partition(|one| one.effect == "PreferNoSchedule");
         Self {
             name,
             provider,
@@ -49,6 +54,8 @@ impl NodePool {
             machines: Vec::new(),
             min_values: Vec::new(),
             taints,
+            soft_taints,
+            zones: Vec::new(),
             limits: Amounts::new(),
             used: Amounts::new(),
             weight: 0,
@@ -129,7 +136,16 @@ impl NodePool {
 
     /// The first of these rules that no node of it would meet.
     pub fn unmet<'a>(&self, wanted: &'a [Requirement]) -> Option<&'a Requirement> {
-        wanted.iter().find(|rule| self.choices(&rule.key, wanted, &[]).is_empty())
+        let rules = self.with(wanted);
+        let is_open = |[name, id]: &[String; 2]| {
+            rules.allow(ZONE, Some(name)) && rules.allow(ZONE_ID, Some(id))
+        };
+        wanted.iter().find(|rule| {
+            let is_of_zones =
+                !self.zones.is_empty() && [ZONE, ZONE_ID].contains(&rule.key.as_str());
+            (is_of_zones && !self.zones.iter().any(is_open))
+                || self.choices(&rule.key, wanted, &[]).is_empty()
+        })
     }
 
     pub fn machines(&self, wanted: &[Requirement]) -> Cow<'_, [Machine]> {
