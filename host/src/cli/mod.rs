@@ -5,6 +5,7 @@ mod args;
 mod batch;
 mod cases;
 mod console;
+mod context;
 mod diff;
 mod documents;
 mod explain;

@@ -3,7 +3,7 @@
 mod build;
 pub mod crd;
 mod error;
-mod expression;
+pub mod expression;
 mod files;
 mod index;
 mod loaded;

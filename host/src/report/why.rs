@@ -22,7 +22,19 @@ pub struct WhyReport {
     pub waiting_for: Vec<String>,
     /// One for each kind of trouble among the Pods.
     pub pods: Vec<StuckPod>,
+    /// Of a CronJob, or a workload with no Pod: one for each template whose next Pod would not run.
+    pub next_pods: Vec<NextPod>,
     pub not_seen: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct NextPod {
+    /// The path of its template.
+    pub template: String,
+    /// Such as "Its next Job would fit no node".
+    pub message: String,
+    #[serde(flatten)]
+    pub analysis: PendingAnalysis,
 }
 
 #[derive(Serialize)]
@@ -75,19 +87,21 @@ fn some_of(names: &[String]) -> String {
 
 impl StuckPod {
     fn lines(&self) -> Vec<String> {
-        let PendingAnalysis { node_groups, open_nodes, blame, smallest_change } = &self.analysis;
         let others =
             (self.alike > 1).then(|| format!(", like {},", count(self.alike - 1, "other")));
         let state = self
             .node
             .as_ref()
             .map_or("is Pending".to_owned(), |node| format!("is not running on {node}"));
-        let mut lines = vec![format!(
-            "Pod {}{} {state}: {}",
-            self.name,
-            others.unwrap_or_default(),
-            self.message
-        )];
+        let (name, others) = (&self.name, others.unwrap_or_default());
+        self.analysis.lines(format!("Pod {name}{others} {state}: {}", self.message))
+    }
+}
+
+impl PendingAnalysis {
+    fn lines(&self, heading: String) -> Vec<String> {
+        let Self { node_groups, open_nodes, unexplained_nodes, blame, smallest_change, .. } = self;
+        let mut lines = vec![heading];
         lines.extend(
             node_groups
                 .iter()
@@ -98,7 +112,14 @@ impl StuckPod {
                 format!("  {} would take it now: {}", open_nodes.len(), some_of(open_nodes))
             }),
         );
-        let is_kept_off = open_nodes.is_empty() && !node_groups.is_empty();
+        lines.extend((*unexplained_nodes > 0).then(|| {
+            format!(
+                "  podloom finds no reason for that refusal on {}",
+                count(*unexplained_nodes, "node")
+            )
+        }));
+        let is_kept_off =
+            open_nodes.is_empty() && *unexplained_nodes == 0 && !node_groups.is_empty();
         match blame {
             Some(edit) => lines.push(format!("  to blame: {}", author(edit))),
             None if is_kept_off => lines.push(
@@ -109,12 +130,13 @@ impl StuckPod {
         }
         match smallest_change {
             Some(change) => lines.push(format!("  smallest change: {change}")),
-            None if is_kept_off => lines.push(
-                "  smallest change: none to the pod would do; add a node that it can use"
-                    .to_owned(),
-            ),
+            None if is_kept_off => lines.push(format!(
+                "  smallest change: none to the pod would do; {}",
+                self.next_step.as_deref().unwrap_or("add a node that it can use")
+            )),
             None => {}
         }
+        lines.extend(self.unchecked.iter().map(|gap| format!("  not checked: {gap}")));
         lines
     }
 }
@@ -151,6 +173,8 @@ impl WhyReport {
             self.health.iter().map(|health| format!("It is not healthy: {health}")),
         ));
         parts.extend(self.pods.iter().map(|pod| printable_lines(pod.lines())));
+        let next = |pod: &NextPod| pod.analysis.lines(pod.message.clone());
+        parts.extend(self.next_pods.iter().map(next).map(printable_lines));
         parts.push(printable_lines(self.not_seen.iter().map(|what| format!("Not seen: {what}."))));
         parts.retain(|part| !part.is_empty());
         parts.join("\n")

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+use super::devices::DeviceClass;
 use super::node_pools::{PoolEntry, PoolKind, PoolObjects};
 use super::nodes::{NodeFacts, NodeIndex};
 use super::residents;
@@ -30,7 +31,7 @@ pub enum SnapshotEntry {
     PriorityClass { is_default: bool, priority: Priority },
     Node(Arc<NodeFacts>),
     Pools(PoolEntry),
-    DeviceClass { resource: String },
+    DeviceClass(DeviceClass),
     DaemonSet { namespace: String, tolerations: Vec<Toleration> },
     Resident { node: String, pod: Box<Resident> },
 }
@@ -45,8 +46,7 @@ pub struct Priority {
 pub struct NodeSet {
     pub by_name: BTreeMap<String, Arc<NodeFacts>>,
     pub pools: PoolObjects,
-    /// The extended resource of each DeviceClass that backs one.
-    pub devices: BTreeMap<String, String>,
+    pub devices: BTreeMap<String, DeviceClass>,
     index: OnceLock<NodeIndex>,
 }
 
@@ -103,9 +103,7 @@ impl SnapshotEntry {
                     Priority { value: read::at(object, &["value"]).unwrap_or(0), preempts };
                 Some(Self::PriorityClass { is_default: object["globalDefault"] == true, priority })
             }
-            ("resource.k8s.io", "DeviceClass") => Some(Self::DeviceClass {
-                resource: read::at(object, &["spec", "extendedResourceName"])?,
-            }),
+("resource.k8s.io", "DeviceClass") => Some(Self::DeviceClass(DeviceClass::read(object)?)),
             ("apps", "DaemonSet") => {
                 let ((namespace, _), tolerations) = residents::daemon_set(object);
                 Some(Self::DaemonSet { namespace, tolerations })
@@ -137,9 +135,9 @@ impl ClusterSnapshot {
                 }
                 self.change_nodes().by_name.insert(name, node);
             }
-            SnapshotEntry::Pools(entry) => self.change_nodes().pools.insert(entry),
-            SnapshotEntry::DeviceClass { resource } => {
-                _ = self.change_nodes().devices.insert(name, resource)
+SnapshotEntry::Pools(entry) => self.change_nodes().pools.insert(entry),
+SnapshotEntry::DeviceClass(class) => {
+_ = self.change_nodes().devices.insert(name, class)
             }
             SnapshotEntry::DaemonSet { namespace, tolerations } => {
                 Arc::make_mut(&mut self.daemon_sets).insert((namespace, name), tolerations);
@@ -204,7 +202,8 @@ impl ClusterSnapshot {
         let NodeSet { by_name, pools, devices, index } = &*self.nodes;
         index.get_or_init(|| {
             let nodes: Vec<_> = by_name.values().map(Arc::as_ref).collect();
-            NodeIndex::new(&nodes, pools.pools(), devices.values().cloned().collect())
+let backed = devices.values().map(|class| class.resource.clone());
+NodeIndex::new(&nodes, pools.pools(), backed.collect())
         })
     }
 

@@ -94,6 +94,10 @@ impl Quota {
         })
     }
 
+    pub fn is_by_priority(&self) -> bool {
+        self.scopes.iter().any(|scope| scope.key == "PriorityClass")
+    }
+
     /// The thousandths that a pod adds under one of a quota's keys.
     pub fn charge(key: &str, pod: &PodShape) -> u128 {
         match key.split_once('.') {

@@ -1,14 +1,16 @@
 //! What is known of a cluster, as plain data.
 
 mod cluster;
+pub mod devices;
 pub mod limits;
 mod node_id;
 pub mod node_pools;
 mod nodes;
 pub mod pods;
 pub mod residents;
+mod resize;
 pub mod selector;
-mod storage;
+pub mod storage;
 pub mod usage;
 
 pub use cluster::{ClusterSnapshot, SnapshotEntry};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::resize;
 use super::selector::{LabelSet, PodRule};
 use crate::model::footprint::{self, Footprint};
 use crate::model::journal::EditError;
@@ -15,6 +16,7 @@ use crate::model::{names, read};
 use crate::support::interner::Interner;
 use crate::workload::ObjectView;
 use crate::workload::attachments::{Attachments, HostPort, items};
+use crate::workload::claims::PodClaims;
 use crate::workload::ownership::stated_owners;
 use crate::workload::running_pod::{TRACE_ANNOTATION, is_live, is_protected};
 
@@ -39,6 +41,7 @@ pub struct PodShape {
     pub priority: Option<i32>,
     pub priority_class: Box<str>,
     pub host_ports: Box<[HostPort]>,
+    pub claims: Option<Arc<PodClaims>>,
     pub anti_affinity: Box<[PodRule]>,
     pub is_best_effort: bool,
     pub has_deadline: bool,
@@ -141,6 +144,7 @@ impl PodShape {
             priority: read::at(pod, &["spec", "priority"])?,
             priority_class: read::at::<String>(pod, &["spec", "priorityClassName"])?.into(),
             host_ports: attachments.host_ports.clone().into(),
+            claims: attachments.claims.clone(),
             anti_affinity: repelling
                 .iter()
                 .map(|term| PodRule::new(term, namespace, &labels))
@@ -173,9 +177,13 @@ impl PodFacts {
         }
         let namespace = view.namespace().unwrap_or("default");
         let footprint = Footprint::of(pod)?;
-        let amounts = with_overhead(footprint.effective(), read::at(pod, &["spec", "overhead"])?);
+        let resized = resize::as_counted(pod)?.map(|view| Footprint::of(&view)).transpose()?;
+        let amounts = with_overhead(
+            resized.as_ref().unwrap_or(&footprint).effective(),
+            read::at(pod, &["spec", "overhead"])?,
+        );
         let labels = LabelSet::new(&read::at(pod, &["metadata", "labels"])?);
-        let (qos_class, attachments) = (footprint.qos_class(), Attachments::of(&pod["spec"]));
+        let (qos_class, attachments) = (footprint.qos_class(), Attachments::of(pod));
         let mut shape = PodShape::of(pod, namespace, labels, amounts, qos_class, &attachments)?;
         for AmountList(list) in [&mut shape.requests, &mut shape.limits] {
             *list = shared.amounts.share(list.clone());

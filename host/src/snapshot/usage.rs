@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::devices::{DeviceClaim, ResourceSlice, ResourceSlices};
 use super::limits::{DisruptionBudget, Limit, Quota};
 use super::node_pools::Autoscaler;
 use super::pods::{PodFacts, SharedPodParts};
-use super::storage::{Claim, PersistentVolume, StorageClass};
+use super::storage::{
+    AttachLimits, Claim, CsiDriver, PersistentVolume, PersistentVolumes, StorageClass,
+};
 use crate::model::journal::EditError;
 use crate::model::read::{self, Read};
 use crate::workload::{ObjectView, kinds};
@@ -21,6 +24,11 @@ pub enum UsagePart {
     Claims,
     Volumes,
     StorageClasses,
+    CsiNodes,
+    CsiDrivers,
+    Slices,
+    DeviceClaims,
+    DeviceTemplates,
     LimitRanges,
     Quotas,
     Budgets,
@@ -34,6 +42,11 @@ pub enum UsageEntry {
     Claim(Arc<Claim>),
     Volume(Arc<PersistentVolume>),
     StorageClass(Arc<StorageClass>),
+    CsiNode(Arc<AttachLimits>),
+    CsiDriver(CsiDriver),
+    Slice(Arc<ResourceSlice>),
+    DeviceClaim(Arc<DeviceClaim>),
+    DeviceTemplate(Arc<DeviceClaim>),
     LimitRange(Arc<[Limit]>),
     Quota(Arc<Quota>),
     Budget(Arc<DisruptionBudget>),
@@ -47,8 +60,14 @@ type Namespaced<T> = HashMap<String, BTreeMap<String, Arc<T>>>;
 pub struct ClusterUsage {
     pub pods: Vec<PodFacts>,
     pub claims: Namespaced<Claim>,
-    pub volumes: HashMap<String, Arc<PersistentVolume>>,
+    pub volumes: PersistentVolumes,
     pub storage_classes: BTreeMap<String, Arc<StorageClass>>,
+    /// By the name of their node.
+    pub attach_limits: HashMap<String, Arc<AttachLimits>>,
+    pub csi_drivers: HashMap<String, CsiDriver>,
+    pub slices: ResourceSlices,
+    pub device_claims: Namespaced<DeviceClaim>,
+    pub device_templates: Namespaced<DeviceClaim>,
     pub limit_ranges: Namespaced<[Limit]>,
     pub quotas: Namespaced<Quota>,
     pub budgets: Namespaced<DisruptionBudget>,
@@ -63,11 +82,16 @@ pub struct ClusterUsage {
 }
 
 impl UsagePart {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 13] = [
         Self::Pods,
         Self::Claims,
         Self::Volumes,
         Self::StorageClasses,
+        Self::CsiNodes,
+        Self::CsiDrivers,
+        Self::Slices,
+        Self::DeviceClaims,
+        Self::DeviceTemplates,
         Self::LimitRanges,
         Self::Quotas,
         Self::Budgets,
@@ -81,6 +105,13 @@ impl UsagePart {
             Self::Claims => ["v1", "PersistentVolumeClaim", "persistentvolumeclaims"],
             Self::Volumes => ["v1", "PersistentVolume", "persistentvolumes"],
             Self::StorageClasses => ["storage.k8s.io/v1", "StorageClass", "storageclasses"],
+            Self::CsiNodes => ["storage.k8s.io/v1", "CSINode", "csinodes"],
+            Self::CsiDrivers => ["storage.k8s.io/v1", "CSIDriver", "csidrivers"],
+            Self::Slices => ["resource.k8s.io/v1", "ResourceSlice", "resourceslices"],
+            Self::DeviceClaims => ["resource.k8s.io/v1", "ResourceClaim", "resourceclaims"],
+            Self::DeviceTemplates => {
+                ["resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"]
+            }
             Self::LimitRanges => ["v1", "LimitRange", "limitranges"],
             Self::Quotas => ["v1", "ResourceQuota", "resourcequotas"],
             Self::Budgets => ["policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"],
@@ -113,6 +144,11 @@ impl UsageEntry {
             UsagePart::Claims => Self::Claim(Claim::read(object)?.into()),
             UsagePart::Volumes => Self::Volume(PersistentVolume::read(object)?.into()),
             UsagePart::StorageClasses => Self::StorageClass(StorageClass::read(object)?.into()),
+            UsagePart::CsiNodes => Self::CsiNode(AttachLimits::read(object)?.into()),
+            UsagePart::CsiDrivers => Self::CsiDriver(CsiDriver::of(object)),
+            UsagePart::Slices => Self::Slice(ResourceSlice::read(object)?.into()),
+            UsagePart::DeviceClaims => Self::DeviceClaim(DeviceClaim::read(object)?.into()),
+            UsagePart::DeviceTemplates => Self::DeviceTemplate(DeviceClaim::read(object)?.into()),
             UsagePart::LimitRanges => {
                 Self::LimitRange(read::at::<Vec<_>>(object, &["spec", "limits"])?.into())
             }
@@ -133,6 +169,10 @@ pub fn in_namespace<'a, T: ?Sized>(
     all.get(namespace).into_iter().flatten()
 }
 
+pub fn named<'a, T>(all: &'a Namespaced<T>, namespace: &str, name: &str) -> Option<&'a T> {
+    all.get(namespace)?.get(name).map(Arc::as_ref)
+}
+
 impl ClusterUsage {
     pub fn insert(&mut self, namespace: &str, name: &str, entry: UsageEntry) {
         fn put<T: ?Sized>(all: &mut Namespaced<T>, namespace: &str, name: &str, value: Arc<T>) {
@@ -140,8 +180,18 @@ impl ClusterUsage {
         }
         match entry {
             UsageEntry::Pod(pod) => self.add_pod(pod),
-            UsageEntry::Claim(claim) => put(&mut self.claims, namespace, name, claim),
-            UsageEntry::Volume(volume) => _ = self.volumes.insert(name.to_owned(), volume),
+            UsageEntry::Claim(claim) => {
+                self.volumes.note_claim(&claim);
+                put(&mut self.claims, namespace, name, claim)
+            }
+            UsageEntry::Volume(volume) => self.volumes.insert(name, volume),
+            UsageEntry::CsiNode(limits) => _ = self.attach_limits.insert(name.to_owned(), limits),
+            UsageEntry::CsiDriver(driver) => _ = self.csi_drivers.insert(name.to_owned(), driver),
+            UsageEntry::Slice(slice) => self.slices.insert(name, slice),
+            UsageEntry::DeviceClaim(claim) => put(&mut self.device_claims, namespace, name, claim),
+            UsageEntry::DeviceTemplate(claim) => {
+                put(&mut self.device_templates, namespace, name, claim)
+            }
             UsageEntry::StorageClass(class) => {
                 _ = self.storage_classes.insert(name.to_owned(), class)
             }
@@ -166,6 +216,11 @@ impl ClusterUsage {
 
     /// Whether the Pods are known, so that a workload with none here has none.
     pub fn has_all_pods(&self) -> bool {
-        self.is_listed && !self.forbidden.contains(&UsagePart::Pods.plural())
+        self.has_all(UsagePart::Pods)
+    }
+
+    /// Whether an object of this kind that is absent does not exist.
+    pub fn has_all(&self, part: UsagePart) -> bool {
+        self.is_listed && !self.forbidden.contains(&part.plural())
     }
 }

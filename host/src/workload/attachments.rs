@@ -1,7 +1,10 @@
 //! What ties a pod to some nodes, besides the fields that plugins see: host ports, volumes and devices.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use super::claims::PodClaims;
 use crate::model::read;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,21 +15,10 @@ pub struct HostPort {
     address: Option<Box<str>>,
 }
 
-/// A claim that is made for each pod.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ClaimTemplate {
-    pub name: String,
-    /// Absent for the cluster's default.
-    pub storage_class: Option<String>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attachments {
     pub host_ports: Vec<HostPort>,
-    /// The PersistentVolumeClaims that all of its pods share.
-    pub claims: Vec<String>,
-    pub ephemeral_claims: Vec<ClaimTemplate>,
-    pub claims_devices: bool,
+    pub claims: Option<Arc<PodClaims>>,
     /// Quotas can count such pods apart.
     pub has_deadline: bool,
 }
@@ -42,17 +34,10 @@ impl HostPort {
     }
 }
 
-impl ClaimTemplate {
-    pub fn of(name: &Value, claim: &Value) -> Self {
-        Self {
-            name: name.as_str().unwrap_or("").to_owned(),
-            storage_class: claim["spec"]["storageClassName"].as_str().map(str::to_owned),
-        }
-    }
-}
-
 impl Attachments {
-    pub fn of(spec: &Value) -> Self {
+    /// Of a Pod or a template.
+    pub fn of(pod: &Value) -> Self {
+        let spec = &pod["spec"];
         let sidecars = items(&spec["initContainers"]).filter(|init| read::is_sidecar(init));
         let ports = sidecars.chain(items(&spec["containers"])).flat_map(|one| items(&one["ports"]));
         let host_port = |port: &Value| {
@@ -65,21 +50,9 @@ impl Attachments {
                 address: address.map(Into::into),
             })
         };
-        let volumes = items(&spec["volumes"]);
-        let claim = |volume: &Value| {
-            Some(volume["persistentVolumeClaim"]["claimName"].as_str()?.to_owned())
-        };
-        let ephemeral = |volume: &Value| {
-            Some(ClaimTemplate::of(
-                &volume["name"],
-                volume["ephemeral"].get("volumeClaimTemplate")?,
-            ))
-        };
         Self {
             host_ports: ports.filter_map(host_port).collect(),
-            claims: volumes.clone().filter_map(claim).collect(),
-            ephemeral_claims: volumes.filter_map(ephemeral).collect(),
-            claims_devices: items(&spec["resourceClaims"]).next().is_some(),
+            claims: PodClaims::of(pod).map(Arc::new),
             has_deadline: !spec["activeDeadlineSeconds"].is_null(),
         }
     }

@@ -1,7 +1,9 @@
 //! Workloads: their kinds, where their templates are, who owns them, and how far a rollout has come.
 
 pub mod attachments;
+pub mod claims;
 pub mod diagnosis;
+pub mod field_types;
 pub mod health;
 mod key;
 pub mod kinds;
@@ -20,6 +22,7 @@ pub mod strategy;
 mod template;
 #[cfg(test)]
 mod tests;
+pub mod unmodelled;
 
 pub use key::WorkloadKey;
 pub use lookalikes::Lookalikes;

@@ -8,6 +8,7 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::unmodelled::is_known_spec_field;
 use crate::model::pod::view;
 
 /// A key that is copied only if it has escapes.
@@ -24,6 +25,7 @@ enum PodPart {
     Container,
     Volume,
     Status,
+    ContainerStatus,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +51,7 @@ impl PodProjection {
     }
 
     fn below(self, key: &str) -> FieldUse {
-        use PodPart::{Container, Metadata, Object, Pod, Spec, Status, Volume};
+        use PodPart::{Container, ContainerStatus, Metadata, Object, Pod, Spec, Status, Volume};
         let keep_if = |is_kept: bool| if is_kept { FieldUse::Keep } else { FieldUse::Skip };
         match (self.part, key) {
             (Pod, "metadata") => FieldUse::Project(Metadata),
@@ -73,11 +75,18 @@ impl PodProjection {
                 | "activeDeadlineSeconds",
             )
             | (Container, "ports") => keep_if(self.has_details),
+            (Spec, _) if self.has_details && !is_known_spec_field(key) => FieldUse::Blank,
             (Spec, _) => keep_if(view::EDITABLE.contains(&key) || view::READ_ONLY.contains(&key)),
             (Container, _) => keep_if(view::CONTAINER_FIELDS.contains(&key)),
             (Volume, "name" | "persistentVolumeClaim" | "ephemeral") => FieldUse::Keep,
             (Volume, _) => FieldUse::Blank,
-            (Status, _) => keep_if(matches!(key, "phase" | "conditions")),
+            (Status, "containerStatuses" | "initContainerStatuses") => {
+                FieldUse::Project(ContainerStatus)
+            }
+            (Status, "phase" | "conditions" | "resize" | "resourceClaimStatuses") => FieldUse::Keep,
+            (Status | ContainerStatus, _) => {
+                keep_if(matches!(key, "name" | "resources" | "allocatedResources"))
+            }
         }
     }
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::attachments::{Attachments, ClaimTemplate, items};
+use super::attachments::{Attachments, items};
+use super::claims::ClaimTemplate;
 use super::kinds;
 use super::object::ObjectView;
+use super::unmodelled::Unmodelled;
 use crate::model::edit::Path;
 
 /// A number of pods, or a percentage of them.
@@ -23,7 +25,7 @@ pub enum Strategy {
         unavailable: u64,
     },
     Recreate,
-    /// A StatefulSet's: from the last pod down, leaving the first `partition`.
+    /// A StatefulSet's: from the last pod down, leaving the first `partition`. Recreate has no bound on `unavailable`.
     Ordinal {
         partition: u64,
         unavailable: u64,
@@ -50,6 +52,7 @@ pub struct RolloutSpec {
     pub attachments: Attachments,
     pub claim_templates: Vec<ClaimTemplate>,
     pub first_ordinal: u64,
+    pub unmodelled: Option<Unmodelled>,
 }
 
 const ONE_BY_ONE: Strategy = Strategy::Rolling { surge: 0, unavailable: 1 };
@@ -100,6 +103,9 @@ impl Strategy {
         match kinds::known(view.api_version, view.kind).map_or("", |known| known.kind) {
             "Deployment" if spec["strategy"]["type"] == "Recreate" => Self::Recreate,
             "Deployment" => Self::rolling(&spec["strategy"]["rollingUpdate"], replicas),
+            "StatefulSet" if spec["updateStrategy"]["type"] == "Recreate" => {
+                Self::Ordinal { partition: 0, unavailable: u64::MAX }
+            }
             "StatefulSet" => Self::Ordinal {
                 partition: limits["partition"].as_u64().unwrap_or(0),
                 unavailable: unavailable.rounded_down(replicas).max(1),
@@ -126,7 +132,8 @@ impl RolloutSpec {
             strategy: Strategy::of(view, replicas),
             is_gradual: false,
             is_evicted: false,
-            attachments: Attachments::of(&pod["spec"]),
+            attachments: Attachments::of(pod),
+            unmodelled: Unmodelled::of(pod),
             claim_templates: items(&spec["volumeClaimTemplates"]).map(claim).collect(),
             first_ordinal: spec["ordinals"]["start"].as_u64().unwrap_or(0).min(u32::MAX.into()),
         };
@@ -151,6 +158,14 @@ impl RolloutSpec {
             other => other,
         };
         Self { strategy, is_gradual: true, ..self }
+    }
+
+    /// Whether all old pods stop before a new one starts.
+    pub fn recreates(&self) -> bool {
+        matches!(
+            self.strategy,
+            Strategy::Recreate | Strategy::Ordinal { unavailable: u64::MAX, .. }
+        )
     }
 
     pub fn has_lasting_pods(&self) -> bool {

@@ -1,7 +1,10 @@
 //! Nodes and workloads with sizes, for the tests of `plan`.
 
+use super::plan;
 use crate::support::*;
 
+pub const TO_SMALL: &str =
+    "{plugin: node-selector, config: {labels: {pool: small}, override: true}}";
 /// Changes the template, and nothing about where the pods fit.
 pub const RESTART: &str = "{plugin: tolerations, config: {taints: [any]}}";
 
@@ -40,4 +43,45 @@ pub fn running(kind: &str, name: &str, nodes: &[&str], more: &str) -> Vec<Value>
         pod
     };
     nodes.iter().enumerate().map(pod).chain([made.clone()]).collect()
+}
+
+/// The rows of a policy's plan, each as its verdict and all that it says.
+#[track_caller]
+pub fn rows_of(policy: &Value, context: &[&[Value]]) -> Vec<String> {
+    let output = plan(&policy.to_string(), context.concat(), "-o json");
+    let report: Value = serde_json::from_slice(&output.stdout).expect(&output.stderr);
+    let rows = report["workloads"].as_array().unwrap();
+    let is_bad = rows
+        .iter()
+        .any(|row| matches!(row["verdict"].as_str(), Some("blocked" | "stranded" | "unknown")));
+    assert_eq!(output.code, i32::from(is_bad));
+    let say = |row: &Value| {
+        let texts = ["reason", "cause", "nextStep", "warnings", "unchecked"].map(|key| &row[key]);
+        let texts = texts
+            .into_iter()
+            .flat_map(|text| text.as_array().cloned().unwrap_or(vec![text.clone()]));
+        let texts = [row["verdict"].clone()].into_iter().chain(texts);
+        texts.filter_map(|text| text.as_str().map(str::to_owned)).collect::<Vec<_>>().join("; ")
+    };
+    rows.iter().map(say).collect()
+}
+
+#[track_caller]
+pub fn rows_with(rollout: &str, mutators: &str, context: &[&[Value]]) -> Vec<String> {
+    rows_of(&paced(mutators, rollout), context)
+}
+
+#[track_caller]
+pub fn rows(mutators: &str, context: &[&[Value]]) -> Vec<String> {
+    rows_with("downtime: Allow", mutators, context)
+}
+
+#[track_caller]
+pub fn says(row: &str, verdict: &str, words: &[&str]) {
+    assert!(row.starts_with(verdict), "{row}");
+    mentions(row, words);
+}
+
+pub fn pools(small: u32) -> [Value; 2] {
+    [sized_node("large", 16), sized_node("small", small)]
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, path_of};
 use crate::support::*;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -139,20 +139,28 @@ impl Case {
     pub fn create_in(&self, cluster: &Cluster) {
         for object in &self.objects {
             if object["kind"] == "Node" {
-                cluster.add_node(object)
-            } else {
-                drop(cluster.create(object))
+                cluster.add_node(object);
+                continue;
+            }
+            cluster.create(object);
+            if !object["status"].is_null() {
+                let status = json!({"status": object["status"]});
+                cluster.write("PATCH", &format!("{}/status", path_of(object)), &status);
             }
         }
     }
 }
 
-/// Whether the controllers have bound every claim and counted for every quota.
+/// Whether the controllers have seen every volume, bound every claim and counted for every quota.
 pub fn is_accounted(cluster: &Cluster) -> bool {
     let is_settled = |claim: &Value| {
         claim["spec"]["volumeName"].is_null() || claim["status"]["phase"] == "Bound"
     };
     cluster.items("/api/v1/persistentvolumeclaims").iter().all(is_settled)
+        && cluster
+            .items("/api/v1/persistentvolumes")
+            .iter()
+            .all(|one| one["status"]["phase"] != "Pending")
         && cluster
             .items("/api/v1/resourcequotas")
             .iter()

@@ -2,9 +2,11 @@
 
 mod agreement;
 mod as_operator;
+mod claims;
 mod controller;
 mod fixtures;
 mod generate;
+mod generate_claims;
 mod pools;
 mod real_karpenter;
 mod real_rollouts;
@@ -12,6 +14,7 @@ mod real_scheduler;
 mod reports;
 mod rollouts;
 mod turns;
+mod verdicts;
 
 use crate::support::*;
 

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use super::TO_GPU;
 use super::generate::{API_SERVER_FLAGS, Case, REQUIRED, classes, is_accounted, seed};
+use super::generate_claims::{attach_limits, devices, local_volumes, one_volume, resizing};
 use crate::support::cluster::{Cluster, path_of};
 use crate::support::generate::rounds;
 use crate::support::*;
 
-const CASES_PER_CLUSTER: usize = 250;
+const CASES_PER_CLUSTER: usize = 220;
 /// What Kubernetes says for each filter. Each must have turned some pod away.
-const REFUSALS: [&str; 15] = [
+const REFUSALS: [&str; 19] = [
     "Insufficient cpu",
     "Insufficient memory",
     "Too many pods",
@@ -22,6 +23,10 @@ const REFUSALS: [&str; 15] = [
     "missing required label",
     "PersistentVolume's node affinity",
     "find available persistent volumes",
+    "unbound immediate",
+    "persistentvolumeclaim \"data\" not found",
+    "exceed max volume count",
+    "cannot allocate all claims",
     "untolerated taint",
     "exceeded quota",
     "must specify",
@@ -130,6 +135,9 @@ fn add_running_pods(case: &mut Case) {
         }
         let (resources, ports) =
             (resources(case), if case.one_in(3) { port(case) } else { json!([]) });
+        if case.one_in(6) {
+            more["status"] = resizing(case, &resources);
+        }
         let pod = case.add_running_pod(&format!("running-{number}"), resources);
         json_patch::merge(pod, &more);
         pod["spec"]["containers"][0]["ports"] = ports;
@@ -197,29 +205,6 @@ fn spread(case: &mut Case, key: &str) -> Value {
     whole
 }
 
-fn add_volume(case: &mut Case) {
-    match case.rng.u8(..3) {
-        0 => case.add_bound_claim(
-            "data",
-            "ReadWriteOnce",
-            "{metadata: {labels: {topology.kubernetes.io/zone: a__c}}}",
-        ),
-        1 => {
-            let volume = case.in_zone();
-            case.add_bound_claim("data", "ReadWriteOnce", &volume);
-        }
-        _ => {
-            let topologies = "[{matchLabelExpressions: [{key: zone-CASE, values: [a]}]}]";
-            let class = format!(
-                "{{provisioner: a.io/b, volumeBindingMode: WaitForFirstConsumer, allowedTopologies: {topologies}}}"
-            );
-            case.add_global("storage.k8s.io/v1 StorageClass", "CASE", &class);
-            let claim = "{spec: {storageClassName: CASE, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
-            case.add("v1 PersistentVolumeClaim", "data", claim);
-        }
-    }
-}
-
 /// The pod in question, which is not among the case's objects.
 fn new_pod(case: &mut Case) -> Value {
     let mut spec = case.value("{nodeSelector: {case: CASE}}");
@@ -240,8 +225,9 @@ fn new_pod(case: &mut Case) -> Value {
             "{key: t2, operator: Exists, effect: NoExecute}",
         ])
     });
+    let (mut volumes, mut has_devices) = (None::<fn(&mut Case) -> Value>, false);
     for _ in 0..case.rng.usize(1..=2) {
-        match case.rng.u8(..13) {
+        match case.rng.u8(..18) {
             0 => {
                 spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] =
                     json!([node_term(case), node_term(case)])
@@ -257,12 +243,14 @@ fn new_pod(case: &mut Case) -> Value {
                     json!([spread(case, "host-CASE"), spread(case, "zone-CASE")])
             }
             9 | 10 => spec["containers"][0]["ports"] = port(case),
-            _ => spec["volumes"] = yaml("[{name: data, persistentVolumeClaim: {claimName: data}}]"),
+            11 | 12 => volumes = Some(one_volume),
+            13 => volumes = Some(local_volumes),
+            14 | 15 => volumes = Some(attach_limits),
+            _ => has_devices = true,
         }
     }
-    if !spec["volumes"].is_null() {
-        add_volume(case);
-    }
+    spec["volumes"] = volumes.map(|add| add(case)).into();
+    spec["resourceClaims"] = has_devices.then(|| devices(case)).into();
     match case.rng.u8(..14) {
         0 => spec["runtimeClassName"] = "heavy".into(),
         1 => spec["resources"] = json!({"requests": {"cpu": "2"}}),

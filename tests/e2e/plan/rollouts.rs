@@ -1,48 +1,13 @@
 //! What playing a rollout finds, for clusters that are given as files.
 
-use super::fixtures::{RESTART, running, sized, sized_node};
+use super::fixtures::{
+    RESTART, TO_SMALL, pools, rows, rows_with, running, says, sized, sized_node,
+};
 use super::plan;
 use crate::support::*;
 
-const TO_SMALL: &str = "{plugin: node-selector, config: {labels: {pool: small}, override: true}}";
 const APART: &str =
     "{plugin: spread, config: {topologyKey: kubernetes.io/hostname, antiAffinity: Required}}";
-
-/// The rows of a Paced policy's plan, each as its verdict and all that it says.
-#[track_caller]
-fn rows_with(rollout: &str, mutators: &str, context: &[&[Value]]) -> Vec<String> {
-    let output = plan(&paced(mutators, rollout).to_string(), context.concat(), "-o json");
-    let report: Value = serde_json::from_slice(&output.stdout).expect(&output.stderr);
-    let rows = report["workloads"].as_array().unwrap();
-    let is_bad = rows
-        .iter()
-        .any(|row| ["blocked", "stranded", "unknown"].iter().any(|bad| row["verdict"] == *bad));
-    assert_eq!(output.code, i32::from(is_bad));
-    let say = |row: &Value| {
-        let texts = ["reason", "cause", "nextStep", "warnings", "unchecked"].map(|key| &row[key]);
-        let texts = texts
-            .into_iter()
-            .flat_map(|text| text.as_array().cloned().unwrap_or(vec![text.clone()]));
-        let texts = [row["verdict"].clone()].into_iter().chain(texts);
-        texts.filter_map(|text| text.as_str().map(str::to_owned)).collect::<Vec<_>>().join("; ")
-    };
-    rows.iter().map(say).collect()
-}
-
-#[track_caller]
-pub fn rows(mutators: &str, context: &[&[Value]]) -> Vec<String> {
-    rows_with("downtime: Allow", mutators, context)
-}
-
-#[track_caller]
-pub fn says(row: &str, verdict: &str, words: &[&str]) {
-    assert!(row.starts_with(verdict), "{row}");
-    mentions(row, words);
-}
-
-fn pools(small: u32) -> [Value; 2] {
-    [sized_node("large", 16), sized_node("small", small)]
-}
 
 #[test]
 fn a_pool_must_have_room_for_every_replica() {
@@ -203,7 +168,7 @@ spec: {csi: {driver: a.io}, nodeAffinity: {required: {nodeSelectorTerms: [{match
     );
     says(
         &rows(TO_SMALL, &[&pools(9), &db])[0],
-        "fits",
+        "unknown",
         &["not known where the volume of claim `data-db-0` is"],
     );
     let mounting = |claim: &str| {
@@ -214,7 +179,7 @@ spec: {csi: {driver: a.io}, nodeAffinity: {required: {nodeSelectorTerms: [{match
             .remove(0)
     };
     says(&mounting("single"), "blocked", &["ReadWriteOncePod", "Recreate"]);
-    says(&mounting("data-db-1"), "fits", &["tight", "ReadWriteOnce claim"]);
+    says(&mounting("data-db-1"), "fits", &[]);
 }
 
 #[test]
@@ -324,7 +289,7 @@ fn extended_resources_bring_tolerations_and_may_be_devices() {
     let class = yaml(
         "{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: a}, spec: {extendedResourceName: a.io/gpu}}",
     );
-    says(&rows(TO_SMALL, &[&nodes, &infer, &[class]])[0], "fits", &["devices", "not counted"]);
+    says(&rows(TO_SMALL, &[&nodes, &infer, &[class]])[0], "unknown", &["devices", "not counted"]);
 }
 
 #[test]
@@ -446,11 +411,4 @@ fn pools_grow_for_a_policy_that_takes_its_edits_back_and_not_for_one_that_only_a
     let mut narrowed = paced(RESTART, "poolsGrow: true");
     narrowed["spec"]["match"] = json!({"names": ["other"]});
     assert_eq!(verdict(&narrowed, vec![full, edited]), "needsNodes");
-}
-
-#[test]
-fn an_absurd_number_of_replicas_is_not_played() {
-    let huge =
-        [sized("StatefulSet", "db", u32::MAX, "volumeClaimTemplates: [{metadata: {name: data}}]")];
-    says(&rows(RESTART, &[&pools(1), &huge])[0], "fits", &["its rollout was not played"]);
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::objects::{PlanEntry, PlanObjects};
 use crate::cli::args::PlanArgs;
 use crate::cli::console::Problems;
+use crate::cli::context::{self, ObjectName};
 use crate::cli::{documents, live};
 use crate::cluster::{Cluster, SnapshotPart, resources};
 use crate::manifest::{Piece, Source};
@@ -19,10 +20,14 @@ use crate::support::error::Result;
 use crate::workload::projection::PodProjection;
 use crate::workload::{ObjectView, malformed};
 
+/// What is kept of each object of a file.
+type FileObjects = Vec<(ObjectName, Vec<PlanEntry>)>;
+
 pub fn gather(args: &PlanArgs, given: &PolicySet) -> Result<PlanObjects, Problems> {
     let shapes = SharedPodParts::default();
-    let declared = from_files(args, &shapes, given)?;
-    let documents = declared.iter().filter_map(|entry| match entry {
+    let (names, declared): (Vec<_>, Vec<_>) = from_files(args, &shapes, given)?.into_iter().unzip();
+    let warnings = context::warnings(&{ names });
+    let documents = declared.iter().flatten().filter_map(|entry| match entry {
         PlanEntry::Policy(document) => Some(&**document),
         _ => None,
     });
@@ -30,11 +35,12 @@ pub fn gather(args: &PlanArgs, given: &PolicySet) -> Result<PlanObjects, Problem
     let is_workload = |entry: &PlanEntry| matches!(entry, PlanEntry::Workload(stored) if known.kinds().is_workload(&stored.api_version, stored.key.kind()));
     let asked =
         args.live || args.connection.kubeconfig.is_some() || args.connection.kube_context.is_some();
-    let mut objects = match asked || !declared.iter().any(is_workload) {
+    let mut objects = match asked || !declared.iter().flatten().any(is_workload) {
         true => live::runtime()?.block_on(from_cluster(args, given, &known, &shapes))?,
         false => PlanObjects::default(),
     };
-    declared.into_iter().for_each(|entry| objects.insert(entry));
+    declared.into_iter().flatten().for_each(|entry| objects.insert(entry));
+    objects.warnings = warnings;
     Ok(objects)
 }
 
@@ -51,7 +57,7 @@ fn from_files(
     args: &PlanArgs,
     shapes: &SharedPodParts,
     given: &PolicySet,
-) -> Result<Vec<PlanEntry>, Problems> {
+) -> Result<FileObjects, Problems> {
     let read = |path: &PathBuf| {
         let source = Source::open(path)?;
         from_json_list(&source, shapes, given)
@@ -70,11 +76,11 @@ fn from_documents(
     source: Source,
     shapes: &SharedPodParts,
     given: &PolicySet,
-) -> Result<Vec<PlanEntry>, Problems> {
+) -> Result<FileObjects, Problems> {
     let found = documents::process_all(&[source], |document| {
         let mut entries = Vec::with_capacity(1);
         for located in document.objects()? {
-            entries.extend(
+            entries.push(
                 PlanEntry::from_file(located.to_object(), shapes, given)
                     .map_err(|error| malformed(document, &located, &error))?,
             );
@@ -90,7 +96,7 @@ fn from_json_list(
     source: &Source,
     shapes: &SharedPodParts,
     given: &PolicySet,
-) -> Option<Vec<PlanEntry>> {
+) -> Option<FileObjects> {
     let read = |piece: &Piece| {
         let mut reader = serde_json::Deserializer::from_str(&source.text[piece.range.clone()]);
         let object = PodProjection::ANY_OBJECT.deserialize(&mut reader).ok()?;
@@ -99,8 +105,7 @@ fn from_json_list(
             && object["items"].is_null();
         PlanEntry::from_file(Some(object).filter(|_| is_typed)?, shapes, given).ok()
     };
-    let entries = source.json_list_items()?.par_iter().map(read).collect::<Option<Vec<_>>>()?;
-    Some(entries.into_iter().flatten().collect())
+    source.json_list_items()?.par_iter().map(read).collect()
 }
 
 async fn from_cluster(

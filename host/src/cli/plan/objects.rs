@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::cli::context::{self, ObjectName};
 use crate::engine::assess::{StoredWorkload, is_planned};
 use crate::model::journal::EditError;
 use crate::operator::excluded_namespaces;
@@ -54,6 +55,8 @@ pub struct PlanObjects {
     pub policies: BTreeMap<String, Value>,
     /// The namespaces that the installed operator leaves alone.
     pub excluded: BTreeSet<String>,
+    /// About the files.
+    pub warnings: Vec<String>,
     visible: Vec<VisibleObject>,
     /// For each kind that is of no use, how many there were and the name of the first.
     ignored: BTreeMap<String, (usize, String)>,
@@ -64,16 +67,18 @@ pub struct PlanObjects {
 /// A cluster has too many of these to keep each in case an installed policy looks it up.
 fn is_plentiful(api_version: &str, kind: &str) -> bool {
     kinds::built_in(api_version, kind).is_some()
+        || matches!(kind, "CSINode" | "ResourceSlice" | "ResourceClaim")
         || matches!(kind, "Node" | "PersistentVolume" | "PersistentVolumeClaim" | "Event")
 }
 
 impl PlanEntry {
     /// For an object in a file, where it is not known yet what the installed policies look up.
     pub fn from_file(
-        object: Value,
+        mut object: Value,
         shapes: &SharedPodParts,
         given: &PolicySet,
-    ) -> Result<Vec<Self>, EditError> {
+    ) -> Result<(ObjectName, Vec<Self>), EditError> {
+        let name = context::admit(&mut object)?;
         let view = ObjectView::of(&object);
         let is_kept = !(is_plentiful(view.api_version, view.kind) || view.kind == "Secret")
             || given.lookups().any(|lookup| lookup.has_kind_of(view));
@@ -84,7 +89,7 @@ impl PlanEntry {
         });
         let mut entries = Self::read(object, shapes)?;
         entries.extend(seen.map(|seen| Self::Visible(seen.into())));
-        Ok(entries)
+        Ok((name, entries))
     }
 
     pub fn read(object: Value, shapes: &SharedPodParts) -> Result<Vec<Self>, EditError> {
@@ -205,6 +210,6 @@ impl PlanObjects {
                 count(*objects, "object")
             )
         };
-        self.ignored.iter().map(warning).collect()
+        self.warnings.drain(..).chain(self.ignored.iter().map(warning)).collect()
     }
 }

@@ -29,7 +29,7 @@ use crate::snapshot::selector::LabelSet;
 use crate::support::error::{Problem, Result};
 use crate::workload::health::Health;
 use crate::workload::ownership::stated_owners;
-use crate::workload::{ObjectView, kinds};
+use crate::workload::{ObjectView, kinds, running_pod};
 
 async fn about_node(
     reader: &mut ObjectReader,
@@ -153,6 +153,13 @@ async fn about_workload(
         )
         .await?;
     pods.retain(is_own);
+    // A Job makes no next Pod once it is done, and a CronJob's running one may be older than its template.
+    let shows_it = |pod: &Value| {
+        running_pod::is_live(pod) && (view.kind != "CronJob" || pod["spec"]["nodeName"].is_null())
+    };
+    if view.kind != "Job" && !pods.iter().any(shows_it) {
+        report.next_pods = pods::next(reader, view, &templates, snapshot).await?;
+    }
     Ok(pods)
 }
 

@@ -9,13 +9,14 @@ use crate::engine::inquiry::{self, Lineage, OriginEdit, PendingAnalysis};
 use crate::engine::simulation::Simulator;
 use crate::model::edit::Path;
 use crate::model::{defaults, names};
-use crate::report::why::StuckPod;
+use crate::plugin::PolicyKind;
+use crate::report::why::{NextPod, StuckPod};
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::Result;
 use crate::workload::attachments::items;
 use crate::workload::diagnosis::Diagnosis;
 use crate::workload::ownership::{MAX_OWNERS, controller_of};
-use crate::workload::{ObjectView, kinds, running_pod};
+use crate::workload::{ObjectView, Template, kinds, running_pod};
 
 const MAX_POD_GROUPS: usize = 5;
 
@@ -100,7 +101,11 @@ async fn simulator(
     snapshot: &ClusterSnapshot,
 ) -> Result<Option<Simulator>> {
     let mut whole = snapshot.clone();
-    reader.add_parts(&[SnapshotPart::Nodes, SnapshotPart::Namespaces], &mut whole).await?;
+    let mut parts = SnapshotPart::ALL.to_vec();
+    parts.retain(|part| {
+        !matches!(part, SnapshotPart::RuntimeClasses | SnapshotPart::PriorityClasses)
+    });
+    reader.add_parts(&parts, &mut whole).await?;
     if whole.node_index().is_empty() {
         reader.note("any node, so what keeps a pod off each is unknown".to_owned());
         return Ok(None);
@@ -112,6 +117,34 @@ async fn simulator(
         reader.note("any running Pod, so the nodes are taken to be empty".to_owned());
     }
     Ok(Some(Simulator::new(whole.into(), 0)))
+}
+
+/// What would keep the next Pod of each template from running, for a workload that has no Pod to show it.
+pub async fn next(
+    reader: &mut ObjectReader,
+    workload: ObjectView<'_>,
+    templates: &[Template],
+    snapshot: &ClusterSnapshot,
+) -> Result<Vec<NextPod>> {
+    let Some(mut simulator) = simulator(reader, snapshot).await? else { return Ok(Vec::new()) };
+    let subject = if workload.kind == "CronJob" { "Its next Job" } else { "Its next Pod" };
+    let next = |template: &Template| {
+        let (outcome, analysis) = inquiry::analyse_template(&mut simulator, workload, template)?;
+        Some(NextPod {
+            template: template.path.to_string(),
+            message: format!("{subject} {outcome}"),
+            analysis,
+        })
+    };
+    let found: Vec<_> = templates.iter().filter_map(next).collect();
+    if !found.is_empty() {
+        let policies =
+            reader.list(&resources::policies(PolicyKind::Pod), None, ListParams::default()).await?;
+        if policies.iter().any(|policy| policy["spec"]["target"] == "Pods") {
+            reader.note("what the policies with `target: Pods` add to a new Pod, which `podloom plan` shows".to_owned());
+        }
+    }
+    Ok(found)
 }
 
 /// The Pods that are not ready, and why. Pods with the same spec are reported once if they are all

@@ -7,17 +7,17 @@ use kube::api::{ApiResource, ListParams};
 use serde_json::Value;
 
 use super::target::WhyTarget;
-use crate::cli::console::Problems;
-use crate::cli::documents;
+use crate::cli::console::{self, Problems};
+use crate::cli::{context, documents};
 use crate::cluster::{ApiError, Cluster, SnapshotPart, resources};
-use crate::manifest::Source;
+use crate::manifest::{Located, Source};
 use crate::model::names;
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::pods::SharedPodParts;
-use crate::snapshot::usage::UsageEntry;
+use crate::snapshot::usage::{UsageEntry, UsagePart};
 use crate::support::error::{ErrorKind, Problem, Result};
 use crate::support::text::{near_match, suggestion};
-use crate::workload::{ObjectView, kinds};
+use crate::workload::{ObjectView, kinds, malformed};
 
 pub enum ObjectSource {
     Live(Cluster),
@@ -39,9 +39,18 @@ impl ObjectSource {
             }
         })?;
         let found = documents::process_all(&sources, |document| {
-            Ok(document.objects()?.iter().map(|located| located.to_object()).collect::<Vec<_>>())
+            let admit = |located: &Located| {
+                let mut object = located.to_object();
+                let name = context::admit(&mut object)
+                    .map_err(|error| malformed(document, located, &error))?;
+                Ok((name, object))
+            };
+            Ok(document.objects()?.iter().map(admit).collect::<Result<Vec<_>>>()?)
         })?;
-        Ok(Self::Files(found.into_iter().flatten().flat_map(|(_, objects)| objects).collect()))
+        let (names, objects): (Vec<_>, _) =
+            found.into_iter().flatten().flat_map(|(_, objects)| objects).unzip();
+        console::warnings(&context::warnings(&names));
+        Ok(Self::Files(objects))
     }
 }
 
@@ -234,10 +243,13 @@ impl ObjectReader {
             }
         }
         let matters = |plural: &&&str| {
-            matches!(
-                **plural,
-                "pods" | "persistentvolumeclaims" | "persistentvolumes" | "storageclasses"
-            )
+            let others = [
+                UsagePart::LimitRanges,
+                UsagePart::Quotas,
+                UsagePart::Budgets,
+                UsagePart::Autoscaler,
+            ];
+            !others.map(UsagePart::plural).contains(plural)
         };
         for plural in snapshot.usage.forbidden.iter().filter(matters) {
             self.note(format!(

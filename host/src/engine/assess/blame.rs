@@ -42,6 +42,11 @@ pub struct Suspects {
 }
 
 impl Cause {
+    /// Whether leaving the workload out of a policy would take it away.
+    pub(super) fn is_an_edit(&self) -> bool {
+        matches!(self, Self::Plugin { .. })
+    }
+
     pub fn policy(&self) -> Option<&str> {
         match self {
             Self::Plugin { policy, .. } => Some(policy),
@@ -88,6 +93,13 @@ impl CallEdits {
 }
 
 impl Suspects {
+    /// The pod without the edits that the change brings.
+    pub(super) fn taken_out(&self, pod: &Template) -> Value {
+        let mut view = Value::clone(&pod.view);
+        self.added.iter().rev().for_each(|call| _ = call.take_out(&mut view));
+        view
+    }
+
     /// The call that makes the difference, with the pod as it is once cured. It is the last one without which the pod
     /// is cured: alone if there is one, or else together with all later ones. Failing that, it is a lost one.
     pub fn cure(

@@ -2,6 +2,7 @@
 //! `why` all ask here.
 
 use super::admitted::AdmittedPods;
+use super::advice::Advisor;
 use super::blame::Cause;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::fit::volumes::VolumeReach;
@@ -27,13 +28,19 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
     let compare =
         |pod: &Template| Comparison::new(before.context(), &before.pods.pod, after.context(), pod);
     let found = compare(&after.pods.pod);
+    let advise = |can_leave_out: bool| {
+        let owners = can_leave_out.then(|| after.pods.without_edits().pod.view);
+        Advisor { pod: &after.pods.pod, owners: owners.as_deref() }
+            .for_fit(after.context(), &found.after)
+    };
     let (mut reason, mut next_step, mut cause) = (None, None, None);
     let verdict = if let Some(problem) = after.pods.stop().map(|stop| stop.problem()) {
         (reason, next_step) = (Some(problem.message), problem.hint);
         PlanVerdict::Denied
     } else if found.strands() {
-        (reason, next_step) = (Some(found.reason()), found.decisive().next_step());
-        cause = Some(blame(before.pods, after.pods, &found, compare));
+        let blamed = blame(before.pods, after.pods, &found, compare);
+        next_step = advise(blamed.is_an_edit() && !found.before.is_nowhere());
+        (reason, cause) = (Some(found.reason()), Some(blamed));
         PlanVerdict::Stranded
     } else if found.after.is_nowhere() && before.pods.are_running {
         // The cluster has changed since they started, so any of their edits may be what no longer works.
@@ -41,10 +48,10 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         let fits = |pod: &Template| !after.context().fit(PodRequirements::of(pod)).is_nowhere();
         cause = suspects.cure(&after.pods.pod, fits).map(|(cause, _)| cause);
         reason = Some(format!("its Pods run, but a new one would fit {}", found.after));
-        next_step = found.after.next_step();
+        next_step = advise(cause.is_some());
         PlanVerdict::Stranded
     } else if found.after.is_nowhere() {
-        (reason, next_step) = (Some(found.reason()), found.after.next_step());
+        (reason, next_step) = (Some(found.reason()), advise(false));
         PlanVerdict::AlreadyStranded
     } else if found.daemon_set_loses_nodes() {
         let advice = "if it must run on those nodes, leave DaemonSets out of the policy";
@@ -61,6 +68,7 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         next_step,
         eligible_before: found.before.eligible(),
         eligible_after: found.after.eligible(),
+        loses_some_node: !found.before.nodes.is_subset(&found.after.nodes),
         cautions: Vec::new(),
         warnings: Vec::new(),
         unchecked: Vec::new(),

@@ -4,12 +4,14 @@
 //! the controller through [`StepChecker`], and `plan` through [`play_all`].
 
 mod admitted;
+mod advice;
 mod blame;
 mod change;
 mod field_changes;
 mod planner;
 mod proposal;
 mod prospect;
+pub mod remedies;
 mod running;
 mod sequence;
 mod size;
@@ -31,4 +33,5 @@ pub use sequence::{Plan, play_all};
 pub use size::FootprintChange;
 pub use step::{ProposedStep, StepChecker, StepInFlight};
 pub use stored::{PlannedStep, RunningWorkload, StoredWorkload, WorkloadId, is_planned};
+pub use unchecked::Unchecked;
 pub use verdict::{Hold, PlanVerdict};

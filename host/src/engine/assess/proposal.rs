@@ -1,7 +1,8 @@
 //! A change to one template, and what its rollout comes to in the cluster as it is.
 
 use super::admitted::AdmittedPods;
-use super::blame::Suspects;
+use super::advice::Advisor;
+use super::blame::{Cause, Suspects};
 use super::change::{ChangeSide, assess};
 use super::unchecked::Unchecked;
 use super::verdict::{Assessment, Hold, PlanVerdict};
@@ -10,6 +11,7 @@ use crate::engine::simulation::{
 };
 use crate::policy::Policy;
 use crate::policy::status::Reason;
+use crate::snapshot::NodeId;
 use crate::support::text::count;
 use crate::workload::Template;
 use crate::workload::strategy::Strategy;
@@ -74,8 +76,7 @@ impl Proposal {
 
     /// Why a rollout to this template would be blocked, if it would.
     fn stall_with(&self, simulator: &mut Simulator, template: &Template) -> Option<Stall> {
-        let pod = NewPod::new(simulator.snapshot(), &self.rollout, template, "(next)");
-        simulator.stall(&self.rollout, &pod)
+        stall_of(simulator, &self.rollout, template)
     }
 
     pub fn stall(&self, simulator: &mut Simulator) -> Option<Stall> {
@@ -102,8 +103,37 @@ impl Proposal {
 
     /// Unless it is blocked, the simulator is left with its pods in their new places.
     pub fn play(&self, simulator: &mut Simulator) -> Assessment {
+        let Some(pod) = &self.pod else { return self.assessment.clone() };
+        let is_moved = self.is_moved(simulator, pod);
+        let found = self.play_pod(simulator, pod);
+        let deciding = found.unchecked.iter().find(|gap| gap.decides(is_moved));
+        let Some(gap) = deciding.filter(|_| !found.verdict.is_bad()) else { return found };
+        let moved =
+            if gap.decides(false) { "" } else { "the edit takes it off nodes where it runs, and " };
+        Assessment {
+            verdict: PlanVerdict::Unknown,
+            reason: Some(format!("{moved}{gap}")),
+            next_step: Some(gap.next_step().to_owned()),
+            cause: None,
+            ..found
+        }
+    }
+
+    /// Whether some of its pods must go to other nodes. Where it is not known where they run, any eligible node counts.
+    fn is_moved(&self, simulator: &Simulator, pod: &NewPod) -> bool {
+        let WorkloadRollout { spec, owner, .. } = &self.rollout;
+        let is_left = |nodes: Vec<NodeId>| nodes.iter().any(|node| !node.is_in(&pod.fit.nodes));
+        self.assessment.loses_some_node
+            && spec.replicas > 0
+            && !matches!(spec.strategy, Strategy::Daemons { .. })
+            && simulator.nodes_of(owner).filter(|_| spec.has_lasting_pods()).is_none_or(is_left)
+    }
+
+    fn play_pod(&self, simulator: &mut Simulator, pod: &NewPod) -> Assessment {
         let mut assessment = self.assessment.clone();
-        let Some(pod) = &self.pod else { return assessment };
+        let class = |pod: &Template| pod.view["spec"]["priorityClassName"].clone();
+        let needs_quota = pod.may_lack_quota && class(&self.before) != class(&self.after);
+        assessment.unchecked.extend(needs_quota.then_some(Unchecked::CriticalQuota));
         let start = simulator.checkpoint();
         let mut forecast = simulator.play(&self.rollout, pod);
         // A workload that must surge can be left with no room for its next rollout.
@@ -114,13 +144,12 @@ impl Proposal {
             simulator.revert(&start);
             let is_new = self.stall_with(simulator, &self.before).is_none();
             if is_new && next.is_by_own_rule() {
-                let is_cured = |without: &Template| self.could_roll_again(simulator, without);
+                let is_cured =
+                    |without: &Template| could_roll_again(simulator, &self.rollout, without);
                 assessment.cause = Some(self.suspects.blame(&self.after, is_cured));
-                return blocked(
-                    assessment,
-                    format!("it could never surge again: in its next rollout, {next}"),
-                    &next,
-                );
+                let reason = format!("it could never surge again: in its next rollout, {next}");
+                let finishes = |rollout: &_, pod: &_| could_roll_again(simulator, rollout, pod);
+                return self.blocked(assessment, reason, &next, finishes);
             }
             forecast = simulator.play(&self.rollout, pod);
             let caution = (
@@ -129,24 +158,17 @@ impl Proposal {
             );
             forecast.cautions.extend(is_new.then_some(caution));
         }
-        let Forecast { stall, growth, cautions, is_skipped, .. } = forecast;
+        let Forecast { stall, growth, cautions, skipped, .. } = forecast;
         cautions.into_iter().for_each(|(kind, text)| assessment.caution(kind, text));
-        assessment.unchecked.extend(is_skipped.then_some(Unchecked::Rollout));
+        assessment.unchecked.extend(skipped.map(Unchecked::Rollout));
+        let claims = &self.rollout.spec.attachments.claims;
+        if !growth.is_empty() && claims.as_ref().is_some_and(|claims| !claims.devices.is_empty()) {
+            assessment.unchecked.push(Unchecked::NewDevices);
+        }
         match stall {
             Some(stall) => self.explain(simulator, assessment, &stall),
             None => with_growth(assessment, &growth),
         }
-    }
-
-    fn could_roll_again(&self, simulator: &mut Simulator, template: &Template) -> bool {
-        let start = simulator.checkpoint();
-        simulator.play(
-            &self.rollout,
-            &NewPod::new(simulator.snapshot(), &self.rollout, template, "(new)"),
-        );
-        let could = self.stall_with(simulator, template).is_none();
-        simulator.revert(&start);
-        could
     }
 
     fn explain(
@@ -157,29 +179,60 @@ impl Proposal {
     ) -> Assessment {
         let is_same = |other: Option<Stall>| other.is_some_and(|other| other.is_like(stall));
         assessment.unchecked.extend(Unchecked::of_growth(simulator.snapshot()));
-        if is_same(self.stall_with(simulator, &self.before)) {
+        let reason = if matches!(stall, Stall::Budgets(_)) {
             assessment.cause = None;
-            return blocked(
-                assessment,
-                format!("even with no edit, a restart would not finish: {stall}"),
-                stall,
-            );
+            stall.to_string()
+        } else if is_same(self.stall_with(simulator, &self.before)) {
+            assessment.cause = None;
+            format!("even with no edit, a restart would not finish: {stall}")
+        } else {
+            let is_cured = |without: &Template| !is_same(self.stall_with(simulator, without));
+            assessment.cause = Some(self.suspects.blame(&self.after, is_cured));
+            stall.to_string()
+        };
+        self.blocked(assessment, reason, stall, |rollout, pod| {
+            stall_of(simulator, rollout, pod).is_none()
+        })
+    }
+
+    fn blocked(
+        &self,
+        assessment: Assessment,
+        reason: String,
+        stall: &Stall,
+        finishes: impl FnMut(&WorkloadRollout, &Template) -> bool,
+    ) -> Assessment {
+        let can_leave_out = assessment.cause.as_ref().is_some_and(Cause::is_an_edit);
+        let owners = can_leave_out.then(|| self.suspects.taken_out(&self.after));
+        let advisor = Advisor { pod: &self.after, owners: owners.as_ref() };
+        let advice = advisor.for_stall(stall, &self.rollout, finishes);
+        Assessment {
+            verdict: PlanVerdict::Blocked,
+            reason: Some(reason),
+            next_step: advice.or(Some("add a node that it can use".to_owned())),
+            ..assessment
         }
-        assessment.cause = Some(
-            self.suspects
-                .blame(&self.after, |without| !is_same(self.stall_with(simulator, without))),
-        );
-        blocked(assessment, stall.to_string(), stall)
     }
 }
 
-fn blocked(assessment: Assessment, reason: String, stall: &Stall) -> Assessment {
-    Assessment {
-        verdict: PlanVerdict::Blocked,
-        reason: Some(reason),
-        next_step: Some(stall.next_step()),
-        ..assessment
-    }
+fn stall_of(
+    simulator: &mut Simulator,
+    rollout: &WorkloadRollout,
+    template: &Template,
+) -> Option<Stall> {
+    simulator.stall(rollout, &NewPod::new(simulator.snapshot(), rollout, template, "(next)"))
+}
+
+fn could_roll_again(
+    simulator: &mut Simulator,
+    rollout: &WorkloadRollout,
+    template: &Template,
+) -> bool {
+    let start = simulator.checkpoint();
+    simulator.play(rollout, &NewPod::new(simulator.snapshot(), rollout, template, "(new)"));
+    let could = stall_of(simulator, rollout, template).is_none();
+    simulator.revert(&start);
+    could
 }
 
 fn with_growth(mut assessment: Assessment, growth: &[(NodeSource, u64)]) -> Assessment {

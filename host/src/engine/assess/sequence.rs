@@ -14,6 +14,7 @@ use crate::engine::rollout::{QueuedWorkload, RolloutPreview};
 use crate::engine::simulation::{NewPod, PoolLoad, Simulator, WorkloadRollout};
 use crate::model::journal::EditError;
 use crate::support::error::{Problem, Result};
+use crate::workload::field_types::check_template;
 use crate::workload::ownership::Ownership;
 use crate::workload::{EvalContext, ObjectView, Template};
 
@@ -71,8 +72,13 @@ impl Planner<'_> {
         let referrers = self.referrers.get(stored.key.as_str()).map_or(&[][..], Vec::as_slice);
         let workload = RunningWorkload { view, rollout: stored.rollout.as_deref(), referrers };
         let templates = view.templates(self.proposed.kinds(), &context);
-        let found = templates
-            .and_then(|templates| look(workload, &templates.unwrap_or_default(), &context));
+        let found = templates.and_then(|templates| {
+            let templates = templates.unwrap_or_default();
+            // Those of a built-in kind were checked as they were read.
+            let mut custom = templates.iter().filter(|_| stored.rollout.is_none());
+            custom.try_for_each(|template| check_template(&object, &template.path))?;
+            look(workload, &templates, &context)
+        });
         found.map(Some).map_err(|error| Problem::input(error.to_string()).at(view))
     }
 

@@ -146,7 +146,7 @@ impl StepChecker {
         holds
     }
 
-    /// Why the rollout would not finish, or would keep one of those that are `rolling` from finishing.
+    /// Why the rollout may not finish, or would keep one of those that are `rolling` from finishing.
     fn blockage(
         &mut self,
         proposal: &Proposal,
@@ -157,7 +157,7 @@ impl StepChecker {
         rolling.iter().for_each(|(_, other)| other.reserve(simulator));
         let assessment = proposal.play(simulator);
         simulator.revert(&start);
-        if assessment.verdict == PlanVerdict::Blocked {
+        if assessment.verdict.is_bad() {
             return assessment.hold();
         }
         // This rollout may also overtake those in flight, and take the room that they need.

@@ -5,13 +5,14 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use crate::engine::fit::Fit;
-use crate::engine::simulation::WorkloadRollout;
+use crate::engine::simulation::{SkipReason, WorkloadRollout};
 use crate::model::{defaults, read};
 use crate::snapshot::usage::UsagePart;
 use crate::snapshot::{ClusterSnapshot, NodeId};
 use crate::workload::Template;
 use crate::workload::attachments::items;
 use crate::workload::strategy::Strategy;
+use crate::workload::unmodelled::Unmodelled;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unchecked {
@@ -20,7 +21,13 @@ pub enum Unchecked {
     /// With the plural of what may not be listed.
     Forbidden(&'static str),
     Volume(Box<str>),
-    Devices,
+    AttachLimits,
+    /// With the reason.
+    Devices(Box<str>),
+    /// Those of nodes that a pool has yet to add.
+    NewDevices,
+    Unmodelled(Unmodelled),
+    CriticalQuota,
     NodeSizes,
     NewNodes,
     /// With its kind and name.
@@ -30,7 +37,7 @@ pub enum Unchecked {
     Scheduler(Box<str>),
     Gates,
     Strategy,
-    Rollout,
+    Rollout(SkipReason),
 }
 
 impl Unchecked {
@@ -40,8 +47,12 @@ impl Unchecked {
             Self::RunningPods => "running pods",
             Self::OwnPods => "its pods",
             Self::Forbidden(plural) => plural,
-            Self::Volume(_) => "volumes",
-            Self::Devices => "devices",
+            Self::Volume(_) | Self::Unmodelled(Unmodelled::InlineDisk(_)) => "volumes",
+            Self::AttachLimits => "attach limits",
+            Self::Devices(_) | Self::NewDevices => "devices",
+            Self::Unmodelled(Unmodelled::Gang(_)) => "gang scheduling",
+            Self::Unmodelled(Unmodelled::Field(_)) => "unknown field",
+            Self::CriticalQuota => "quotas",
             Self::NodeSizes => "node sizes",
             Self::NewNodes => "new nodes",
             Self::NodeClass(_) => "node class",
@@ -50,24 +61,54 @@ impl Unchecked {
             Self::Scheduler(_) => "scheduler",
             Self::Gates => "gates",
             Self::Strategy => "strategy",
-            Self::Rollout => "rollout",
+            Self::Rollout(_) => "rollout",
+        }
+    }
+
+    /// Whether a verdict hangs on it, given whether the edit takes the workload off nodes where it runs. On nodes
+    /// that stay eligible, what is not modelled is no new obstacle.
+    pub fn decides(&self, is_moved: bool) -> bool {
+        match self {
+            Self::Rollout(SkipReason::TooLarge) | Self::NewDevices | Self::CriticalQuota => true,
+            Self::Volume(_) | Self::Devices(_) | Self::Unmodelled(_) => is_moved,
+            Self::Scheduler(_) | Self::Gates | Self::Rollout(SkipReason::NoPods) => is_moved,
+            _ => false,
+        }
+    }
+
+    /// For a verdict that hangs on it.
+    pub(super) fn next_step(&self) -> &'static str {
+        match self {
+            Self::Volume(_) => {
+                "give `plan` its claims, their volumes and the StorageClasses, or check it yourself and set rollout.checkFit: false"
+            }
+            Self::CriticalQuota => "give `plan` the ResourceQuotas",
+            _ => {
+                "check it yourself and set rollout.checkFit: false, or leave this workload out of the policy"
+            }
         }
     }
 
     /// What is known to be missing before the rollout is played.
-    pub(super) fn of(
+    pub fn of(
         snapshot: &ClusterSnapshot,
         rollout: &WorkloadRollout,
         template: &Template,
         fit: &Fit,
     ) -> Vec<Self> {
         let (index, usage, spec) = (snapshot.node_index(), &snapshot.usage, &template.view["spec"]);
-        let has_claims = !(rollout.spec.attachments.claims.is_empty()
-            && rollout.spec.attachments.ephemeral_claims.is_empty()
-            && rollout.spec.claim_templates.is_empty());
+        let (claims, volumes) = (rollout.spec.attachments.claims.as_deref(), &rollout.volumes);
+        let has_volumes = claims
+            .is_some_and(|all| !(all.volumes.is_empty() && all.ephemeral.is_empty()))
+            || !rollout.spec.claim_templates.is_empty();
+        let attaches = volumes.uses.as_ref().is_some_and(|uses| !uses.attached.is_empty());
         let matters = |part: &UsagePart| match part {
             UsagePart::Pods | UsagePart::LimitRanges | UsagePart::Quotas => true,
-            UsagePart::Claims | UsagePart::Volumes | UsagePart::StorageClasses => has_claims,
+            UsagePart::Claims | UsagePart::Volumes | UsagePart::StorageClasses => has_volumes,
+            UsagePart::CsiNodes | UsagePart::CsiDrivers => attaches,
+            UsagePart::Slices | UsagePart::DeviceClaims | UsagePart::DeviceTemplates => {
+                claims.is_some_and(|all| !all.devices.is_empty())
+            }
             UsagePart::Budgets => !rollout.spec.is_gradual,
             UsagePart::Autoscaler => false,
         };
@@ -79,15 +120,18 @@ impl Unchecked {
         let requests = || fit.pod.amounts.requests.iter().filter(|(_, amount)| !amount.is_zero());
         let is_unsized = |node: NodeId| index.unnamed[node] == u128::MAX;
         let scheduler = read::spec_name(&template.view, "schedulerName").ok().flatten();
-        let uses_devices = rollout.spec.attachments.claims_devices
-            || requests().any(|(name, _)| index.is_device(name));
+        let backed = requests().find(|(name, _)| index.is_device(name));
+        let backed = backed.map(|(name, _)| format!("a DeviceClass hands out {name}"));
         let assumes_tolerations =
             usage.adds_resource_tolerations.is_none() && fit.needs_resource_tolerations(index);
         all.extend(
             [
                 (usage.lacks_pods() && !usage.is_listed).then_some(Self::RunningPods),
                 rollout.volumes.unknown.as_deref().map(|claim| Self::Volume(claim.into())),
-                uses_devices.then_some(Self::Devices),
+                (attaches && usage.attach_limits.is_empty() && !usage.is_listed)
+                    .then_some(Self::AttachLimits),
+                volumes.unknown_devices.clone().or(backed).map(|why| Self::Devices(why.into())),
+                rollout.spec.unmodelled.clone().map(Self::Unmodelled),
                 (requests().next().is_some()
                     && index.has_unsized
                     && NodeId::all_in(&fit.nodes).any(is_unsized))
@@ -123,7 +167,13 @@ impl fmt::Display for Unchecked {
             Self::OwnPods => f.write_str("the context has none of its Pods, so they were taken to run wherever they fit"),
             Self::Forbidden(plural) => write!(f, "you lack the permission to list {plural}"),
             Self::Volume(claim) => write!(f, "it is not known where the volume of claim `{claim}` is"),
-            Self::Devices => f.write_str("the devices that a DeviceClass hands out were not counted"),
+            Self::AttachLimits => f.write_str("the context has no CSINodes, so a node was taken to attach any number of volumes"),
+            Self::Devices(why) => write!(f, "its devices were not counted, since {why}"),
+            Self::NewDevices => f.write_str("it is not known which devices a new node would have"),
+            Self::Unmodelled(Unmodelled::Gang(key)) => write!(f, "podloom does not model the gang scheduling that `{key}` asks for"),
+            Self::Unmodelled(Unmodelled::Field(field)) => write!(f, "podloom does not know its pods' field `{field}`"),
+            Self::Unmodelled(Unmodelled::InlineDisk(kind)) => write!(f, "it is not known where its `{kind}` disk is"),
+            Self::CriticalQuota => f.write_str("GKE admits a system priority class only where a ResourceQuota covers it, and the quotas are not known"),
             Self::NodeSizes => f.write_str("a Node states no allocatable resources, so any request fits it"),
             Self::NewNodes => f.write_str("the provider may have no machine for it"),
             Self::NodeClass(class) => write!(f, "{class} is not in the context or may not be listed, so its zones are not known"),
@@ -134,7 +184,8 @@ impl fmt::Display for Unchecked {
             Self::Scheduler(name) => write!(f, "the scheduler `{name}` may decide otherwise than the default one"),
             Self::Gates => f.write_str("its Pods wait until something removes their scheduling gates"),
             Self::Strategy => f.write_str("its operator was taken to replace one pod at a time"),
-            Self::Rollout => f.write_str("its rollout was not played, since it is too large or its Pods cannot be told from others"),
+            Self::Rollout(SkipReason::TooLarge) => f.write_str("its rollout was not played, since it is too large"),
+            Self::Rollout(SkipReason::NoPods) => f.write_str("its rollout was not played, since its Pods cannot be told from others"),
         }
     }
 }

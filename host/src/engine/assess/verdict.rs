@@ -15,7 +15,7 @@ pub enum PlanVerdict {
     Stranded,
     Blocked,
     Denied,
-    /// An installed policy's plugin is not at hand.
+    /// The outcome hangs on something that was not checked.
     Unknown,
     NeedsNodes,
     LosesNodes,
@@ -37,6 +37,9 @@ pub struct Assessment {
     pub cautions: Vec<Caution>,
     pub warnings: Vec<String>,
     pub unchecked: Vec<Unchecked>,
+    /// Whether some node that could take its pods no longer can.
+    #[serde(skip)]
+    pub loses_some_node: bool,
 }
 
 /// Something that stands against a step of the controller's.
@@ -67,7 +70,7 @@ impl Assessment {
             PlanVerdict::Stranded => (Reason::WouldStrand, finding),
             PlanVerdict::Blocked => (Reason::WouldBlock, format!("{finding}; {advice}")),
             PlanVerdict::Denied => (Reason::Denied, finding),
-            PlanVerdict::Unknown => (Reason::Unchecked, finding),
+            PlanVerdict::Unknown => (Reason::Unchecked, format!("{finding}; {advice}")),
             _ => return None,
         };
         Some(Hold { reason, why })

@@ -25,9 +25,7 @@ pub struct Comparison {
 fn fit_without(context: FitContext, pod: &PodRequirements, waived: &[Obstacle]) -> Fit {
     let mut pod = pod.clone();
     waived.iter().for_each(|obstacle| pod.waive(obstacle));
-    let is_waived = |name: &String| {
-        waived.iter().any(|one| matches!(one, Obstacle::Volume { claim, .. } if claim == name))
-    };
+    let is_waived = |name: &String| waived.iter().any(|one| one.claim() == Some(name));
     let volumes: Vec<_> =
         context.volumes.iter().filter(|volume| !is_waived(&volume.claim)).cloned().collect();
     FitContext { volumes: &volumes, ..context }.fit(pod)

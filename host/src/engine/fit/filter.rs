@@ -82,6 +82,7 @@ impl<'a> FitContext<'a> {
         if !pod.refusals.is_empty() {
             filter.left.clear();
         }
+        shared.iter().filter(|one| one.is_hopeless()).for_each(|volume| filter.by_volume(volume));
         filter.by_labels();
         filter.by_topology_keys();
         filter.by_taints();
@@ -268,10 +269,7 @@ impl<'a> NodeFilter<'a> {
     }
 
     fn by_volume(&mut self, volume: &VolumeReach) {
-        self.keep(&volume.nodes, || Obstacle::Volume {
-            claim: volume.claim.clone(),
-            terms: volume.terms.clone(),
-        });
+        self.keep(&volume.nodes, || volume.obstacle());
     }
 
     fn keep(&mut self, passing: &FixedBitSet, obstacle: impl Fn() -> Obstacle) {

@@ -26,6 +26,16 @@ fn limits<'a>(
     ranges.flat_map(|(name, limits)| limits.iter().map(move |limit| (name, limit)))
 }
 
+/// The smallest request of a resource that the LimitRanges allow this pod, in thousandths.
+pub fn least(template: &Template, usage: &ClusterUsage, resource: &str) -> u128 {
+    let containers = template.view["spec"]["containers"].as_array().map_or(1, Vec::len);
+    let of_limit = |(_, limit): (_, &Limit)| {
+        let times = if limit.subject == "Container" { containers } else { 1 };
+        Some(limit.min.get(resource)?.millis().saturating_mul(times as u128))
+    };
+    limits(usage, template).filter_map(of_limit).max().unwrap_or(0)
+}
+
 /// The API server derives pod-level requests from pod-level limits before it reads any LimitRange, so the
 /// containers' defaults do not count towards them.
 fn default_pod_requests(view: &mut Value, footprint: &Footprint) {

@@ -4,6 +4,7 @@
 
 pub mod amount;
 mod comparison;
+pub mod critical_quota;
 mod filter;
 pub mod limit_range;
 mod obstacle;
@@ -11,10 +12,11 @@ mod pools;
 mod requirements;
 #[cfg(test)]
 mod tests;
+pub mod units;
 pub mod volumes;
 
 pub use comparison::Comparison;
 pub use filter::{Fit, FitContext, NodesByObstacle, matching_labels, tolerated};
-pub use obstacle::{Obstacle, describe_obstacles};
+pub use obstacle::{Obstacle, PodRefusal, describe_obstacles};
 pub use pools::{GrowthDoubt, PoolOffer, PoolQuery};
 pub use requirements::{PodRequirements, footprint_in_cluster};

@@ -36,6 +36,10 @@ pub enum Obstacle {
         claim: String,
         terms: Vec<NodeTerm>,
     },
+    Claim {
+        claim: String,
+        fault: ClaimFault,
+    },
     // The rest depend on the pods that are running.
     NoRoom {
         resource: String,
@@ -48,6 +52,25 @@ pub enum Obstacle {
     Affinity(String),
     Spread(String),
     ClaimInUse(String),
+    /// A claim whose disk or devices are on another node for as long as a pod there has them.
+    ClaimElsewhere(String),
+    /// With the CSI driver.
+    AttachLimit(String),
+}
+
+/// Why a claim for a volume or for devices cannot be met.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClaimFault {
+    Missing,
+    Deleted,
+    /// No volume suits it, and no class makes one.
+    Unbindable,
+    /// With the provisioner that has yet to make its volume.
+    Unprovisioned(String),
+    MadeElsewhere,
+    NoVolume,
+    /// With their DeviceClass.
+    NoDevices(String),
 }
 
 /// Why the API server would refuse every Pod of a template.
@@ -71,6 +94,12 @@ fn describe_terms(terms: &[Vec<(Requirement, NearLabel)>]) -> String {
 }
 
 impl Obstacle {
+    /// The claim that it is about, if it holds for an empty node too.
+    pub fn claim(&self) -> Option<&String> {
+        let (Self::Volume { claim, .. } | Self::Claim { claim, .. }) = self else { return None };
+        Some(claim)
+    }
+
     /// Such as "2 lack pool=sandbox".
     pub fn describe(&self, nodes: usize) -> String {
         const ARE: [&str; 2] = ["is", "are"];
@@ -101,6 +130,32 @@ impl Obstacle {
                     format!("the volume of claim `{claim}`, which needs {}", clip(&place, 200)),
                 )
             }
+            Self::Claim { claim, fault } => {
+                let unmet = |why: &str| (["cannot meet"; 2], format!("the claim `{claim}`, {why}"));
+                match fault {
+                    ClaimFault::Missing => unmet("which does not exist"),
+                    ClaimFault::Deleted => unmet("which is being deleted"),
+                    ClaimFault::Unbindable => unmet("which nothing will bind"),
+                    ClaimFault::Unprovisioned(driver) => {
+                        unmet(&format!("for which {driver} has made no volume"))
+                    }
+                    ClaimFault::MadeElsewhere => {
+                        unmet("whose volume is being made for another node")
+                    }
+                    ClaimFault::NoVolume => (HAVE, format!("no free volume for claim `{claim}`")),
+                    ClaimFault::NoDevices(class) => (
+                        LACK,
+                        format!("the free devices of class {class} that claim `{claim}` asks for"),
+                    ),
+                }
+            }
+            Self::ClaimElsewhere(claim) => (
+                ["cannot use"; 2],
+                format!("the claim `{claim}` while a pod on another node has it"),
+            ),
+            Self::AttachLimit(driver) => {
+                (["can attach"; 2], format!("no more volumes of {driver}"))
+            }
             Self::NoRoom { resource, .. } if resource == "pods" => {
                 (HAVE, "reached the limit on pods".to_owned())
             }
@@ -122,29 +177,43 @@ impl Obstacle {
         format!("{nodes} {} {what}", verb[usize::from(nodes > 1)])
     }
 
-    /// What to do where this rules out the last nodes.
+    /// What to do where this rules out the last nodes, even when they are empty.
     pub fn next_step(&self) -> String {
-        const REPLACE_FIRST: &str =
-            "let the workload stop an old pod first, with maxUnavailable: 1";
         match self {
-            Self::NodeName(_) => "remove nodeName, or leave this workload out of the policy".to_owned(),
-            Self::Label { key, near: Some((near_key, value)), .. } if key == near_key => format!("set {key} to {value}"),
-            Self::Label { key, value, .. } => format!("correct {key}={value}, or add a node that has it"),
-            Self::NodeAffinity(_) => "correct the node affinity, or add a node that meets it".to_owned(),
+            Self::NodeName(_) => "remove nodeName".to_owned(),
+            Self::Label { key, near: Some((near_key, value)), .. } if key == near_key => {
+                format!("set {key} to {value}")
+            }
+            Self::Label { key, value, .. } => {
+                format!("correct {key}={value}, or add a node that has it")
+            }
+            Self::NodeAffinity(_) => {
+                "correct the node affinity, or add a node that meets it".to_owned()
+            }
             Self::Taint(taint) if taint.key == CORDON => "uncordon the nodes".to_owned(),
             Self::Taint(taint) => format!("tolerate {taint}, as the plugin `tolerations` can"),
-            Self::TooSmall { resource, .. } => format!("lower the {resource} request, or add a node that has that much"),
-            Self::TopologyKey { near: Some(near), .. } => format!("set the topology key to {near}"),
-            Self::TopologyKey { key, .. } => format!("label the nodes with {key}, or use another topology key"),
-            Self::Volume { .. } => "move the volume first, or leave this workload out of the policy".to_owned(),
-            Self::TakesNoPods | Self::NoRoom { .. } => {
-                "add nodes or lower the requests; if the pool grows by itself, set rollout.poolsGrow".to_owned()
+            Self::TooSmall { resource, .. } => {
+                format!("lower the {resource} request, or add a node that has that much")
             }
-            Self::HostPort(_) | Self::OthersAntiAffinity(_) => format!("add nodes, or {REPLACE_FIRST}"),
-            Self::AntiAffinity(_) => format!("make the anti-affinity preferred, add nodes, or {REPLACE_FIRST}"),
-            Self::Affinity(_) => "place it where the pods that it needs are, or move those first".to_owned(),
-            Self::Spread(_) => "use ScheduleAnyway, raise maxSkew, or set nodeTaintsPolicy: Honor if tainted nodes count".to_owned(),
-            Self::ClaimInUse(_) => "use the strategy Recreate".to_owned(),
+            Self::TopologyKey { near: Some(near), .. } => format!("set the topology key to {near}"),
+            Self::TopologyKey { key, .. } => {
+                format!("label the nodes with {key}, or use another topology key")
+            }
+            Self::Volume { .. } => "move the volume first".to_owned(),
+            Self::Claim { claim, fault } => match fault {
+                ClaimFault::Missing | ClaimFault::Deleted => format!("create the claim `{claim}`"),
+                ClaimFault::Unbindable => format!(
+                    "create a volume for the claim `{claim}`, or give it a StorageClass that makes one"
+                ),
+                ClaimFault::Unprovisioned(_) | ClaimFault::MadeElsewhere => {
+                    format!("see what the events of the claim `{claim}` say")
+                }
+                ClaimFault::NoVolume => {
+                    format!("create a volume for the claim `{claim}` on a node that it can use")
+                }
+                ClaimFault::NoDevices(_) => "add a node that has such devices".to_owned(),
+            },
+            _ => "add a node that it can use".to_owned(),
         }
     }
 }

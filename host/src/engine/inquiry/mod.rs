@@ -4,8 +4,7 @@ mod additions;
 mod node_origins;
 mod origins;
 mod pending;
-mod remedies;
 
 pub use node_origins::of_node;
 pub use origins::{FieldOrigin, FieldSource, Lineage, OriginEdit};
-pub use pending::{NodeGroup, PendingAnalysis, analyse};
+pub use pending::{NodeGroup, PendingAnalysis, analyse, analyse_template};

@@ -8,17 +8,21 @@ use serde_json::Value;
 
 use super::additions;
 use super::origins::{Lineage, OriginEdit};
-use super::remedies::{self, Remedy};
-use crate::engine::assess::{AdmittedPods, Cause, ChangeSide, RunningWorkload, assess};
+use crate::engine::assess::remedies::{self, MAX_CHANGES, Remedy};
+use crate::engine::assess::{AdmittedPods, Cause, ChangeSide, RunningWorkload, Unchecked, assess};
 use crate::engine::fit::amount::rounded;
-use crate::engine::fit::{NodesByObstacle, Obstacle, PodRequirements};
+use crate::engine::fit::{
+    Fit, NodesByObstacle, Obstacle, PodRefusal, PodRequirements, limit_range,
+};
 use crate::engine::simulation::{NewPod, NodeAvailability, Simulator, WorkloadRollout};
+use crate::model::read;
 use crate::snapshot::NodeId;
+use crate::snapshot::pods::with_overhead;
 use crate::support::text::count;
+use crate::workload::attachments::items;
 use crate::workload::kinds::KindRegistry;
 use crate::workload::{ObjectView, Template};
 
-const MAX_CHANGES: usize = 3;
 const MAX_TRIALS: usize = 200;
 
 #[derive(Serialize)]
@@ -35,12 +39,19 @@ pub struct PendingAnalysis {
     pub node_groups: Vec<NodeGroup>,
     /// The nodes that would take it now.
     pub open_nodes: Vec<String>,
+    /// How many nodes the scheduler has refused it for no reason that podloom finds.
+    pub unexplained_nodes: usize,
     pub blame: Option<OriginEdit>,
     pub smallest_change: Option<String>,
+    /// For a claim that cannot be met.
+    pub next_step: Option<String>,
+    pub unchecked: Vec<Unchecked>,
 }
 
 struct Placement {
+    fit: Fit,
     obstacles: NodesByObstacle,
+    /// Each with what it could give the pod beyond its requests.
     open: Vec<NodeAvailability>,
 }
 
@@ -55,13 +66,25 @@ impl Inquiry<'_> {
         let (snapshot, template) =
             (self.simulator.snapshot().clone(), self.template.with_view(view.clone()));
         let mut requirements = PodRequirements::of(&template);
+        let is_of_class =
+            |one: &_| matches!(one, PodRefusal::MissingClass { kind: "RuntimeClass", .. });
+        if requirements.refusals.iter().any(is_of_class) {
+            let overhead = read::at(&self.template.view, &["spec", "overhead"]).unwrap_or_default();
+            requirements.amounts = with_overhead(requirements.amounts, overhead);
+        }
         // The Pod exists, so the API server has nothing more to refuse.
         requirements.refusals.clear();
         let (fit, mut obstacles) = self.rollout.fit_context(&snapshot).fit_by_node(requirements);
         let pod = NewPod::with_fit(&snapshot, &self.rollout, &template, "", fit);
         let mut open = Vec::new();
-        for opening in self.simulator.openings(&self.rollout, &pod) {
-            let Some(obstacle) = opening.obstacle else {
+        for mut opening in self.simulator.openings(&self.rollout, &pod) {
+            let Some(obstacle) = opening.obstacle.take() else {
+                for (resource, free) in &mut opening.free {
+                    let taken =
+                        pod.fit.pod.amounts.requests.get(resource).map_or(0, |one| one.millis());
+                    let least = limit_range::least(&template, &snapshot.usage, resource);
+                    *free = free.checked_sub(taken).filter(|left| *left >= least).unwrap_or(0);
+                }
                 open.push(opening);
                 continue;
             };
@@ -70,7 +93,7 @@ impl Inquiry<'_> {
                 None => obstacles.push((vec![opening.node], obstacle)),
             }
         }
-        Placement { obstacles, open }
+        Placement { fit: pod.fit, obstacles, open }
     }
 
     /// The plugin that keeps the pod from running, and the pod as it would run without it.
@@ -96,11 +119,13 @@ impl Inquiry<'_> {
         )
     }
 
-    /// Tries the cheapest sets of changes first.
+    /// Tries the cheapest sets of changes first. Where taking an edit back would do, it leaves the owner's values alone.
     fn smallest_change(&mut self, view: &Value, unedited: Option<Value>) -> Option<String> {
         let (mut queue, mut seen) = (vec![(Vec::<Remedy>::new(), view.clone())], HashSet::new());
         queue.extend(
-            unedited.map(|unedited| (vec![remedies::taking_back(view, &unedited)], unedited)),
+            unedited
+                .clone()
+                .map(|unedited| (vec![remedies::taking_back(view, &unedited)], unedited)),
         );
         for _ in 0..MAX_TRIALS {
             let cheapest = (0..queue.len()).min_by_key(|place| {
@@ -110,7 +135,7 @@ impl Inquiry<'_> {
             if !seen.insert(view.to_string()) {
                 continue;
             }
-            let Placement { mut obstacles, open } = self.place(&view);
+            let Placement { mut obstacles, open, .. } = self.place(&view);
             if let Some(text) = describe(&made, &open) {
                 return Some(text);
             }
@@ -120,12 +145,39 @@ impl Inquiry<'_> {
                 let mut changed = view.clone();
                 if let Some(remedy) =
                     remedies::apply(&obstacle, &mut changed).filter(|_| changed != view)
+                    && !unedited
+                        .as_ref()
+                        .is_some_and(|own| remedies::overrules(own, &view, &changed))
                 {
                     queue.push(([&made[..], &[remedy]].concat(), changed));
                 }
             }
         }
         None
+    }
+
+    fn analyse(&mut self, lineage: &Lineage, view: &Value) -> PendingAnalysis {
+        let snapshot = self.simulator.snapshot().clone();
+        let Placement { fit, obstacles, open } = self.place(view);
+        let name = |node: &NodeId| snapshot.node_index().names[*node].clone();
+        let group = |(nodes, obstacle): &(Vec<NodeId>, Obstacle)| NodeGroup {
+            reason: obstacle.describe(nodes.len()),
+            nodes: nodes.iter().map(name).collect(),
+        };
+        let is_stuck = open.is_empty();
+        let (blame, unedited) = if is_stuck { self.blame(lineage, view) } else { (None, None) };
+        let of_claim = obstacles.iter().rfind(|(_, obstacle)| obstacle.claim().is_some());
+        let mut unchecked = Unchecked::of(&snapshot, &self.rollout, &self.template, &fit);
+        unchecked.retain(|gap| gap.decides(true) || *gap == Unchecked::AttachLimits);
+        PendingAnalysis {
+            node_groups: obstacles.iter().map(group).collect(),
+            open_nodes: open.iter().map(|opening| name(&opening.node)).collect(),
+            unexplained_nodes: 0,
+            blame,
+            smallest_change: is_stuck.then(|| self.smallest_change(view, unedited)).flatten(),
+            next_step: of_claim.filter(|_| is_stuck).map(|(_, obstacle)| obstacle.next_step()),
+            unchecked,
+        }
     }
 }
 
@@ -181,19 +233,34 @@ pub fn analyse(
     for (_, path, change) in additions::of_runtime_class(&lineage.view, &snapshot.facts) {
         change.revert(&path, &mut view);
     }
-    let mut inquiry = Inquiry { simulator, template, rollout };
-    let Placement { obstacles, open } = inquiry.place(&view);
-    let name = |node: &NodeId| snapshot.node_index().names[*node].clone();
-    let group = |(nodes, obstacle): &(Vec<NodeId>, Obstacle)| NodeGroup {
-        reason: obstacle.describe(nodes.len()),
-        nodes: nodes.iter().map(name).collect(),
+    let mut analysis = Inquiry { simulator, template, rollout }.analyse(lineage, &view);
+    let is_refusal = |condition: &Value| {
+        condition["type"] == "PodScheduled"
+            && condition["status"] == "False"
+            && condition["reason"] != "SchedulingGated"
     };
-    let is_stuck = open.is_empty();
-    let (blame, unedited) = if is_stuck { inquiry.blame(lineage, &view) } else { (None, None) };
-    Some(PendingAnalysis {
-        node_groups: obstacles.iter().map(group).collect(),
-        open_nodes: open.iter().map(|opening| name(&opening.node)).collect(),
-        blame,
-        smallest_change: is_stuck.then(|| inquiry.smallest_change(&view, unedited)).flatten(),
-    })
+    if items(&pod["status"]["conditions"]).any(is_refusal) {
+        analysis.unexplained_nodes = std::mem::take(&mut analysis.open_nodes).len();
+    }
+    Some(analysis)
+}
+
+/// What is to become of a template's next Pod, if no node could take it even when empty and no pool could make one.
+pub fn analyse_template(
+    simulator: &mut Simulator,
+    workload: ObjectView,
+    template: &Template,
+) -> Option<(String, PendingAnalysis)> {
+    let snapshot = simulator.snapshot().clone();
+    let rollout = RunningWorkload { view: workload, rollout: None, referrers: &[] }
+        .rollout(&snapshot, template);
+    let template = limit_range::with_defaults(template, &snapshot.usage);
+    let fit = rollout.fit_context(&snapshot).fit(PodRequirements::of(&template));
+    if let Some(refusal) = fit.pod.refusals.first() {
+        return Some((format!("would be refused: {refusal}"), PendingAnalysis::default()));
+    }
+    let (lineage, view) =
+        (Lineage::of_template(workload.object, &template.path), template.view.clone());
+    let analyse = || Inquiry { simulator, template, rollout }.analyse(&lineage, &view);
+    fit.is_nowhere().then(analyse).map(|analysis| ("would fit no node".to_owned(), analysis))
 }

@@ -1,6 +1,6 @@
 //! What a rollout that finishes costs: its own availability, and other pods.
 
-use super::forecast::Caution;
+use super::forecast::{Caution, Stall};
 use super::groups::{GroupId, PodGroups};
 use super::playthrough::Effects;
 use super::rollout::WorkloadRollout;
@@ -30,7 +30,7 @@ pub fn of_availability(
     let mut cautions = Vec::new();
     if dip > 0 && dip == ready {
         let how = match spec.strategy {
-            Strategy::Recreate => "its strategy is Recreate",
+            _ if spec.recreates() => "its strategy is Recreate",
             _ if ready == 1 => "its only pod stops before the new one starts",
             _ => "its strategy lets all pods stop at once",
         };
@@ -60,6 +60,25 @@ pub fn of_availability(
     cautions
 }
 
+/// The Eviction API refuses every Pod that has more than one budget.
+pub fn of_eviction(
+    groups: &PodGroups,
+    rollout: &WorkloadRollout,
+    state: &ClusterState,
+) -> Option<Stall> {
+    let owner = Some(&rollout.owner).filter(|_| rollout.spec.is_evicted)?;
+    let has_node =
+        |group: &GroupId| state.pods(*group).iter().any(|pod| pod.location != Location::Pending);
+    groups.owned_by(owner).into_iter().filter(has_node).find_map(|group| {
+        let budgets = in_namespace(&groups.snapshot.usage.budgets, &owner.namespace);
+        let labels = &groups[group].shape.labels;
+        let mut names = budgets
+            .filter(|(_, budget)| budget.selector.as_ref().is_some_and(|one| one.matches(labels)))
+            .map(|(name, _)| name.clone());
+        Some(Stall::Budgets([names.next()?, names.next()?]))
+    })
+}
+
 /// What the workload's own pods may keep the rollout waiting for.
 pub fn of_old_pods(
     of: &PreparedPod,
@@ -69,7 +88,7 @@ pub fn of_old_pods(
     let (spec, (_, ready)) = (&of.rollout.spec, count_pods(state, old));
     let mut cautions = Vec::new();
     if matches!(spec.strategy, Strategy::Ordinal { .. })
-        && !spec.is_gradual
+        && !(spec.is_gradual || spec.recreates())
         && !old.is_empty()
         && ready < spec.replicas
     {
@@ -79,11 +98,14 @@ pub fn of_old_pods(
         );
         cautions.push((Caution::Tight, text));
     }
-    if let (Some(claim), Strategy::Rolling { unavailable: 0, .. }, 1..) =
-        (&of.rollout.volumes.for_one_node, spec.strategy, ready)
+    // The scheduler does not know that a disk is in use, and may pick any node.
+    let overlaps = ready > 0 && matches!(spec.strategy, Strategy::Rolling { unavailable: 0, .. });
+    if let Some(claim) = of.rollout.volumes.for_one_node.first()
+        && (overlaps || spec.replicas > 1)
+        && of.nodes.len() > 1
     {
         let text = format!(
-            "it is tight: a new pod on another node cannot mount the ReadWriteOnce claim `{claim}` while the old pod has it"
+            "it is tight: a new pod on another node cannot mount the ReadWriteOnce claim `{claim}` while another pod has it"
         );
         cautions.push((Caution::Tight, text));
     }

@@ -6,6 +6,7 @@ use std::mem::discriminant;
 use serde::Serialize;
 
 use super::growth::NodeSource;
+use super::rollout::AdmissionRefusal;
 use crate::engine::fit::{Obstacle, describe_obstacles};
 use crate::support::text::count;
 
@@ -25,7 +26,9 @@ pub enum Caution {
 /// Why a rollout does not finish.
 #[derive(Clone, Debug)]
 pub enum Stall {
-    Refused(String),
+    Refused(AdmissionRefusal),
+    /// With the names of two budgets that select the same Pod.
+    Budgets([String; 2]),
     Quota {
         progress: Progress,
         why: String,
@@ -57,13 +60,20 @@ pub struct Forecast {
     pub cautions: Vec<(Caution, String)>,
     /// Whether it leaves no room for one more pod.
     pub ends_full: bool,
-    /// Whether it was not played, for its size or since its pods cannot be told from others.
-    pub is_skipped: bool,
+    /// Absent if it was played.
+    pub skipped: Option<SkipReason>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SkipReason {
+    TooLarge,
+    /// Its pods cannot be told from others.
+    NoPods,
 }
 
 impl Stall {
     /// The obstacle on the most nodes.
-    fn main_obstacle(&self) -> Option<&Obstacle> {
+    pub fn main_obstacle(&self) -> Option<&Obstacle> {
         let (Self::NoNode { present, .. } | Self::Daemons { present, .. }) = self else {
             return None;
         };
@@ -74,7 +84,7 @@ impl Stall {
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Refused(a), Self::Refused(b)) => a == b,
-            (Self::Quota { .. }, Self::Quota { .. }) => true,
+            (Self::Quota { .. }, Self::Quota { .. }) | (Self::Budgets(_), Self::Budgets(_)) => true,
             (Self::Daemons { stuck: a, .. }, Self::Daemons { stuck: b, .. }) => a >= b,
             (Self::NoNode { .. }, Self::NoNode { .. }) => {
                 self.main_obstacle().map(discriminant) == other.main_obstacle().map(discriminant)
@@ -91,20 +101,23 @@ impl Stall {
         )
     }
 
-    pub fn next_step(&self) -> String {
-        match self {
+    /// Where the cure is a change to the cluster, which cannot be tried.
+    pub fn next_step(&self) -> Option<String> {
+        Some(match self {
+            Self::Refused(AdmissionRefusal::CriticalQuota(class)) => {
+                format!(
+                    "create a ResourceQuota in its namespace whose scope is the PriorityClass {class}"
+                )
+            }
             Self::Refused(_) => "change the resources, or what the namespace allows".to_owned(),
-            Self::Quota { .. } => "raise the quota, or lower the requests or the surge".to_owned(),
+            Self::Budgets(_) => "leave one PodDisruptionBudget on its Pods".to_owned(),
+            Self::Quota { .. } => "raise the quota".to_owned(),
             Self::NoNode { pool_limits, .. } if !pool_limits.is_empty() => {
                 "raise the pool's limit".to_owned()
             }
-            Self::Daemons { .. } => {
-                "make room on those nodes, or give the DaemonSet a higher priority".to_owned()
-            }
-            _ => self
-                .main_obstacle()
-                .map_or_else(|| "add a node that it can use".to_owned(), Obstacle::next_step),
-        }
+            Self::Daemons { .. } => "make room on those nodes".to_owned(),
+            Self::NoNode { .. } => return None,
+        })
     }
 }
 
@@ -124,7 +137,17 @@ impl fmt::Display for Progress {
 impl fmt::Display for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Refused(why) => write!(f, "the API server would refuse its Pods: {why}"),
+            Self::Refused(AdmissionRefusal::CriticalQuota(class)) => write!(
+                f,
+                "the API server would refuse its Pods: GKE admits {class} only where a ResourceQuota covers it"
+            ),
+            Self::Budgets([a, b]) => write!(
+                f,
+                "its Pods cannot be evicted: the PodDisruptionBudgets `{a}` and `{b}` both select them, which the Eviction API refuses"
+            ),
+            Self::Refused(AdmissionRefusal::Resources(why)) => {
+                write!(f, "the API server would refuse its Pods: {why}")
+            }
             Self::Quota { progress, why } => write!(f, "{progress}: {why}"),
             Self::NoNode { progress, fixed, present, pool_limits } => {
                 let all = [&fixed[..], present].concat();

@@ -1,15 +1,19 @@
 //! The pods of a cluster, grouped by shape and indexed so that a selector need not look at all of them.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use super::node_groups::NodeGroups;
 use super::quotas::QuotaCaps;
-use super::rollout::PodOwner;
+use super::rollout::{PodOwner, WorkloadRollout};
+use crate::engine::fit::units::ClaimId;
+use crate::engine::fit::volumes::{ClaimUse, device_claim_id};
 use crate::model::types::Requirement;
 use crate::snapshot::ClusterSnapshot;
-use crate::snapshot::pods::{PodShape, stable_hash};
+use crate::snapshot::devices::UnitId;
+use crate::snapshot::pods::{PodFacts, PodShape, stable_hash};
 use crate::snapshot::selector::{PodRule, Selector};
+use crate::workload::claims::PodClaims;
 
 /// The place of a group.
 pub type GroupId = u32;
@@ -22,6 +26,16 @@ pub struct PodGroup {
     pub requests: Box<[(usize, i128)]>,
     /// The places of the quota caps that one of them counts against, each with the thousandths.
     pub charges: Box<[(usize, i128)]>,
+    /// For running Pods it is worked out only when a new pod has claims too.
+    uses: OnceLock<Option<Arc<ClaimUse>>>,
+}
+
+/// The ResourceClaims that have devices, although no Pod that is known to run has them.
+#[derive(Default)]
+pub struct IdleClaims {
+    /// Those that some other Pod has.
+    pub reserved: HashSet<ClaimId>,
+    pub by_node: HashMap<String, Vec<(ClaimId, Vec<UnitId>)>>,
 }
 
 /// What the index finds groups by.
@@ -36,6 +50,7 @@ enum IndexKey<'a> {
     /// Those with an anti-affinity that asks for this label, or for none in particular.
     Repelling(Option<(&'a str, &'a str)>),
     Port(u64),
+    Claim(&'a str, &'a str),
 }
 
 pub struct PodGroups {
@@ -45,6 +60,7 @@ pub struct PodGroups {
     pub quotas: QuotaCaps,
     pub node_groups: NodeGroups,
     pub lowest_priority: i32,
+    pub idle: IdleClaims,
     all: Vec<PodGroup>,
     /// By the hash of a key. A collision only adds candidates, which are all tested.
     index: HashMap<u64, Vec<GroupId>>,
@@ -58,8 +74,39 @@ impl std::ops::Index<GroupId> for PodGroups {
     }
 }
 
+impl IdleClaims {
+    fn new(snapshot: &ClusterSnapshot, pods: &[PodFacts]) -> Self {
+        let (usage, mut idle) = (&snapshot.usage, Self::default());
+        let mut used = HashSet::new();
+        for PodFacts { shape, .. } in pods.iter().filter(|pod| pod.node.is_some()) {
+            let sources = shape.claims.iter().flat_map(|claims| &claims.devices);
+            used.extend(
+                sources
+                    .flat_map(|one| &one.claim)
+                    .map(|name| device_claim_id(&shape.namespace, name)),
+            );
+        }
+        let nodes = usage.slices.nodes();
+        for (namespace, claims) in &usage.device_claims {
+            for (name, claim) in claims {
+                let id = device_claim_id(namespace, name);
+                if let Some(node) = claim.allocated.iter().find_map(|unit| nodes.get(unit))
+                    && !used.contains(&id)
+                {
+                    idle.reserved.extend(claim.is_reserved.then_some(id));
+                    idle.by_node
+                        .entry(node.to_string())
+                        .or_default()
+                        .push((id, claim.allocated.clone()));
+                }
+            }
+        }
+        idle
+    }
+}
+
 impl PodGroups {
-    pub fn new(snapshot: Arc<ClusterSnapshot>) -> Self {
+    pub fn new(snapshot: Arc<ClusterSnapshot>, pods: &[PodFacts]) -> Self {
         let first = ["pods", "cpu", "memory"].map(str::to_owned);
         let mut others: Vec<_> = snapshot
             .node_index()
@@ -77,14 +124,15 @@ impl PodGroups {
                     NodeGroups::new(snapshot.node_index(), all)
                 }),
             lowest_priority: i32::MAX,
+            idle: IdleClaims::new(&snapshot, pods),
             all: Vec::new(),
             index: HashMap::new(),
             snapshot,
         }
     }
 
-    /// No look-up finds the group until it is [listed](Self::list).
-    pub fn add(&mut self, shape: Arc<PodShape>) -> GroupId {
+    /// No look-up finds the group until it is [listed](Self::list). `rollout` is absent for Pods that exist.
+    pub fn add(&mut self, shape: Arc<PodShape>, rollout: Option<&WorkloadRollout>) -> GroupId {
         let request = |(place, name): (usize, &String)| {
             (place, if place == 0 { 1000 } else { shape.requests.get(name).millis() as i128 })
         };
@@ -100,9 +148,17 @@ impl PodGroups {
                 .filter(|(_, millis)| *millis > 0)
                 .collect(),
             charges: self.quotas.charges(&shape),
+            uses: rollout.map_or_else(OnceLock::new, |rollout| rollout.volumes.uses.clone().into()),
             shape,
         });
         self.all.len() as GroupId - 1
+    }
+
+    pub fn uses(&self, id: GroupId) -> Option<&ClaimUse> {
+        let PodGroup { shape, uses, .. } = &self[id];
+        let of_running =
+            || Some(ClaimUse::of(&self.snapshot, &shape.namespace, shape.claims.as_ref()?).into());
+        uses.get_or_init(of_running).as_deref()
     }
 
     /// Drops the last group, which is not listed and has no pod.
@@ -121,6 +177,8 @@ impl PodGroups {
         keys.extend(is_unclaimed(shape).then_some(IndexKey::Unclaimed(&shape.namespace)));
         keys.extend(shape.labels.iter().map(|(key, value)| IndexKey::Label(key, value)));
         keys.extend(shape.host_ports.iter().map(|port| IndexKey::Port(port.number)));
+        let claims = shape.claims.iter().flat_map(|claims| claims.named());
+        keys.extend(claims.map(|claim| IndexKey::Claim(&shape.namespace, claim)));
         for rule in &shape.anti_affinity {
             match self.rarest_label(&rule.selector) {
                 Some(rule) => keys.extend(
@@ -215,6 +273,17 @@ impl PodGroups {
 
     pub fn using_port(&self, number: u64) -> &[GroupId] {
         self.find(IndexKey::Port(number))
+    }
+
+    pub fn using_claim(
+        &self,
+        namespace: &str,
+        claim: &str,
+        has_it: impl Fn(&PodClaims) -> bool,
+    ) -> Vec<GroupId> {
+        self.among([self.find(IndexKey::Claim(namespace, claim))], |pod| {
+            pod.claims.as_deref().is_some_and(&has_it)
+        })
     }
 
     /// Whether any group names this workload as its owner.

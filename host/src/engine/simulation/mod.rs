@@ -3,6 +3,7 @@
 //! The scheduler's filters are exact, but its choice among the nodes that pass is not ours to know. So each
 //! rollout is played in several copies of the cluster, each of which picks nodes in its own way.
 
+mod claims;
 mod disruption;
 mod forecast;
 mod groups;
@@ -19,7 +20,7 @@ mod simulator;
 mod state;
 mod topology;
 
-pub use forecast::{Caution, Forecast, Stall};
+pub use forecast::{Caution, Forecast, SkipReason, Stall};
 pub use growth::NodeSource;
 pub use load::PoolLoad;
 pub use rollout::{NewPod, PodOwner, WorkloadRollout};

@@ -49,8 +49,15 @@ impl PodScheduler<'_> {
             self.state.residents[*node].iter().any(|group| groups[*group].priority < priority)
         };
         let start = self.picker.rng.clone().usize(..);
-        let nodes: Vec<_> =
-            self.candidates(replica, start).filter(has_lower).take(NODES_TRIED).collect();
+        // The scheduler evicts no pod for its devices.
+        let has_units =
+            |node: &NodeId| self.claims(*node, *node).lacks_units(replica.ordinal).is_none();
+        let nodes: Vec<_> = self
+            .candidates(replica, start)
+            .filter(has_lower)
+            .filter(has_units)
+            .take(NODES_TRIED)
+            .collect();
         let options =
             nodes.into_iter().filter_map(|node| Some((node, self.victims(replica, node)?)));
         let harm = |victims: &[PlacedPod]| {

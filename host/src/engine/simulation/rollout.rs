@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
+use crate::engine::fit::critical_quota::{CriticalQuota, critical_quota};
 use crate::engine::fit::volumes::WorkloadVolumes;
 use crate::engine::fit::{Fit, FitContext, PodRequirements, limit_range};
 use crate::model::read;
@@ -35,15 +36,25 @@ pub struct WorkloadRollout {
     pub pools_grow: bool,
 }
 
+/// Why the API server would refuse a Pod that is well formed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AdmissionRefusal {
+    Resources(String),
+    /// With the priority class.
+    CriticalQuota(String),
+}
+
 /// The Pod that a template makes.
 pub struct NewPod {
-    pub(super) fit: Fit,
+    pub fit: Fit,
     pub(super) shape: Arc<PodShape>,
     pub(super) preempts: bool,
     pub(super) preferences: Vec<NodePreference>,
     /// For a DaemonSet, the nodes that its controller makes a Pod for.
     pub(super) picked: FixedBitSet,
-    pub(super) refusal: Option<String>,
+    pub(super) refusal: Option<AdmissionRefusal>,
+    /// Whether it needs a quota for its priority class, and the quotas are not known.
+    pub may_lack_quota: bool,
 }
 
 impl WorkloadRollout {
@@ -110,10 +121,16 @@ impl NewPod {
             }
             _ => FixedBitSet::new(),
         };
+        let quota = critical_quota(snapshot, &shape);
         Self {
             preempts: priority.preempts && fit.pod.node_name.is_none(),
             preferences: read::at(view, &PREFERRED).unwrap_or_default(),
-            refusal: malformed.or_else(|| limit_range::refusal(template, &shape, &snapshot.usage)),
+            refusal: (malformed
+                .or_else(|| limit_range::refusal(template, &shape, &snapshot.usage)))
+            .map(AdmissionRefusal::Resources)
+            .or((quota == CriticalQuota::Missing)
+                .then(|| AdmissionRefusal::CriticalQuota(shape.priority_class.to_string()))),
+            may_lack_quota: quota == CriticalQuota::Unknown,
             shape: shape.into(),
             picked,
             fit,

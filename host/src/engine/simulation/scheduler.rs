@@ -2,12 +2,14 @@
 
 use fixedbitset::FixedBitSet;
 
+use super::claims::{ClaimRejection, NodeClaims};
 use super::groups::{GroupId, PodGroups};
 use super::picking::Picker;
 use super::rollout::{NewPod, WorkloadRollout};
 use super::state::{ClusterState, Location, PlacedPod};
 use super::topology::{Domain, DomainCounts, PodDemand};
 use crate::engine::fit::Obstacle;
+use crate::engine::fit::units::UnitRequest;
 use crate::engine::fit::volumes::VolumeReach;
 use crate::model::types::NodeTerm;
 use crate::snapshot::NodeId;
@@ -37,12 +39,13 @@ pub struct Replica<'a> {
     pub node: Option<NodeId>,
 }
 
-/// What keeps a pod off a node: the place of one of its requests, or of one of its demands.
+/// What keeps a pod off a node: the place of one of its volumes, requests or demands.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeRejection {
     Volume(usize),
     Request(usize),
     Demand(usize),
+    Claim(ClaimRejection),
 }
 
 pub struct PodScheduler<'a> {
@@ -71,10 +74,15 @@ impl PreparedPod<'_> {
     }
 
     pub fn obstacle(&self, replica: &Replica, rejection: NodeRejection) -> Obstacle {
+        let uses = self.rollout.volumes.uses.clone().unwrap_or_default();
         match rejection {
-            NodeRejection::Volume(place) => {
-                let VolumeReach { claim, terms, .. } = replica.volumes[place];
-                Obstacle::Volume { claim: claim.clone(), terms: terms.clone() }
+            NodeRejection::Volume(place) => replica.volumes[place].obstacle(),
+            NodeRejection::Claim(ClaimRejection::Attachment(place)) => {
+                Obstacle::AttachLimit(uses.attached[place].0.to_string())
+            }
+            NodeRejection::Claim(ClaimRejection::Units(place)) => {
+                let UnitRequest { claim, fault, .. } = uses.wanted[place].clone();
+                Obstacle::Claim { claim, fault }
             }
             NodeRejection::Request(place) => {
                 let (resource, millis) = self.groups[self.group].requests[place];
@@ -152,6 +160,14 @@ impl<'a> PodScheduler<'a> {
                 .map(NodeRejection::Request)
         })
         .or_else(|| (0..self.counts.len()).find(is_unmet).map(NodeRejection::Demand))
+        .or_else(|| {
+            self.claims(node, original).rejection(replica.ordinal).map(NodeRejection::Claim)
+        })
+    }
+
+    pub fn claims(&self, node: NodeId, original: NodeId) -> NodeClaims<'_> {
+        let (groups, own) = (self.of.groups, self.of.rollout.volumes.uses.as_deref());
+        NodeClaims { groups, state: self.state, own, node, original }
     }
 
     pub fn rejection(&self, replica: &Replica, node: NodeId) -> Option<NodeRejection> {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::disruption;
-use super::forecast::{Caution, Forecast, Stall};
+use super::forecast::{Caution, Forecast, SkipReason, Stall};
 use super::groups::{GroupId, PodGroups};
 use super::load::{PoolLoad, pool_loads};
 use super::picking::{Picker, PickingStyle};
@@ -99,7 +99,7 @@ impl Simulator {
 
     /// With these Pods in place of the snapshot's, so that a caller need not keep their list.
     pub fn with_pods(snapshot: Arc<ClusterSnapshot>, pods: &[PodFacts], workloads: usize) -> Self {
-        let mut groups = PodGroups::new(snapshot.clone());
+        let mut groups = PodGroups::new(snapshot.clone(), pods);
         let (index, mut state) = (snapshot.node_index(), ClusterState::empty(&groups));
         let (mut ids, mut names) = (HashMap::new(), HashSet::new());
         // Of two Pods with one name, the later counts.
@@ -108,7 +108,7 @@ impl Simulator {
         pods.sort_unstable_by_key(|pod| pod.name_hash);
         for pod in pods {
             let group = *ids.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| {
-                let group = groups.add(pod.shape.clone());
+                let group = groups.add(pod.shape.clone(), None);
                 groups.list(group);
                 group
             });
@@ -176,17 +176,10 @@ impl Simulator {
         self.pods_played += rollout.spec.replicas;
         let old = self.groups.owned_by(&rollout.owner);
         let is_assumed = old.iter().any(|group| self.assumed.contains(group));
-        let group = self.groups.add(pod.shape.clone());
+        let group = self.groups.add(pod.shape.clone(), Some(rollout));
         let groups = &self.groups;
         let index = groups.snapshot.node_index();
-        let mut demands = demands(
-            groups,
-            &mut self.topologies,
-            pod,
-            group,
-            rollout.volumes.for_one_pod.as_ref(),
-            &old,
-        );
+        let mut demands = demands(groups, &mut self.topologies, pod, group, &rollout.volumes);
         // With no list of Pods, an affinity that matches no known pod may still be met.
         demands
             .retain(|demand| !(groups.snapshot.usage.lacks_pods() && demand.wants_unknown_pods()));
@@ -230,10 +223,28 @@ impl Simulator {
         self.assumed.extend(group);
     }
 
+    /// The nodes on which its Pods run. Absent where that is not known.
+    pub fn nodes_of(&self, owner: &PodOwner) -> Option<Vec<NodeId>> {
+        let mut groups = self.groups.owned_by(owner);
+        groups.retain(|group| !self.assumed.contains(group));
+        let pods = groups.iter().flat_map(|group| self.copies[0].pods(*group));
+        let nodes = pods.filter_map(|pod| match pod.location {
+            Location::Node(node) => Some(node),
+            _ => None,
+        });
+        Some(nodes.collect::<Vec<_>>()).filter(|nodes| !nodes.is_empty())
+    }
+
+    /// What the API server refuses, wherever the pods would go.
+    fn refusal(&self, rollout: &WorkloadRollout, pod: &NewPod) -> Option<Stall> {
+        let of_eviction = || disruption::of_eviction(&self.groups, rollout, &self.copies[0]);
+        pod.refusal.clone().map(Stall::Refused).or_else(of_eviction)
+    }
+
     /// Why the rollout would be blocked, if it would. It changes nothing.
     pub fn stall(&mut self, rollout: &WorkloadRollout, pod: &NewPod) -> Option<Stall> {
-        if let Some(refusal) = &pod.refusal {
-            return Some(Stall::Refused(refusal.clone()));
+        if let Some(stall) = self.refusal(rollout, pod) {
+            return Some(stall);
         }
         self.with_prepared(rollout, pod, |prepared, copies| {
             let mut first = None;
@@ -254,18 +265,16 @@ impl Simulator {
 
     /// Plays the rollout. Unless it is blocked, later ones find its pods in their new places.
     pub fn play(&mut self, rollout: &WorkloadRollout, pod: &NewPod) -> Forecast {
-        if let Some(refusal) = &pod.refusal {
-            return Forecast {
-                stall: Some(Stall::Refused(refusal.clone())),
-                ..Forecast::default()
-            };
+        if let Some(stall) = self.refusal(rollout, pod) {
+            return Forecast { stall: Some(stall), ..Forecast::default() };
         }
         // If its old pods cannot be found, none would be stopped, and the new ones would come on top of them.
         let lacks_old_pods =
             rollout.spec.strategy == Strategy::Unknown && !self.has_pods(&rollout.owner);
         let played =
             (!lacks_old_pods).then(|| self.with_prepared(rollout, pod, forecast)).flatten();
-        played.unwrap_or(Forecast { is_skipped: true, ..Forecast::default() })
+        let reason = if lacks_old_pods { SkipReason::NoPods } else { SkipReason::TooLarge };
+        played.unwrap_or(Forecast { skipped: Some(reason), ..Forecast::default() })
     }
 
     /// The downtime and the broken budgets that the rollout means, whether or not it would finish.

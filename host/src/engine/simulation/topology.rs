@@ -10,11 +10,13 @@ use fixedbitset::FixedBitSet;
 use super::groups::{GroupId, PodGroups};
 use super::rollout::NewPod;
 use super::state::{ClusterState, Location, PlacedPod};
+use crate::engine::fit::volumes::WorkloadVolumes;
 use crate::engine::fit::{Obstacle, matching_labels, tolerated};
 use crate::snapshot::node_pools::HOSTNAME;
 use crate::snapshot::pods::stable_hash;
 use crate::snapshot::selector::{PodRule, Selector};
 use crate::snapshot::{NodeId, NodeIndex};
+use crate::workload::claims::PodClaims;
 
 /// The place of a label's value among those that nodes have, or a larger number for a new one.
 pub type Domain = u64;
@@ -41,6 +43,8 @@ enum Demand {
     Absent,
     /// One of them there, unless there is none anywhere and the pod is one of them itself.
     Present,
+    /// One of them there, unless there is none anywhere.
+    Together,
     /// A topology spread constraint.
     Even {
         max_skew: u32,
@@ -127,14 +131,13 @@ impl Topology {
     }
 }
 
-/// What the pods of the group `own` demand of other pods, and others of them. `old` are the pods that they replace.
+/// What the pods of the group `own` demand of other pods, and others of them.
 pub fn demands(
     groups: &PodGroups,
     topologies: &mut Topologies,
     pod: &NewPod,
     own: GroupId,
-    exclusive_claim: Option<&String>,
-    old: &[GroupId],
+    volumes: &WorkloadVolumes,
 ) -> Vec<PodDemand> {
     let (index, shape) = (groups.snapshot.node_index(), &*pod.shape);
     // Its own group is the newest, and so goes last.
@@ -162,13 +165,27 @@ pub fn demands(
     if pod.fit.pod.node_name.is_some() {
         return all;
     }
-    if let Some(claim) = exclusive_claim {
-        add(
-            topologies.of_nodes(index, false),
-            Obstacle::ClaimInUse(claim.clone()),
-            Demand::Absent,
-            and_own(old.to_vec(), true),
-        );
+    let mounting = |claim: &String| {
+        and_own(
+            groups.using_claim(&shape.namespace, claim, |all| all.volumes.contains(claim)),
+            true,
+        )
+    };
+    for claim in &volumes.for_one_pod {
+        let obstacle = Obstacle::ClaimInUse(claim.clone());
+        add(topologies.of_nodes(index, false), obstacle, Demand::Absent, mounting(claim));
+    }
+    let sharing = |claim: &String| {
+        let has_it =
+            |all: &PodClaims| all.devices.iter().any(|one| one.claim.as_ref() == Some(claim));
+        and_own(groups.using_claim(&shape.namespace, claim, has_it), true)
+    };
+    let disks = volumes.for_one_node.iter().map(|claim| (claim, mounting(claim)));
+    for (claim, users) in
+        disks.chain(volumes.for_devices.iter().map(|claim| (claim, sharing(claim))))
+    {
+        let obstacle = Obstacle::ClaimElsewhere(claim.clone());
+        add(topologies.of_nodes(index, true), obstacle, Demand::Together, users);
     }
     for constraint in &pod.fit.pod.spread {
         let selector = constraint.label_selector.as_ref().map(Selector::new);
@@ -352,6 +369,7 @@ impl<'a> DomainCounts<'a> {
         let count = domain.and_then(|domain| self.counts.get(&domain)).copied().unwrap_or(0);
         match &self.of.demand {
             Demand::Absent => count == 0,
+            Demand::Together => count > 0 || self.counts.is_empty(),
             Demand::Present => domain.is_some() && (count > 0 || starts_series()),
             Demand::Even { max_skew, is_self, .. } => {
                 domain.is_some() && count + u32::from(*is_self) <= self.fewest + max_skew

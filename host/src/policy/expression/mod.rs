@@ -3,6 +3,7 @@
 mod check;
 mod compile;
 mod cost;
+mod device;
 mod evaluate;
 mod fields;
 mod functions;
@@ -18,6 +19,7 @@ mod variables;
 
 pub use check::Declarations;
 pub use compile::compile;
+pub use device::DeviceSelector;
 pub use evaluate::{Expression, ExpressionError};
 pub use fields::{ExpressionSubject, SPEC_FIELDS};
 pub use values::{CelValue, from_json};

@@ -91,6 +91,11 @@ impl Rewriter {
         Self { has_quantities, ..Self::default() }
     }
 
+    /// For an expression whose one variable is given whole.
+    pub fn binding(variable: &str) -> Self {
+        Self { bound: vec![variable.to_owned()], ..Self::default() }
+    }
+
     pub fn rewrite(&mut self, expr: &mut IdedExpr, usage: Usage) {
         if let Some((KeyChain { path, optional_from }, usage)) = KeyChain::used_by(expr, usage) {
             if self.bound.contains(&path[0]) {

@@ -11,8 +11,7 @@ use crate::snapshot::ClusterSnapshot;
 use crate::support::text::count;
 
 /// What no plan covers.
-const NOT_CHECKED: &str =
-    "what other webhooks add, limits on attached volumes, and whether the containers start";
+const NOT_CHECKED: &str = "what other webhooks add, and whether the containers start";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -130,7 +129,7 @@ impl Summary {
             (self.stranded, "would be stranded"),
             (self.blocked, "would be blocked"),
             (self.denied, "would be denied"),
-            (self.unknown, "could not be planned"),
+            (self.unknown, "could not be checked"),
         ];
         let (workloads, what) = findings.into_iter().find(|(workloads, _)| *workloads > 0)?;
         Some(format!("{} {what}", count(workloads, "workload")))

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::engine::assess::summary;
+use super::field_changes::{FieldChange, field_changes, summary};
 use crate::engine::fit::Obstacle;
 use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::json;
@@ -11,6 +11,8 @@ use crate::model::pod::{NODE_TERMS, REQUIRED};
 use crate::snapshot::CORDON;
 use crate::workload::attachments::items;
 
+/// No advice has more.
+pub const MAX_CHANGES: usize = 3;
 const USUAL_COST: u32 = 2;
 
 #[derive(Clone)]
@@ -64,6 +66,15 @@ pub fn taking_back(view: &Value, unedited: &Value) -> Remedy {
     }
 }
 
+/// Whether going from `view` to `changed` takes away only values that `owners` has too, which no policy has set.
+pub fn overrules(owners: &Value, view: &Value, changed: &Value) -> bool {
+    let (edits, changes) = (field_changes(owners, view), field_changes(view, changed));
+    let is_of_edit = |change: &FieldChange| {
+        edits.iter().any(|edit| edit.field == change.field && edit.after == change.before)
+    };
+    changes.iter().any(|change| change.before.is_some()) && !changes.iter().any(is_of_edit)
+}
+
 /// A label that looks misspelt can be corrected, or removed like any other.
 pub fn readings(obstacle: &Obstacle) -> Vec<Obstacle> {
     let mut all = vec![obstacle.clone()];
@@ -95,6 +106,10 @@ pub fn apply(obstacle: &Obstacle, view: &mut Value) -> Option<Remedy> {
         {
             set(view, &Path::of(&NODE_TERMS[..4]), None);
             "remove its required node affinity".to_owned()
+        }
+        Obstacle::NodeName(_) => {
+            set(view, &Path::of(&["spec", "nodeName"]), None);
+            "remove its nodeName".to_owned()
         }
         Obstacle::Taint(taint) => {
             Change::Add(json(&taint.toleration())).apply(&Path::of(&["spec", "tolerations"]), view);
