@@ -103,7 +103,9 @@ impl SnapshotEntry {
                     Priority { value: read::at(object, &["value"]).unwrap_or(0), preempts };
                 Some(Self::PriorityClass { is_default: object["globalDefault"] == true, priority })
             }
-("resource.k8s.io", "DeviceClass") => Some(Self::DeviceClass(DeviceClass::read(object)?)),
+            ("resource.k8s.io", "DeviceClass") => {
+                Some(Self::DeviceClass(DeviceClass::read(object)?))
+            }
             ("apps", "DaemonSet") => {
                 let ((namespace, _), tolerations) = residents::daemon_set(object);
                 Some(Self::DaemonSet { namespace, tolerations })
@@ -135,9 +137,9 @@ impl ClusterSnapshot {
                 }
                 self.change_nodes().by_name.insert(name, node);
             }
-SnapshotEntry::Pools(entry) => self.change_nodes().pools.insert(entry),
-SnapshotEntry::DeviceClass(class) => {
-_ = self.change_nodes().devices.insert(name, class)
+            SnapshotEntry::Pools(entry) => self.change_nodes().pools.insert(entry),
+            SnapshotEntry::DeviceClass(class) => {
+                _ = self.change_nodes().devices.insert(name, class)
             }
             SnapshotEntry::DaemonSet { namespace, tolerations } => {
                 Arc::make_mut(&mut self.daemon_sets).insert((namespace, name), tolerations);
@@ -202,8 +204,8 @@ _ = self.change_nodes().devices.insert(name, class)
         let NodeSet { by_name, pools, devices, index } = &*self.nodes;
         index.get_or_init(|| {
             let nodes: Vec<_> = by_name.values().map(Arc::as_ref).collect();
-let backed = devices.values().map(|class| class.resource.clone());
-NodeIndex::new(&nodes, pools.pools(), backed.collect())
+            let backed = devices.values().map(|class| class.resource.clone());
+            NodeIndex::new(&nodes, pools.pools(), backed.collect())
         })
     }
 

@@ -206,3 +206,25 @@ fn a_device_is_free_only_once_the_pod_that_has_it_is_gone() {
         &["Recreate"],
     );
 }
+
+#[test]
+fn a_pool_that_grows_brings_neither_devices_nor_a_volume() {
+    let pool = "spec: {template: {metadata: {labels: {pool: small}}}}";
+    let cluster = [
+        sized_node("large", 9),
+        object("karpenter.sh/v1 NodePool", "a", pool),
+        slice("large", &["big"]),
+    ];
+    let moved = |more: &str, objects: &[Value]| {
+        rows(TO_SMALL, &[&cluster, objects, &running("Deployment", "web", &["large"], more)])
+            .remove(0)
+    };
+    says(&moved("", &[]), "needsNodes", &[]);
+    says(
+        &moved(WITH_GPU, &device_template(ANY_GPU)),
+        "unknown",
+        &["which devices a new node would have"],
+    );
+    let claim = [object("v1 PersistentVolumeClaim", "data", "status: {phase: Pending}")];
+    says(&moved(&mounting("data"), &claim), "stranded", &["nothing will bind"]);
+}

@@ -1,7 +1,6 @@
 //! Whether a pool would grow for a workload: Karpenter's, cluster-autoscaler's and GKE's.
 
-use super::fixtures::{running, sized_node};
-use super::fixtures::{rows, says};
+use super::fixtures::{rows, running, says, sized_node};
 use crate::support::*;
 
 const AWS: &str = "{group: karpenter.k8s.aws, kind: EC2NodeClass, name: main}";

@@ -145,7 +145,7 @@ impl Fit {
     }
 
     /// The refusal of a pool that has the labels which it asks for.
-    fn near_pool(&self) -> Option<&PoolRefusal> {
+    pub fn near_pool(&self) -> Option<&PoolRefusal> {
         self.pool_refusal.as_ref().filter(|one| self.is_nowhere() && one.check > PoolCheck::Labels)
     }
 

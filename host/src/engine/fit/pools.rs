@@ -125,7 +125,7 @@ impl<'a> PoolQuery<'a> {
             let why = format!("makes no node for a pod with {what}");
             return Err(self.refuse(PoolCheck::Rules, why, next_step));
         }
-        for volume in volumes {
+        for volume in volumes.iter().filter(|volume| !volume.terms.is_empty()) {
             let open = volume.terms.iter().filter(|term| names_no_node(term));
             let mut joined = open.map(|term| {
                 let more = term.match_expressions.iter().map(|rule| pool.standard(rule));

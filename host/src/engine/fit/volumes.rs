@@ -27,7 +27,7 @@ pub struct VolumeReach {
     pub claim: String,
     /// For a volume that only one replica of a StatefulSet has.
     pub ordinal: Option<u64>,
-    /// What a new node would have to meet.
+    /// What a new node would have to meet, if anything.
     pub terms: Vec<NodeTerm>,
     pub nodes: FixedBitSet,
     /// What the other nodes lack. Absent if they are only out of the volume's reach.
