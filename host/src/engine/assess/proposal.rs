@@ -124,6 +124,11 @@ impl Proposal {
         let WorkloadRollout { spec, owner, .. } = &self.rollout;
         let is_left = |nodes: Vec<NodeId>| nodes.iter().any(|node| !node.is_in(&pod.fit.nodes));
         self.assessment.loses_some_node
+            && self
+                .assessment
+                .unchecked
+                .iter()
+                .any(|gap| gap.decides(true) || *gap == Unchecked::Strategy)
             && spec.replicas > 0
             && !matches!(spec.strategy, Strategy::Daemons { .. })
             && simulator.nodes_of(owner).filter(|_| spec.has_lasting_pods()).is_none_or(is_left)

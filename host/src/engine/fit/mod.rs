@@ -3,8 +3,10 @@
 //! None of this needs a list of Pods, so admission can afford it. `simulation` has what does.
 
 pub mod amount;
+mod binding;
 mod comparison;
 pub mod critical_quota;
+mod devices;
 mod filter;
 pub mod limit_range;
 mod obstacle;
