@@ -106,9 +106,21 @@ const POD_SPEC: FieldType = Fields(&[
     ),
 ]);
 const TEMPLATE: FieldType = Fields(&[("metadata", METADATA), ("spec", POD_SPEC)]);
+const RESIZES: FieldType = List(&Fields(&[
+    ("resources", typed::<Resources>()),
+    ("allocatedResources", typed::<Amounts>()),
+]));
 const POD: FieldType = Fields(&[
     ("spec", POD_SPEC),
-    ("status", Fields(&[("phase", TEXT), ("conditions", CONDITIONS)])),
+    (
+        "status",
+        Fields(&[
+            ("phase", TEXT),
+            ("conditions", CONDITIONS),
+            ("containerStatuses", RESIZES),
+            ("initContainerStatuses", RESIZES),
+        ]),
+    ),
 ]);
 const BOUNDS: FieldType =
     Fields(&[("maxSurge", Portion), ("maxUnavailable", Portion), ("partition", Count)]);

@@ -6,7 +6,7 @@ use super::attachments::items;
 use crate::model::pod::view::{CONTAINER_LISTS, EDITABLE, READ_ONLY};
 
 /// With those of a plugin's view, these are the fields of a pod spec that are modelled or have no say in scheduling.
-const SPEC_FIELDS: [&str; 23] = [
+const SPEC_FIELDS: [&str; 27] = [
     "activeDeadlineSeconds",
     "automountServiceAccountToken",
     "dnsConfig",
@@ -31,6 +31,11 @@ const SPEC_FIELDS: [&str; 23] = [
     "volumes",
     // It says who is asked before an eviction.
     "evictionResponders",
+    // Knative's own.
+    "containerConcurrency",
+    "idleTimeoutSeconds",
+    "responseStartTimeoutSeconds",
+    "timeoutSeconds",
 ];
 /// Every field inside an affinity, a spread constraint or a toleration.
 const RULE_FIELDS: &str = "key operator value values effect tolerationSeconds weight preference nodeAffinity \

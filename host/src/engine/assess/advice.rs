@@ -41,9 +41,7 @@ impl Advisor<'_> {
         let (mut pod, mut fit, mut steps) = (self.pod.clone(), first.clone(), Vec::new());
         while let Some((_, obstacle)) = fit.obstacles.last().filter(|_| fit.is_nowhere()) {
             steps.extend(fit.next_step());
-            if fit.near_pool().is_some() {
-                return Some(steps.join(", and "));
-            } else if obstacle.claim().is_some() {
+            if fit.near_pool().is_some() || obstacle.claim().is_some() {
                 return self.or_leave_out(vec![steps.join(", and ")]);
             }
             let remedy =

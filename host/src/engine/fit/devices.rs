@@ -25,10 +25,11 @@ impl ClaimResolver<'_> {
         // A cluster that has no class may serve these kinds in a version that was not asked for.
         let has_all = |part| usage.has_all(part) && !snapshot.nodes.devices.is_empty();
         let Some(claim) = claim.or(find(&usage.device_templates, &source.template)) else {
-            return match has_all(UsagePart::DeviceClaims) && has_all(UsagePart::DeviceTemplates) {
-                true => Ok(self.refuse(mount, ClaimFault::Missing)),
-                false => Err(format!("the claim or template `{name}` is not known")),
-            };
+            if !(has_all(UsagePart::DeviceClaims) && has_all(UsagePart::DeviceTemplates)) {
+                return Err(format!("the claim or template `{name}` is not known"));
+            }
+            self.refuse(mount, ClaimFault::Missing);
+            return Ok(());
         };
         if !claim.is_plain {
             return Err(format!("`{name}` asks for more than counts and selectors"));

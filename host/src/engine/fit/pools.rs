@@ -121,7 +121,7 @@ impl<'a> PoolQuery<'a> {
             return Err(self.refuse(PoolCheck::Taints, why, &next_step));
         }
         if let Some(what) = self.unsupported() {
-            let next_step = "add a node yourself, or leave this workload out of the policy";
+            let next_step = "add a node yourself";
             let why = format!("makes no node for a pod with {what}");
             return Err(self.refuse(PoolCheck::Rules, why, next_step));
         }
@@ -135,8 +135,7 @@ impl<'a> PoolQuery<'a> {
                 let needs = volume.terms.iter().flat_map(|term| &term.match_expressions).next();
                 let needs = needs.map(|rule| format!(", which needs {rule}")).unwrap_or_default();
                 let why = format!("cannot reach the volume of claim `{}`{needs}", volume.claim);
-                let next_step =
-                    "let the pool make nodes there, or leave this workload out of the policy";
+                let next_step = "let the pool make nodes there";
                 self.refuse(PoolCheck::Volumes, why, next_step)
             })?;
         }
@@ -238,11 +237,7 @@ impl<'a> PoolQuery<'a> {
             short.iter().map(|(name, need)| format!("{} {name}", rounded(name, *need))).collect();
         let beside = if has_daemons { " beside the DaemonSets" } else { "" };
         let why = format!("allows no machine with room for {}{beside}", amounts.join(" and "));
-        Err(self.refuse(
-            PoolCheck::Size,
-            why,
-            "lower the requests, or let the pool make such machines",
-        ))
+        Err(self.refuse(PoolCheck::Size, why, "let the pool make such machines"))
     }
 
     fn doubt(self, rules: &[Requirement], machines: &[(Machine, u128)]) -> Option<GrowthDoubt> {

@@ -188,7 +188,10 @@ impl<'a> ClaimResolver<'a> {
                 None => {}
             }
             // In files, a claim that is absent may well exist.
-            return if is_absent { () } else { self.give_up(mount) };
+            if !is_absent {
+                self.give_up(mount);
+            }
+            return;
         };
         if claim.request.modes.is_for_one_pod() && mount.template.is_none() {
             self.found.for_one_pod.push(mount.claim.to_owned());
