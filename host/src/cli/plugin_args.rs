@@ -1,4 +1,4 @@
-//! The flags that set up the sandbox and the plugin catalogue.
+//! The flags that set up the sandbox and the plugin catalogue. Every command takes them.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -21,143 +21,59 @@ use crate::support::time::duration;
 #[command(next_help_heading = "Plugins")]
 pub struct PluginArgs {
     /// A folder of NAME.wasm plugins. May be repeated
-    #[arg(long, global = true, env = "PODLOOM_PLUGIN_DIR", value_name = "DIR")]
+    #[arg(long, env = "PODLOOM_PLUGIN_DIR", value_name = "DIR")]
     plugin_dir: Vec<PathBuf>,
     /// Where compiled and pulled plugins are kept. Default: ~/.cache/podloom
-    #[arg(long, global = true, env = "PODLOOM_CACHE_DIR", value_name = "DIR")]
+    #[arg(long, env = "PODLOOM_CACHE_DIR", value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// The memory that one call may use
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_PLUGIN_MEMORY",
-        value_name = "SIZE",
-        default_value = "64Mi",
-        value_parser = memory
-    )]
+    #[arg(long, env = "PODLOOM_PLUGIN_MEMORY", value_name = "SIZE")]
+    #[arg(default_value = "64Mi", value_parser = memory)]
     plugin_memory: usize,
     /// The time that one call may take
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_PLUGIN_TIMEOUT",
-        value_name = "TIME",
-        default_value = "250ms",
-        value_parser = duration
-    )]
+    #[arg(long, env = "PODLOOM_PLUGIN_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "250ms", value_parser = duration)]
     plugin_timeout: Duration,
     /// The edits that one call may make
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_MAX_EDITS",
-        value_name = "N",
-        hide_short_help = true,
-        default_value_t = Caps::default().edits
-    )]
+    #[arg(long, env = "PODLOOM_MAX_EDITS", value_name = "N")]
+    #[arg(default_value_t = Caps::default().edits)]
     max_edits: usize,
     /// The notes and warnings that one call may give
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_MAX_NOTES",
-        value_name = "N",
-        hide_short_help = true,
-        default_value_t = Caps::default().notes
-    )]
+    #[arg(long, env = "PODLOOM_MAX_NOTES", value_name = "N")]
+    #[arg(default_value_t = Caps::default().notes)]
     max_notes: usize,
     /// The longest string that a plugin may pass
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_MAX_STRING_BYTES",
-        value_name = "SIZE",
-        hide_short_help = true,
-        value_parser = size,
-        default_value_t = Caps::default().string_bytes
-    )]
+    #[arg(long, env = "PODLOOM_MAX_STRING_BYTES", value_name = "SIZE")]
+    #[arg(value_parser = size, default_value_t = Caps::default().string_bytes)]
     max_string_bytes: usize,
     /// The longest list that a plugin may pass
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_MAX_LIST_ITEMS",
-        value_name = "N",
-        hide_short_help = true,
-        default_value_t = Caps::default().list_items
-    )]
+    #[arg(long, env = "PODLOOM_MAX_LIST_ITEMS", value_name = "N")]
+    #[arg(default_value_t = Caps::default().list_items)]
     max_list_items: usize,
     /// The largest plugin file
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_MAX_PLUGIN_SIZE",
-        value_name = "SIZE",
-        hide_short_help = true,
-        default_value = "64Mi",
-        value_parser = size
-    )]
+    #[arg(long, env = "PODLOOM_MAX_PLUGIN_SIZE", value_name = "SIZE")]
+    #[arg(default_value = "64Mi", value_parser = size)]
     max_plugin_size: usize,
     /// A larger plugin is compiled quickly, into slower code. `serve` then optimizes it in the background
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_QUICK_COMPILE_ABOVE",
-        value_name = "SIZE",
-        hide_short_help = true,
-        default_value = "4Mi",
-        value_parser = size
-    )]
+    #[arg(long, env = "PODLOOM_QUICK_COMPILE_ABOVE", value_name = "SIZE")]
+    #[arg(default_value = "4Mi", value_parser = size)]
     quick_compile_above: usize,
     /// The memory for each plugin's results, which are reused for equal input. 0 runs every call
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_REUSE_MEMORY",
-        value_name = "SIZE",
-        hide_short_help = true,
-        default_value = "2Mi",
-        value_parser = size_or_zero
-    )]
+    #[arg(long, env = "PODLOOM_REUSE_MEMORY", value_name = "SIZE")]
+    #[arg(default_value = "2Mi", value_parser = size_or_zero)]
     reuse_memory: usize,
     /// Refuse OCI plugins that this cosign public key has not signed
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_COSIGN_KEY",
-        value_name = "FILE",
-        hide_short_help = true
-    )]
+    #[arg(long, env = "PODLOOM_COSIGN_KEY", value_name = "FILE")]
     cosign_key: Option<PathBuf>,
     /// PEM certificates to trust for registries, beside the system's
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_REGISTRY_CA",
-        value_name = "FILE",
-        hide_short_help = true
-    )]
+    #[arg(long, env = "PODLOOM_REGISTRY_CA", value_name = "FILE")]
     registry_ca: Option<PathBuf>,
     /// A registry, as HOST[:PORT], to reach without TLS. May be repeated
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_PLAIN_HTTP",
-        value_name = "HOST",
-        value_delimiter = ',',
-        hide_short_help = true
-    )]
+    #[arg(long, env = "PODLOOM_PLAIN_HTTP", value_name = "HOST", value_delimiter = ',')]
     plain_http: Vec<String>,
     /// The time that one transfer to or from a registry may take
-    #[arg(
-        long,
-        global = true,
-        env = "PODLOOM_REGISTRY_TIMEOUT",
-        value_name = "TIME",
-        hide_short_help = true,
-        default_value = "30s",
-        value_parser = duration
-    )]
+    #[arg(long, env = "PODLOOM_REGISTRY_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "30s", value_parser = duration)]
     registry_timeout: Duration,
 }
 
