@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
@@ -25,14 +26,23 @@ pub struct Metrics {
     call_seconds: Timings<2>,
     load_failures: Family<MetricLabels<1>, Counter>,
     rollout_steps: Family<MetricLabels<1>, Counter>,
-    ready: Family<MetricLabels<2>, Gauge>,
-    workloads: Family<MetricLabels<2>, Gauge>,
-    halted: Family<MetricLabels<1>, Gauge>,
-    gated: Family<MetricLabels<1>, Gauge>,
-    gated_since: Family<MetricLabels<1>, Gauge>,
-    pods: Family<MetricLabels<2>, Gauge>,
-    leader: Gauge,
+
     pub certificate_expiry: Gauge,
+}
+
+/// Made anew for each scrape, so that a deleted policy leaves no series behind.
+struct Gauges<const N: usize>(Family<MetricLabels<N>, Gauge>);
+
+impl<const N: usize> Gauges<N> {
+    fn new(registry: &mut Registry, name: &str, help: &str) -> Self {
+        let family = Family::default();
+        registry.register(name, help, family.clone());
+        Self(family)
+    }
+
+    fn set(&self, pairs: [(&'static str, &str); N], value: i64) {
+        self.0.get_or_create(&labels(pairs)).set(value);
+    }
 }
 
 fn seconds() -> Histogram {
@@ -93,46 +103,7 @@ impl Metrics {
                 "Workloads that the controller edited, and Pods that it evicted",
                 Family::default()
             ),
-            ready: registered!(
-                "policy_ready",
-                "Whether a policy's latest version is loaded",
-                Family::default()
-            ),
-            workloads: registered!(
-                "policy_workloads",
-                "A policy's workloads by state, on the leader",
-                Family::default()
-            ),
-            halted: registered!(
-                "policy_halted",
-                "Whether a policy's rollout is halted, on the leader",
-                Family::default()
-            ),
-            gated: registered!(
-                "gated_nodes",
-                "Nodes that a policy keeps gated, on the leader",
-                Family::default()
-            ),
-            gated_since: registered!(
-                "oldest_gated_node_timestamp_seconds",
-                "Since when a policy's longest-gated node has waited, on the leader",
-                Family::default()
-            ),
-            pods: registered!(
-                "policy_pods",
-                "The Pods of a policy with target: Pods by state, on the leader",
-                Family::default()
-            ),
-            leader: registered!(
-                "leader",
-                "Whether this replica runs the controller",
-                Gauge::default()
-            ),
-            certificate_expiry: registered!(
-                "certificate_expiry_timestamp_seconds",
-                "When podloom's own certificate expires",
-                Gauge::default()
-            ),
+            certificate_expiry: Gauge::default(),
             registry,
         }
     }
@@ -173,69 +144,71 @@ impl Metrics {
         self.rollout_steps.get_or_create(&labels([("policy", policy)])).inc();
     }
 
-    /// Gauges are set from the present state at each scrape, so a deleted policy leaves none behind.
     pub fn render(
         &self,
         leads: bool,
         loads: &Loads,
         documents: Option<&PolicyDocuments>,
     ) -> String {
-        static SCRAPE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-        let _one_at_a_time = SCRAPE.lock();
-        self.leader.set(leads.into());
-        [&self.ready, &self.workloads, &self.pods].into_iter().for_each(Family::clear);
-        [&self.halted, &self.gated, &self.gated_since].into_iter().for_each(Family::clear);
+        let mut present = Registry::with_prefix("podloom");
+        let help = "Whether a policy's latest version is loaded";
+        let ready = Gauges::new(&mut present, "policy_ready", help);
         for ((kind, name), load) in loads {
-            self.ready
-                .get_or_create(&labels([("kind", kind.name()), ("policy", name)]))
-                .set(load.not_ready.is_none().into());
+            ready.set([("kind", kind.name()), ("policy", name)], load.not_ready.is_none().into());
         }
-        for (policy_kind, documents) in PolicyKind::ALL
-            .into_iter()
-            .filter_map(|kind| Some((kind, documents.filter(|_| leads)?)))
-        {
-            for (name, document) in documents.of(policy_kind).read().iter() {
-                let (status, policy) = (&document.status, labels([("policy", name)]));
-                if policy_kind == PolicyKind::Node {
-                    self.gated.get_or_create(&policy).set(status.gated as i64);
-                    if let Some(Ok(since)) =
-                        status.gated_nodes.first().map(|node| node.since.parse::<Timestamp>())
-                    {
-                        self.gated_since.get_or_create(&policy).set(since.as_second());
-                    }
-                    continue;
-                }
-                self.halted.get_or_create(&policy).set(status.is_halted().into());
-                for (state, count) in status
-                    .pods
-                    .iter()
-                    .flat_map(|pods| [("matched", pods.matched), ("up_to_date", pods.up_to_date)])
-                {
-                    self.pods
-                        .get_or_create(&labels([("policy", name), ("state", state)]))
-                        .set(count as i64);
-                }
-                let counts = [
-                    ("matched", status.matched),
-                    ("up_to_date", status.up_to_date),
-                    ("pending", status.pending),
-                    ("failed", status.failed),
-                    ("in_flight", status.in_flight.len()),
-                    (
-                        "failed_after_deploy",
-                        status.watched.iter().filter(|slot| slot.phase.has_failed()).count(),
-                    ),
-                    ("unreached", status.unreached),
-                ];
-                for (state, count) in counts {
-                    self.workloads
-                        .get_or_create(&labels([("policy", name), ("state", state)]))
-                        .set(count as i64);
-                }
-            }
-        }
+        add_statuses(&mut present, documents.filter(|_| leads));
+        let leader = ConstGauge::new(i64::from(leads));
+        present.register("leader", "Whether this replica runs the controller", leader);
+        present.register(
+            "certificate_expiry_timestamp_seconds",
+            "When podloom's own certificate expires",
+            self.certificate_expiry.clone(),
+        );
         let mut text = String::new();
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        let _ =
+            encode_registry(&mut text, &self.registry).and_then(|()| encode(&mut text, &present));
         text
+    }
+}
+
+fn add_statuses(registry: &mut Registry, documents: Option<&PolicyDocuments>) {
+    let help = "A policy's workloads by state, on the leader";
+    let workloads = Gauges::new(registry, "policy_workloads", help);
+    let help = "Whether a policy's rollout is halted, on the leader";
+    let halted = Gauges::new(registry, "policy_halted", help);
+    let help = "Nodes that a policy keeps gated, on the leader";
+    let gated = Gauges::new(registry, "gated_nodes", help);
+    let help = "Since when a policy's longest-gated node has waited, on the leader";
+    let gated_since = Gauges::new(registry, "oldest_gated_node_timestamp_seconds", help);
+    let help = "The Pods of a policy with target: Pods by state, on the leader";
+    let pods = Gauges::new(registry, "policy_pods", help);
+
+    let Some(documents) = documents else { return };
+    for (name, document) in documents.of(PolicyKind::Node).read().iter() {
+        let status = &document.status;
+        gated.set([("policy", name)], status.gated as i64);
+        if let Some(Ok(since)) = status.gated_nodes.first().map(|node| node.since.parse()) {
+            gated_since.set([("policy", name)], Timestamp::as_second(since));
+        }
+    }
+    for (name, document) in documents.of(PolicyKind::Pod).read().iter() {
+        let status = &document.status;
+        halted.set([("policy", name)], status.is_halted().into());
+        if let Some(counts) = status.pods {
+            pods.set([("policy", name), ("state", "matched")], counts.matched as i64);
+            pods.set([("policy", name), ("state", "up_to_date")], counts.up_to_date as i64);
+        }
+        let failed_after_deploy = status.watched.iter().filter(|slot| slot.phase.has_failed());
+        for (state, count) in [
+            ("matched", status.matched),
+            ("up_to_date", status.up_to_date),
+            ("pending", status.pending),
+            ("failed", status.failed),
+            ("in_flight", status.in_flight.len()),
+            ("failed_after_deploy", failed_after_deploy.count()),
+            ("unreached", status.unreached),
+        ] {
+            workloads.set([("policy", name), ("state", state)], count as i64);
+        }
     }
 }
