@@ -1,5 +1,6 @@
 //! Loads the policies that are written in files, with the line of whatever is wrong.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::manifest::{Document, Located, Source};
 use crate::model::edit::Path;
 use crate::plugin::Catalog;
 use crate::support::error::{Problem, Result};
+use crate::workload::attachments::items;
 
 /// Loads a policy that is written in a document, or gives its first error with its line.
 pub fn load_object(document: &Document, located: &Located, resolve: Resolver) -> Result<Policy> {
@@ -32,10 +34,6 @@ pub fn load_object(document: &Document, located: &Located, resolve: Resolver) ->
     })
 }
 
-pub fn name_taken(name: &str) -> Problem {
-    Problem::input(format!("there is already a policy `{name}`")).hint("give each its own name")
-}
-
 /// For `NAME.test.yaml`, which holds a policy's cases and no policy, the file `NAME.yaml` beside it.
 pub fn tested_policy(file: &std::path::Path) -> Option<PathBuf> {
     let name = file.file_stem()?.to_str()?.strip_suffix(".test")?;
@@ -48,28 +46,29 @@ fn holds_cases(source: &Source) -> bool {
         && !source.text.contains(super::API_VERSION)
 }
 
-pub fn load_files(paths: &[PathBuf], catalog: &Catalog) -> Result<PolicySet> {
-    let resolve: Resolver = &mut |mutator| Some(catalog.load(&mutator.plugin));
-    let mut policies: Vec<Arc<Policy>> = Vec::new();
+/// Reads each policy in the files. Every file must hold one, and no two may have the same kind and name.
+pub fn read_files<T>(
+    paths: &[PathBuf],
+    mut read: impl FnMut(&Document, &Located) -> Result<T>,
+) -> Result<Vec<T>> {
     let mut sources = Source::open_all(paths)?;
     if !sources.iter().all(holds_cases) {
         sources.retain(|source| !holds_cases(source));
     }
+    let (mut policies, mut names) = (Vec::new(), HashSet::new());
     for source in sources {
         let before = policies.len();
         source.each_document(|document| {
             document.refuse_duplicates()?;
             for located in document.objects()? {
-                let mutators = located.object["spec"]["mutators"].as_array().into_iter().flatten();
-                catalog.warm(mutators.filter_map(|mutator| mutator["plugin"].as_str()));
-                let policy = load_object(document, &located, resolve)?;
-                if policies
-                    .iter()
-                    .any(|other| other.name == policy.name && other.kind == policy.kind)
-                {
-                    return Err(name_taken(&policy.name).at(document.place(&located.path)));
+                policies.push(read(document, &located)?);
+                let name = located.view().name().to_owned();
+                if !names.insert((located.kind.to_owned(), name.clone())) {
+                    let taken = Problem::input(format!("there is already a policy `{name}`"));
+                    return Err(taken
+                        .at(document.place(&located.path))
+                        .hint("give each its own name"));
                 }
-                policies.push(Arc::new(policy));
             }
             Ok(())
         })?;
@@ -77,5 +76,14 @@ pub fn load_files(paths: &[PathBuf], catalog: &Catalog) -> Result<PolicySet> {
             return Err(Problem::input("there is no policy in this file").at(&source.name));
         }
     }
-    Ok(PolicySet::new(policies))
+    Ok(policies)
+}
+
+pub fn load_files(paths: &[PathBuf], catalog: &Catalog) -> Result<PolicySet> {
+    let policies = read_files(paths, |document, located| {
+        let mutators = items(&located.object["spec"]["mutators"]);
+        catalog.warm(mutators.filter_map(|mutator| mutator["plugin"].as_str()));
+        load_object(document, located, &mut |mutator| Some(catalog.load(&mutator.plugin)))
+    })?;
+    Ok(PolicySet::new(policies.into_iter().map(Arc::new)))
 }

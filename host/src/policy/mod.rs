@@ -28,7 +28,7 @@ pub use build::load_whole;
 pub use build::{build, load};
 pub use error::PolicyError;
 pub use expression::{ExpressionError, SPEC_FIELDS, Variables};
-pub use files::{load_files, load_object, name_taken, tested_policy};
+pub use files::{load_files, load_object, read_files, tested_policy};
 pub use loaded::{LoadedMutator, Policy};
 pub use lookup_history::LookupHistory;
 pub use matching::Mismatch;

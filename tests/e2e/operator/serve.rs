@@ -271,3 +271,13 @@ fn plugins_and_policies_are_swapped_under_load_without_losing_a_request() {
     server.process.terminate();
     assert!(server.process.0.wait().unwrap().success());
 }
+
+#[test]
+fn a_policys_test_file_in_the_same_folder_is_passed_over() {
+    let scratch = Scratch::new();
+    scratch.write("policy.test.yaml", "- expect: {}");
+    let policy = chain("{plugin: runtime-class, config: {name: gvisor}}");
+    let server = Server::start(scratch, &policy, "-p .");
+    let answer = server.answer(&review(&workload("Pod", "web", "{}")));
+    assert_eq!(answer["patch"][0]["value"], "gvisor");
+}

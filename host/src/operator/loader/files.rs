@@ -1,6 +1,6 @@
 //! Policy documents from files, for `serve -p`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::operator::policies::{PolicyDocument, PolicyDocuments};
 use crate::plugin::PolicyKind;
 use crate::policy;
 use crate::support::disk::FileStamp;
-use crate::support::error::{Problem, Result};
+use crate::support::error::Result;
 
 pub struct PolicyFiles {
     paths: Vec<PathBuf>,
@@ -53,39 +53,19 @@ impl PolicyFiles {
     }
 
     fn read(&self) -> Result<Vec<Arc<PolicyDocument>>> {
-        let mut documents = Vec::new();
-        let mut names = HashSet::new();
-        for source in Source::open_all(&self.paths)? {
-            let before = documents.len();
-            source.each_document(|document| {
-                document.refuse_duplicates()?;
-                for located in document.objects()? {
-                    let mut object = located.to_object();
-                    let outline = policy::check_match_lists(&object)
-                        .and_then(|()| policy::outline(&object, &mut Vec::new()))
-                        .map_err(|error| error.into_problem().at(&source.name))?;
-                    for warning in &outline.warnings {
-                        tracing::warn!(policy = outline.name, "{warning}");
-                    }
-                    if !names.insert((outline.kind.name(), outline.name.clone())) {
-                        return Err(
-                            policy::name_taken(&outline.name).at(document.place(&located.path))
-                        );
-                    }
-                    let name = object["metadata"]["name"].clone();
-                    object["metadata"] =
-                        json!({"name": name, "uid": name, "generation": self.generation});
-                    object["status"] = Value::Null;
-                    documents.push(PolicyDocument::new(object));
-                }
-                Ok(())
-            })?;
-            // A file that is being rewritten is empty for a moment.
-            if documents.len() == before {
-                return Err(Problem::input("there is no policy in this file").at(&source.name));
+        policy::read_files(&self.paths, |document, located| {
+            let mut object = located.to_object();
+            let outline = policy::check_match_lists(&object)
+                .and_then(|()| policy::outline(&object, &mut Vec::new()))
+                .map_err(|error| error.into_problem().at(document.file()))?;
+            let name = &outline.name;
+            for warning in &outline.warnings {
+                tracing::warn!(policy = name, "{warning}");
             }
-        }
-        Ok(documents)
+            object["metadata"] = json!({"name": name, "uid": name, "generation": self.generation});
+            object["status"] = Value::Null;
+            Ok(PolicyDocument::new(object))
+        })
     }
 }
 
