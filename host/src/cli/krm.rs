@@ -15,23 +15,18 @@ use crate::policy::{self, PolicySet};
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
 use crate::support::text::count;
+use crate::workload::ObjectView;
 
 /// The source's one document, if that is a ResourceList.
 pub fn resource_list(source: &Source) -> Option<Piece> {
     let pieces = source.text.contains("ResourceList").then(|| source.pieces())?.ok()?;
-    let is_list = |piece: &Piece| {
-        Document::parse(source, piece).is_ok_and(|document| {
-            document.value()["kind"] == "ResourceList"
-                && document.value()["apiVersion"]
-                    .as_str()
-                    .is_some_and(|version| version.starts_with("config.kubernetes.io/"))
-        })
-    };
-    let is_blank = |piece: &Piece| {
-        Document::parse(source, piece).is_ok_and(|document| document.value().is_null())
-    };
-    let mut documents = pieces.into_iter().filter(|piece| !is_blank(piece));
-    documents.next().filter(|first| is_list(first) && documents.next().is_none())
+    let parsed = pieces.iter().map(|piece| (piece, Document::parse(source, piece)));
+    let mut written =
+        parsed.filter(|(_, found)| !found.as_ref().is_ok_and(|it| it.value().is_null()));
+    let (piece, Ok(first)) = written.next()? else { return None };
+    let ObjectView { api_version, kind, .. } = ObjectView::of(first.value());
+    let is_list = kind == "ResourceList" && api_version.starts_with("config.kubernetes.io/");
+    (is_list && written.next().is_none()).then(|| piece.clone())
 }
 
 pub fn run_bare(catalog: &Catalog) -> Result<(), Problems> {

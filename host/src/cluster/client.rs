@@ -10,7 +10,7 @@ use kube::{Api, Client, Config};
 use serde_json::Value;
 
 use super::error::{ApiError, call};
-use super::object::Object;
+use super::object::{Object, typed};
 use super::{retry, self_signed};
 use crate::support::error::{Context, Result};
 use crate::workload::ObjectView;
@@ -115,6 +115,7 @@ impl Cluster {
         }
     }
 
+    /// The object need not state its type.
     pub async fn create(
         &self,
         resource: &ApiResource,
@@ -123,7 +124,7 @@ impl Cluster {
     ) -> Result<Value, ApiError> {
         let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
         let api = self.api(resource, ObjectView::of(&object).namespace());
-        Ok(call(api.create(&params, &Object::new(object))).await?.value)
+        Ok(call(api.create(&params, &Object::new(typed(object, resource)))).await?.value)
     }
 
     /// A merge patch that fails with 409 if the object has changed since it was read.

@@ -64,12 +64,8 @@ impl<'a> Candidate<'a> {
             "renewTime": now,
         });
         let Some(lease) = self.read().await? else {
-            let lease = json!({
-                "apiVersion": resource.api_version,
-                "kind": resource.kind,
-                "metadata": {"name": self.name, "namespace": self.namespace},
-                "spec": spec,
-            });
+            let metadata = json!({"name": self.name, "namespace": self.namespace});
+            let lease = json!({"metadata": metadata, "spec": spec});
             return cluster.create(&resource, lease, false).await.map(|_| true);
         };
         if lease["spec"] != self.seen.0 {

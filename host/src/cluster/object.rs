@@ -44,7 +44,7 @@ impl<Body> Object<Body> {
 }
 
 /// With the `apiVersion` and `kind` that the items of a list lack.
-fn typed(mut object: Value, resource: &ApiResource) -> Value {
+pub(super) fn typed(mut object: Value, resource: &ApiResource) -> Value {
     if object.is_object() {
         object["apiVersion"] = resource.api_version.as_str().into();
         object["kind"] = resource.kind.as_str().into();

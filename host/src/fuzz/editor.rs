@@ -15,12 +15,7 @@ fn source(bytes: Vec<u8>) -> Result<Source> {
 
 /// The values of the documents that are not empty.
 pub(super) fn read(bytes: Vec<u8>) -> Result<Vec<Value>> {
-    let mut values = Vec::new();
-    source(bytes)?.each_document(|document| {
-        values.extend(Some(document.value().clone()).filter(|value| !value.is_null()));
-        Ok(())
-    })?;
-    Ok(values)
+    source(bytes)?.values()
 }
 
 /// JSON's `1.0` is `1` in YAML, as for kubectl.

@@ -237,6 +237,12 @@ impl Source {
     pub fn each_document(&self, mut visit: impl FnMut(&Document) -> Result<()>) -> Result<()> {
         self.pieces()?.iter().try_for_each(|piece| visit(&Document::parse(self, piece)?))
     }
+
+    /// The values of the documents that are not empty.
+    pub fn values(&self) -> Result<Vec<Value>> {
+        let value = |piece| Ok(Document::parse(self, piece)?.parsed.value);
+        self.pieces()?.iter().map(value).filter(|value| *value != Ok(Value::Null)).collect()
+    }
 }
 
 impl ParseError {

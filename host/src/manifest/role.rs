@@ -2,7 +2,6 @@
 
 use super::patch::is_json_patch;
 use super::source::{Role, Source};
-use crate::support::error::Problem;
 
 impl Source {
     /// Why the whole file is left alone, if it is.
@@ -34,14 +33,6 @@ impl Source {
         let first = lines
             .find(|line| !(line.is_empty() || line.starts_with('#') || line.starts_with("---")));
         let opens_a_list = first.is_some_and(|line| line.starts_with(['-', '[']));
-        opens_a_list
-            && self
-                .each_document(|document| {
-                    let value = document.value();
-                    (value.is_null() || is_json_patch(value))
-                        .then_some(())
-                        .ok_or_else(|| Problem::input("no patch"))
-                })
-                .is_ok()
+        opens_a_list && self.values().is_ok_and(|all| all.iter().all(is_json_patch))
     }
 }

@@ -65,20 +65,14 @@ pub fn stays_whole(text: &str) -> bool {
     !lines(text).any(|(_, line)| line.starts_with("---") || is_directive(line))
 }
 
-pub fn documents(source: &Source) -> Result<Vec<Piece>> {
-    match source.format {
-        _ if matches!(source.role, Role::Opaque(_)) => Ok(Vec::new()),
-        Format::Yaml => yaml_documents(source),
-        Format::Json => {
-            let values = serde_json::Deserializer::from_str(&source.text).into_iter::<&RawValue>();
-            let values = values.collect::<Result<Vec<_>, _>>().map_err(|error| {
-                Problem::input(format!("not valid JSON: {error}"))
-                    .at(format_args!("{}:{}", source.name, error.line()))
-                    .hint("look for a missing or extra comma, quote or bracket")
-            })?;
-            Ok(json_pieces(source, 0, 1, &values, None))
-        }
-    }
+fn json_documents(source: &Source) -> Result<Vec<Piece>> {
+    let values = serde_json::Deserializer::from_str(&source.text).into_iter::<&RawValue>();
+    let values = values.collect::<Result<Vec<_>, _>>().map_err(|error| {
+        Problem::input(format!("not valid JSON: {error}"))
+            .at(format_args!("{}:{}", source.name, error.line()))
+            .hint("look for a missing or extra comma, quote or bracket")
+    })?;
+    Ok(json_pieces(source, 0, 1, &values, None))
 }
 
 fn json_pieces(
@@ -208,7 +202,11 @@ pub fn list_item_kind(object: &Value) -> Option<&str> {
 impl Source {
     /// The documents.
     pub fn pieces(&self) -> Result<Vec<Piece>> {
-        documents(self)
+        match self.format {
+            _ if matches!(self.role, Role::Opaque(_)) => Ok(Vec::new()),
+            Format::Yaml => yaml_documents(self),
+            Format::Json => json_documents(self),
+        }
     }
 
     /// The documents, with each large list cut into its items.

@@ -152,8 +152,6 @@ async fn current(args: &ServeArgs, installation: &Installation) -> Result<Issued
         let written = match &secret {
             Some(secret) => installation.cluster.amend(&resource, secret, fresh).await,
             None => {
-                fresh["apiVersion"] = "v1".into();
-                fresh["kind"] = "Secret".into();
                 fresh["metadata"]["name"] = name.clone().into();
                 fresh["metadata"]["namespace"] = installation.namespace.clone().into();
                 installation.cluster.create(&resource, fresh, false).await

@@ -20,13 +20,6 @@ enum MatchField {
     Label,
 }
 
-const MATCH_FIELDS: [MatchField; 4] = [
-    MatchField::NamespaceStart,
-    MatchField::NameStart,
-    MatchField::NamespaceLabel,
-    MatchField::Label,
-];
-
 /// A field of a `match`, with its keys. Whatever the policy matches has one of them.
 struct Criterion {
     field: MatchField,
@@ -45,7 +38,8 @@ struct FieldIndex {
 #[derive(Clone, Default)]
 pub struct PolicyIndex {
     by_key: HashMap<u64, Vec<usize>>,
-    fields: [FieldIndex; MATCH_FIELDS.len()],
+    /// One for each `MatchField`.
+    fields: [FieldIndex; 4],
     /// Those that may match anything.
     unfiled: Vec<usize>,
 }

@@ -91,10 +91,7 @@ impl Policy {
     /// The optional parts of a workload that its expressions and plugins read. They are gathered only on demand.
     pub fn reads(&self) -> ExtraReads {
         let plugins = self.mutators.iter().flat_map(|mutator| &mutator.plugin);
-        let of_plugins = plugins.map(|plugin| {
-            let (workload_metadata, pod_details) = plugin.reads();
-            ExtraReads { workload_metadata, pod_details }
-        });
+        let of_plugins = plugins.map(|plugin| plugin.reads);
         let of_expressions = self.rules.all().map(|expression| expression.reads());
         of_expressions.chain(of_plugins).fold(ExtraReads::default(), ExtraReads::union)
     }

@@ -8,7 +8,7 @@ use super::error::PolicyError;
 use super::expression::{
     Declarations, Expression, ExpressionError, ExpressionSubject, Variables, compile,
 };
-use super::spec::Spec;
+use super::spec::{Match, Spec};
 use crate::model::edit::{Path, Step};
 use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::CallBudget;
@@ -201,26 +201,17 @@ impl PolicyRules {
                 compile(source, &declarations).map_err(|problem| PolicyError { path, problem })?;
             Ok(PlacedExpression { policy: name.to_owned(), place: place.to_string(), expression })
         };
-        let mut rules = Self {
-            matches: spec
-                .r#match
-                .when
-                .as_ref()
-                .map(|source| placed(Path::of(&["match", "when"]), source))
-                .transpose()?,
-            excludes: spec
-                .exclude
-                .when
-                .as_ref()
-                .map(|source| placed(Path::of(&["exclude", "when"]), source))
-                .transpose()?,
-            ..Self::default()
+        let mut condition = |key, side: &Match| {
+            side.when.as_ref().map(|source| placed(Path::of(&[key, "when"]), source)).transpose()
         };
+        let matches = condition("match", &spec.r#match)?;
+        let excludes = condition("exclude", &spec.exclude)?;
+        let mut rules = Self { matches, excludes, ..Self::default() };
+        let mut kept =
+            |place, source: &str| placed(place, source).map_err(|error| errors.push(error)).ok();
         for (index, mutator) in spec.mutators.iter().enumerate() {
             let at = Path::of(&["mutators"]).then(Step::Index(index));
-            let mut kept = |place, source: &str| {
-                placed(place, source).map_err(|error| errors.push(error)).ok()
-            };
+
             let (shape, mut sources) =
                 (mutator.computed.clone().map(Value::from).unwrap_or_default(), Vec::new());
             strings(&shape, Path::default(), &mut sources);
@@ -229,21 +220,13 @@ impl PolicyRules {
             let compiled = |(path, source): (Path, String)| {
                 Some((path.clone(), kept(at.clone().key("computed").join(&path), &source)?))
             };
-            rules.mutators.push(
-                MutatorRules {
-                    when,
-                    computed: sources.into_iter().filter_map(compiled).collect(),
-                    shape,
-                }
-                .into(),
-            );
+            let computed = sources.into_iter().filter_map(compiled).collect();
+            rules.mutators.push(MutatorRules { when, shape, computed }.into());
         }
         for (index, custom) in spec.workloads.iter().enumerate() {
             let at = Path::of(&["workloads"]).then(Step::Index(index)).key("healthy");
-            let compiled = custom.healthy.as_ref().map(|source| placed(at, source));
-            rules.healthy.push(
-                compiled.and_then(|one| one.map_err(|error| errors.push(error)).ok()).map(Arc::new),
-            );
+            let healthy = custom.healthy.as_ref().and_then(|source| kept(at, source));
+            rules.healthy.push(healthy.map(Arc::new));
         }
         Ok(rules)
     }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::status::{PolicyStatus, pinned_reference};
-use super::{Mismatch, Policy, Variables, load};
+use super::{Policy, Variables, load};
 use crate::fuzz::engine::REVIEWER;
 use crate::fuzz::fixtures::{load_policy, policy_document, policy_set, yaml};
 use crate::model::pod::PodContext;
@@ -12,28 +12,17 @@ fn document(spec: &str) -> Value {
     policy_document("SchedulingPolicy", "a", spec)
 }
 
-/// Why a policy passes over a Deployment with the label `app: web`, in `team-a` with `tier: gold`.
-fn mismatch(policy: &Policy, known: bool) -> &'static str {
+/// The variant of `Mismatch` for a Deployment with the label `app: web`, in `team-a` with `tier: gold`.
+fn mismatch(policy: &Policy, known: bool) -> String {
     let labels = known.then(|| ("tier".into(), "gold".into())).into_iter().collect();
     let namespace = Namespace { name: "team-a".into(), known, labels, ..Default::default() };
     let workload = Workload { kind: "Deployment".into(), name: "web".into(), is_pod: false };
     let context = PodContext { workload, namespace: namespace.into(), ..Default::default() };
     let view = json!({"metadata": {"labels": {"app": "web"}}});
     let variables = Variables::new(&view, Some(&context), &*policy.lookups);
-    match policy.matches("Deployment", &variables, CallBudget::Full, &mut Vec::new()) {
-        Ok(()) => "",
-        Err(Mismatch::Kind(_)) => "kind",
-        Err(Mismatch::Namespace(_)) => "namespace",
-        Err(Mismatch::NamespaceLabels(_)) => "namespace labels",
-        Err(Mismatch::Labels(_)) => "labels",
-        Err(Mismatch::Name(_)) => "name",
-        Err(Mismatch::Condition) => "condition",
-        Err(Mismatch::Failed(_)) => "failed",
-        Err(Mismatch::Excluded) => "excluded",
-        Err(Mismatch::Retiring) => "retiring",
-        Err(Mismatch::NotDeclared) => "not declared",
-        Err(Mismatch::Undecidable) => "undecidable",
-    }
+    let matched = policy.matches("Deployment", &variables, CallBudget::Full, &mut Vec::new());
+    let why = matched.err().map(|why| format!("{why:?}")).unwrap_or_default();
+    why.split('(').next().unwrap().to_owned()
 }
 
 #[test]
@@ -41,16 +30,16 @@ fn a_policy_applies_if_all_of_match_holds_and_not_all_of_exclude() {
     for (spec, expected) in [
         ("", ""),
         ("match: {kinds: [Job, Deployment], namespaces: [other, 'team-?']}", ""),
-        ("match: {kinds: [Job]}", "kind"),
-        ("match: {kinds: [Deployment], namespaces: [team]}", "namespace"),
+        ("match: {kinds: [Job]}", "Kind"),
+        ("match: {kinds: [Deployment], namespaces: [team]}", "Namespace"),
         ("match: {selector: {matchLabels: {app: web}}}", ""),
-        ("match: {selector: {matchLabels: {app: db}}}", "labels"),
-        ("match: {selector: {matchExpressions: [{key: app, operator: DoesNotExist}]}}", "labels"),
+        ("match: {selector: {matchLabels: {app: db}}}", "Labels"),
+        ("match: {selector: {matchExpressions: [{key: app, operator: DoesNotExist}]}}", "Labels"),
         ("match: {selector: {matchExpressions: [{key: b, operator: NotIn, values: [c]}]}}", ""),
         ("match: {namespaceSelector: {matchLabels: {tier: gold}}}", ""),
-        ("match: {namespaceSelector: {matchLabels: {tier: free}}}", "namespace labels"),
+        ("match: {namespaceSelector: {matchLabels: {tier: free}}}", "NamespaceLabels"),
         ("exclude: {selector: {}}", ""),
-        ("exclude: {namespaces: ['team-*']}", "excluded"),
+        ("exclude: {namespaces: ['team-*']}", "Excluded"),
         ("exclude: {namespaces: ['team-*'], kinds: [Job]}", ""),
     ] {
         assert_eq!(mismatch(&load_policy(&document(spec)).unwrap(), true), expected, "{spec}");
@@ -61,12 +50,12 @@ fn a_policy_applies_if_all_of_match_holds_and_not_all_of_exclude() {
 fn an_unknown_namespace_is_undecidable_only_if_the_answer_hangs_on_it() {
     let gold = "namespaceSelector: {matchLabels: {tier: gold}}";
     for (spec, expected) in [
-        (format!("match: {{{gold}}}"), "undecidable"),
-        (format!("exclude: {{{gold}}}"), "undecidable"),
-        (format!("match: {{{gold}}}, exclude: {{kinds: [Job]}}"), "undecidable"),
-        (format!("match: {{{gold}, kinds: [Job]}}"), "kind"),
-        (format!("match: {{kinds: [Job]}}, exclude: {{{gold}}}"), "kind"),
-        (format!("match: {{{gold}}}, exclude: {{kinds: [Deployment]}}"), "excluded"),
+        (format!("match: {{{gold}}}"), "Undecidable"),
+        (format!("exclude: {{{gold}}}"), "Undecidable"),
+        (format!("match: {{{gold}}}, exclude: {{kinds: [Job]}}"), "Undecidable"),
+        (format!("match: {{{gold}, kinds: [Job]}}"), "Kind"),
+        (format!("match: {{kinds: [Job]}}, exclude: {{{gold}}}"), "Kind"),
+        (format!("match: {{{gold}}}, exclude: {{kinds: [Deployment]}}"), "Excluded"),
         (format!("exclude: {{{gold}, kinds: [Job]}}"), ""),
         (
             "match: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: team-a}}}"
@@ -82,7 +71,7 @@ fn an_unknown_namespace_is_undecidable_only_if_the_answer_hangs_on_it() {
 fn a_retired_policy_matches_nothing_under_a_revision_of_its_own() {
     let policy = load_policy(&document("")).unwrap();
     let retired = policy.clone().retired();
-    assert_eq!(mismatch(&retired, true), "retiring");
+    assert_eq!(mismatch(&retired, true), "Retiring");
     assert_ne!(retired.revision, policy.revision);
 }
 
@@ -201,20 +190,20 @@ fn names_and_conditions_match_and_exclude() {
         ("namespaceObject.metadata.labels.tier == 'gold'", "requests.cpu.sign() > 0");
     let cases = [
         ("{match: {names: ['w*']}}".to_owned(), "", ""),
-        ("{match: {names: [api]}}".to_owned(), "name", "name"),
-        ("{exclude: {names: [web]}}".to_owned(), "excluded", "excluded"),
+        ("{match: {names: [api]}}".to_owned(), "Name", "Name"),
+        ("{exclude: {names: [web]}}".to_owned(), "Excluded", "Excluded"),
         ("{exclude: {names: [web], when: 'false'}}".to_owned(), "", ""),
-        ("{match: {when: 'false'}}".to_owned(), "condition", "condition"),
-        (format!("{{match: {{when: {of_tier:?}}}}}"), "", "undecidable"),
-        (format!("{{exclude: {{when: {of_tier:?}}}}}"), "excluded", "undecidable"),
-        (format!("{{match: {{when: {fails:?}}}}}"), "failed", "failed"),
-        (format!("{{exclude: {{when: {fails:?}}}}}"), "failed", "failed"),
+        ("{match: {when: 'false'}}".to_owned(), "Condition", "Condition"),
+        (format!("{{match: {{when: {of_tier:?}}}}}"), "", "Undecidable"),
+        (format!("{{exclude: {{when: {of_tier:?}}}}}"), "Excluded", "Undecidable"),
+        (format!("{{match: {{when: {fails:?}}}}}"), "Failed", "Failed"),
+        (format!("{{exclude: {{when: {fails:?}}}}}"), "Failed", "Failed"),
         // What is settled without an expression does not fail with it.
-        (format!("{{match: {{kinds: [Job], when: {fails:?}}}}}"), "kind", "kind"),
+        (format!("{{match: {{kinds: [Job], when: {fails:?}}}}}"), "Kind", "Kind"),
         (
             format!("{{match: {{when: {fails:?}}}, exclude: {{names: [web]}}}}"),
-            "excluded",
-            "excluded",
+            "Excluded",
+            "Excluded",
         ),
     ];
     for (spec, known, unknown) in cases {

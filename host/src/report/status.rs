@@ -6,9 +6,7 @@ use serde_json::Value;
 use super::format::printable_lines;
 use crate::plugin::PolicyKind;
 use crate::policy::rollout_status::{InFlight, Phase};
-use crate::policy::status::{
-    ConditionType, FailureEntry, GatedNode, OutOfLine, PodCounts, PolicyStatus, Reason,
-};
+use crate::policy::status::{ConditionType, GatedNode, OutOfLine, PodCounts, PolicyStatus, Reason};
 use crate::support::text::{printable, table};
 use crate::workload::{ObjectView, WorkloadKey};
 
@@ -164,66 +162,42 @@ impl PolicyReport {
 
     fn details(&self) -> Vec<String> {
         let status = &self.status;
-        let mut lines = Vec::new();
-        let mut list = |label: &str, total: usize, entries: Vec<String>| {
-            let more = total
-                .checked_sub(entries.len())
-                .filter(|more| *more > 0)
-                .map(|more| format!("and {more} more"));
-            lines
-                .extend(entries.into_iter().chain(more).map(|entry| format!("  {label}: {entry}")));
+        let in_phase = |phases: &[Phase]| {
+            let slots = status.in_flight.iter().filter(|slot| phases.contains(&slot.phase));
+            let line = |InFlight { workload, detail, .. }: &InFlight| {
+                [workload.as_str(), detail].join(": ").trim_end_matches(": ").to_owned()
+            };
+            slots.map(line).collect()
         };
-        let rolling = |InFlight { workload, detail, .. }: &InFlight| {
-            [workload.as_str(), detail].join(": ").trim_end_matches(": ").to_owned()
+        let failures = |is_hold: bool| -> Vec<String> {
+            let entries = status.failures.iter().filter(|entry| entry.reason.is_hold() == is_hold);
+            entries.map(|it| format!("{}: {}: {}", it.object, it.reason, it.message)).collect()
         };
-        for (label, phases) in [
-            (
-                "in flight",
-                &[Phase::Starting, Phase::RollingOut, Phase::Relapsed, Phase::Recovering][..],
-            ),
-            ("on trial", &[Phase::Soaking]),
-            ("put back", &[Phase::Reverting, Phase::Reverted]),
-        ] {
-            list(
-                label,
-                0,
-                status
-                    .in_flight
-                    .iter()
-                    .filter(|slot| phases.contains(&slot.phase))
-                    .map(rolling)
-                    .collect(),
-            );
-        }
-        let (held, failed): (Vec<_>, Vec<_>) =
-            status.failures.iter().partition(|entry| entry.reason.is_hold());
-        let failure = |FailureEntry { object, reason, message }: &FailureEntry| {
-            format!("{object}: {reason}: {message}")
-        };
-        list("held", 0, held.iter().copied().map(failure).collect());
-        list(
-            "failed",
-            status.failed.saturating_sub(held.len()),
-            failed.into_iter().map(failure).collect(),
-        );
-        let pending = if self.target.is_some() { status.pending } else { 0 };
-        list(
-            "out of line",
-            pending,
-            status
-                .out_of_line
-                .iter()
-                .map(|OutOfLine { workload, change }| format!("{workload}: {change}"))
-                .collect(),
-        );
+        let change = |OutOfLine { workload, change }: &OutOfLine| format!("{workload}: {change}");
         let gated = |GatedNode { name, waiting_for, .. }: &GatedNode| {
             format!("{name}: it waits for {}", waiting_for.join(", "))
         };
-        list("gated", status.gated, status.gated_nodes.iter().map(gated).collect());
         let names = |keys: &[WorkloadKey]| keys.iter().map(WorkloadKey::to_string).collect();
-        list("not reached", status.unreached, names(&status.unreached_workloads));
-        list("canary", 0, names(&status.canaries));
-        list("warning", 0, status.warnings.clone());
+        let moving = [Phase::Starting, Phase::RollingOut, Phase::Relapsed, Phase::Recovering];
+        let pending = if self.target.is_some() { status.pending } else { 0 };
+        let mut lines = Vec::new();
+        // With how many there are, where the status lists only the first.
+        for (label, total, entries) in [
+            ("in flight", 0, in_phase(&moving)),
+            ("on trial", 0, in_phase(&[Phase::Soaking])),
+            ("put back", 0, in_phase(&[Phase::Reverting, Phase::Reverted])),
+            ("held", 0, failures(true)),
+            ("failed", status.failed.saturating_sub(failures(true).len()), failures(false)),
+            ("out of line", pending, status.out_of_line.iter().map(change).collect()),
+            ("gated", status.gated, status.gated_nodes.iter().map(gated).collect()),
+            ("not reached", status.unreached, names(&status.unreached_workloads)),
+            ("canary", 0, names(&status.canaries)),
+            ("warning", 0, status.warnings.clone()),
+        ] {
+            let more =
+                (total > entries.len()).then(|| format!("and {} more", total - entries.len()));
+            lines.extend(entries.iter().chain(&more).map(|entry| format!("  {label}: {entry}")));
+        }
         if !(lines.is_empty() && self.message.is_empty()) {
             lines.insert(0, format!("{}: {}", self.name, self.message).trim_end().to_owned());
         }

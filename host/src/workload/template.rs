@@ -179,7 +179,8 @@ impl ObjectView<'_> {
 
     fn pod_context(
         &self,
-        (context, reads): (&EvalContext, ExtraReads),
+        context: &EvalContext,
+        reads: ExtraReads,
         template: &Value,
         selector: Option<LabelSelector>,
     ) -> Arc<PodContext> {
@@ -245,13 +246,10 @@ impl ObjectView<'_> {
                 return Err(EditError::Malformed { path, cause });
             }
             let field_rules = if is_knative { knative::field_rules() } else { Arc::default() };
+            let selector = self.selector(&path, template)?;
             templates.push(Template {
                 view: Arc::new(view::project(template)),
-                context: self.pod_context(
-                    (context, kinds.reads),
-                    template,
-                    self.selector(&path, template)?,
-                ),
+                context: self.pod_context(context, kinds.reads, template, selector),
                 path,
                 also_counts_as: is_knative_pod.then_some("Service"),
                 form: Form::Whole { declared_by, field_rules },
@@ -272,7 +270,7 @@ impl ObjectView<'_> {
         let as_template = |spec: &PodSpec| Template {
             path: spec.path.clone(),
             view: Arc::new(spec.view(self.object)),
-            context: self.pod_context((context, kinds.reads), &Value::Null, None),
+            context: self.pod_context(context, kinds.reads, &Value::Null, None),
             also_counts_as: None,
             form: Form::Bare(spec.field_rules(&all)),
         };

@@ -128,9 +128,8 @@ impl CaseFile {
         }
         let mut updated = None;
         if written != *document.value() {
-            let mut text = self.source.text.clone();
-            text.replace_range(self.piece.range.clone(), &document.rewrite(&written)?);
-            updated = Some(self.source.encode(text));
+            let rewritten = [(self.piece.clone(), Some(document.rewrite(&written)?))];
+            updated = Some(self.source.encode(self.source.assemble(&rewritten)));
         }
         Ok(FileResult { path: self.path.clone(), cases, updated })
     }

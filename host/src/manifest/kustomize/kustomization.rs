@@ -61,15 +61,6 @@ fn texts_at<'v>(value: &'v Value, keys: &[&str]) -> Vec<&'v str> {
     values_at(value, keys).into_iter().filter_map(Value::as_str).collect()
 }
 
-fn documents(source: Result<Source>) -> Result<Vec<Value>> {
-    let mut values = Vec::new();
-    source?.each_document(|document| {
-        values.push(document.value().clone());
-        Ok(())
-    })?;
-    Ok(values)
-}
-
 /// From the working folder, where that is shorter.
 fn shown(path: &Path) -> PathBuf {
     let here = std::env::current_dir().unwrap_or_default();
@@ -87,7 +78,7 @@ impl Kustomization {
             kustomization.add(&values.into());
             kustomization
         };
-        Some(documents(Source::open(&file)).map(read))
+        Some(Source::open(&file).and_then(|source| source.values()).map(read))
     }
 
     fn resolve(&self, name: &str) -> Option<PathBuf> {
@@ -128,7 +119,7 @@ impl Kustomization {
             None => (self.name.clone(), Source::from_bytes(String::new(), None, text.into())),
         };
         // kustomize itself reports what is wrong in one.
-        (name, documents(source).unwrap_or_default())
+        (name, source.and_then(|source| source.values()).unwrap_or_default())
     }
 
     /// An entry is a file's name or a patch's text, or has one of those beside a `target`.
@@ -149,7 +140,7 @@ impl Kustomization {
             let files =
                 FILE_NAMES.iter().map(|name| folder.join(name)).filter(|file| file.is_file());
             let unseen = files.filter(|file| seen.insert(file.clone()));
-            let listing: Value = unseen.flat_map(|file| documents(Source::open(&file))).collect();
+            let listing: Value = unseen.flat_map(|file| Source::open(&file)?.values()).collect();
             for name in
                 [texts_at(&listing, &["resources"]), texts_at(&listing, &["bases"])].concat()
             {

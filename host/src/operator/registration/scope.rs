@@ -11,6 +11,7 @@ use crate::model::types::{LabelSelector, Requirement};
 use crate::plugin::PolicyKind;
 use crate::policy::spec::{Match, Spec, Target};
 use crate::policy::{Policy, PolicySet};
+use crate::snapshot::selector::Selector;
 
 /// Each is a set of webhooks, which the API server goes through for every write.
 const MAX_SELECTORS: usize = 16;
@@ -55,18 +56,7 @@ pub struct Scope {
 }
 
 fn rules(selector: &Option<LabelSelector>) -> Vec<Requirement> {
-    let Some(selector) = selector else { return Vec::new() };
-    let equal = |(key, value): (&String, &String)| Requirement {
-        key: key.clone(),
-        operator: "In".into(),
-        values: vec![value.clone()],
-    };
-    selector
-        .match_labels
-        .iter()
-        .map(equal)
-        .chain(selector.match_expressions.iter().cloned())
-        .collect()
+    selector.iter().flat_map(|selector| Selector::new(selector).0).collect()
 }
 
 fn negated(rule: &Requirement) -> Requirement {

@@ -64,12 +64,8 @@ pub async fn publish(
                 for webhook in &mut webhooks {
                     webhook["clientConfig"] = client_config(&Value::Null);
                 }
-                let object = json!({
-                    "apiVersion": resource.api_version,
-                    "kind": resource.kind,
-                    "metadata": {"name": name, "annotations": {FAILURE_POLICY: "Fail"}},
-                    "webhooks": webhooks,
-                });
+                let metadata = json!({"name": name, "annotations": {FAILURE_POLICY: "Fail"}});
+                let object = json!({"metadata": metadata, "webhooks": webhooks});
                 installation.cluster.create(&resource, object, false).await.map(drop)
             }
             None => {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
+use wit_component::ComponentEncoder;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 /// The release for which conda-forge has both the compiler and this target's library.
@@ -103,16 +104,11 @@ pub fn build(project: &Path, cargo_args: &[String]) -> Result<Vec<(String, Vec<u
             let name = module.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
             let bytes =
                 std::fs::read(&module).map_err(|error| format!("{}: {error}", module.display()))?;
-            let mut encoder =
-                wit_component::ComponentEncoder::default().validate(true).module(&bytes);
-            let component = encoder
-                .as_mut()
-                .map_err(|e| format!("{e:#}"))
-                .and_then(|encoder| encoder.encode().map_err(|error| format!("{error:#}")));
-            Ok((
-                name.clone(),
-                component.map_err(|cause| format!("`{name}` is no component: {cause}"))?,
-            ))
+            let encoder = ComponentEncoder::default().validate(true).module(&bytes);
+            let component = encoder.and_then(|mut encoder| encoder.encode());
+            let component =
+                component.map_err(|why| format!("`{name}` is no component: {why:#}"))?;
+            Ok((name, component))
         })
         .collect()
 }

@@ -1,6 +1,6 @@
 //! Blocking calls to one repository, each under a time limit.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -29,6 +29,12 @@ impl From<OciError> for Problem {
             [OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown, OciErrorCode::NotFound];
         const CHECK_NAME: &str = "check the repository, tag and credentials";
         let text = clip(&causes(&error), 600).into_owned();
+        let says = |codes: &[OciErrorCode]| match &error {
+            OciError::RegistryError { envelope, .. } => {
+                envelope.errors.iter().any(|entry| codes.contains(&entry.code))
+            }
+            _ => false,
+        };
         let (kind, hint) = match &error {
             OciError::DigestError(_) => return mismatch(&text),
             OciError::IoError(_) if text.contains("digest") => return mismatch(&text),
@@ -42,14 +48,7 @@ impl From<OciError> for Problem {
             OciError::ServerError { code, .. } if is_transient(*code) => {
                 (ErrorKind::Unavailable, TRY_LATER)
             }
-            OciError::RegistryError { envelope, .. }
-                if envelope
-                    .errors
-                    .iter()
-                    .any(|entry| entry.code == OciErrorCode::Toomanyrequests) =>
-            {
-                (ErrorKind::Unavailable, TRY_LATER)
-            }
+            _ if says(&[OciErrorCode::Toomanyrequests]) => (ErrorKind::Unavailable, TRY_LATER),
             OciError::RequestError(_) | OciError::IoError(_) => (
                 ErrorKind::Unavailable,
                 "check that the registry is up; one without TLS needs --plain-http HOST",
@@ -63,11 +62,7 @@ impl From<OciError> for Problem {
             OciError::ImageManifestNotFoundError(_) | OciError::ServerError { code: 404, .. } => {
                 (ErrorKind::NotFound, CHECK_NAME)
             }
-            OciError::RegistryError { envelope, .. }
-                if envelope.errors.iter().any(|entry| UNKNOWN.contains(&entry.code)) =>
-            {
-                (ErrorKind::NotFound, CHECK_NAME)
-            }
+            _ if says(&UNKNOWN) => (ErrorKind::NotFound, CHECK_NAME),
             _ => (ErrorKind::Input, CHECK_NAME),
         };
         Self::new(kind, text).hint(hint)
@@ -80,7 +75,7 @@ pub struct Remote {
     token_service: TokenService,
     timeout: Duration,
     /// Looked up on first use, since a credential helper is slow and a cache hit needs none.
-    credentials: OnceCell<RegistryAuth>,
+    credentials: OnceLock<RegistryAuth>,
 }
 
 impl Remote {
@@ -105,7 +100,7 @@ impl Remote {
         let scheme = if plain_http.iter().any(|plain| plain == host) { "http" } else { "https" };
         let (registry, repository) = (format!("{scheme}://{host}"), image.repository().to_owned());
         let token_service = TokenService { registry, repository, authorities };
-        Ok(Self { image, client, token_service, timeout, credentials: OnceCell::new() })
+        Ok(Self { image, client, token_service, timeout, credentials: OnceLock::new() })
     }
 
     fn credentials(&self) -> &RegistryAuth {
@@ -146,31 +141,26 @@ impl Remote {
     pub fn manifest(&self, name: &str) -> Result<Vec<u8>> {
         let make = if name.contains(':') { Reference::with_digest } else { Reference::with_tag };
         let image = make(self.image.registry().into(), self.image.repository().into(), name.into());
-        let client = &self.client;
-        let credentials = self.credentials();
         let types = [MANIFEST_TYPE, INDEX_TYPE, DOCKER_MANIFEST_TYPE];
         self.block(async {
-            Ok(client.pull_manifest_raw(&image, credentials, &types).await?.0.to_vec())
+            Ok(self.client.pull_manifest_raw(&image, self.credentials(), &types).await?.0.to_vec())
         })
     }
 
     /// The digests of the manifests that refer to this one.
     pub fn referrers(&self, digest: &str) -> Result<Vec<String>> {
-        let client = &self.client;
-        let credentials = self.credentials();
         let image = self.image.clone_with_digest(digest.into());
         self.block(async {
-            client.store_auth_if_needed(image.resolve_registry(), credentials).await;
-            let index = client.pull_referrers(&image, None).await?;
+            self.client.store_auth_if_needed(image.resolve_registry(), self.credentials()).await;
+            let index = self.client.pull_referrers(&image, None).await?;
             Ok(index.manifests.into_iter().map(|manifest| manifest.digest).collect())
         })
     }
 
     pub fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>> {
         let Self { client, image, .. } = self;
-        let credentials = self.credentials();
         self.block(async {
-            client.store_auth_if_needed(image.resolve_registry(), credentials).await;
+            client.store_auth_if_needed(image.resolve_registry(), self.credentials()).await;
             let mut stream = client.pull_blob_stream(image, digest).await?;
             let mut bytes = Vec::new();
             while let Some(chunk) = stream.try_next().await.map_err(OciError::from)? {
@@ -185,9 +175,8 @@ impl Remote {
 
     pub fn push(&self, blobs: &[&[u8]], manifest: &[u8]) -> Result<()> {
         let Self { client, image, .. } = self;
-        let credentials = self.credentials();
         self.block(async {
-            client.auth(image, credentials, RegistryOperation::Push).await?;
+            client.auth(image, self.credentials(), RegistryOperation::Push).await?;
             for blob in blobs {
                 client.push_blob(image, blob.to_vec(), &digest(blob)).await?;
             }

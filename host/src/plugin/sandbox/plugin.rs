@@ -29,6 +29,7 @@ use crate::model::pod::PodDraft;
 use crate::plugin::kind::PolicyKind;
 use crate::support::error::{Problem, Result};
 use crate::support::text::{clip, suggestion};
+use crate::workload::kinds::ExtraReads;
 
 /// `describe` and `validate` are off the request path, and the first call pays for cold pages.
 const LOADING_DEADLINE: Duration = Duration::from_secs(2);
@@ -82,12 +83,13 @@ pub struct CompiledPlugin {
     /// The SHA-256 of the component, in hex.
     pub digest: String,
     pub limits: Limits,
+    pub reads: ExtraReads,
     /// Replaced when optimized code is ready. A call keeps the code that it began with.
     code: RwLock<Arc<Code>>,
     /// Until this is zero, a brief call gives up without running the plugin.
     quick_calls_needed: AtomicU32,
     earlier: EarlierCalls,
-    reads: OnceLock<(bool, bool)>,
+
     /// Set by the first use of [`Self::metered`]. From then on every call is measured, and none is reused.
     costs: OnceLock<Mutex<Vec<CallCost>>>,
 }
@@ -102,21 +104,38 @@ pub(super) struct Code {
     pub mutate: ComponentExportIndex,
 }
 
+impl Code {
+    /// A component can call only the methods that it imports.
+    fn reads(&self) -> ExtraReads {
+        let (signature, engine) = (self.linked.component().component_type(), &self.backend.engine);
+        let imports = |method: &str| {
+            let name = format!("[method]pod.{method}");
+            signature.imports(engine).any(|(_, import)| match &import.ty {
+                ComponentItem::ComponentInstance(interface) => {
+                    interface.get_export(engine, &name).is_some()
+                }
+                _ => false,
+            })
+        };
+        ExtraReads {
+            workload_metadata: imports("workload-labels") || imports("workload-annotations"),
+            pod_details: imports("volumes") || imports("ports"),
+        }
+    }
+}
+
 impl CompiledPlugin {
     pub(super) fn new(code: Code, digest: String, limits: Limits) -> Result<Self> {
-        let (description, quick_calls_needed, reads, costs) = Default::default();
-        let earlier = EarlierCalls::new(limits.reuse_bytes);
-        let (policy_kind, code) = (code.policy_kind, RwLock::new(Arc::new(code)));
         let plugin = Self {
-            description,
-            policy_kind,
+            description: Description::default(),
+            policy_kind: code.policy_kind,
             digest,
             limits,
-            code,
-            quick_calls_needed,
-            earlier,
-            reads,
-            costs,
+            reads: code.reads(),
+            code: RwLock::new(Arc::new(code)),
+            quick_calls_needed: AtomicU32::new(0),
+            earlier: EarlierCalls::new(limits.reuse_bytes),
+            costs: OnceLock::new(),
         };
         Ok(Self { description: plugin.describe()?, ..plugin })
     }
@@ -175,20 +194,27 @@ impl CompiledPlugin {
         result.map(|(value,)| value).map_err(|error| Failure::from_trap(&error, output, deadline))
     }
 
-    fn call_while_loading<Params, Return>(
+    fn call_without_subject<Params, Return>(
         &self,
         code: &Code,
         export: &ComponentExportIndex,
         params: Params,
+        budget: CallBudget,
     ) -> Result<Return, Failure>
     where
         Params: ComponentNamedList + Lower,
         (Return,): ComponentNamedList + Lift,
     {
         let deadline = self.limits.deadline.max(LOADING_DEADLINE);
-        let mut store =
-            self.new_store(code, Subject::Nothing, deadline.saturating_mul(code.backend.allowance));
-        self.call(&mut store, code, export, params, deadline)
+        let allowed = match budget {
+            CallBudget::Full => deadline.saturating_mul(code.backend.allowance),
+            CallBudget::Brief => TICK,
+        };
+        let mut store = self.new_store(code, Subject::Nothing, allowed);
+        match self.call(&mut store, code, export, params, deadline) {
+            Err(Failure::TimedOut(_)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
+            answer => answer,
+        }
     }
 
     /// The names of what the component imports and exports.
@@ -200,34 +226,10 @@ impl CompiledPlugin {
         serde_json::json!({"imports": imports, "exports": exports})
     }
 
-    /// Whether it can read the workload's own labels or annotations, and whether the volumes or ports.
-    /// A component can call only the methods that it imports.
-    pub fn reads(&self) -> (bool, bool) {
-        *self.reads.get_or_init(|| self.imported_reads())
-    }
-
-    fn imported_reads(&self) -> (bool, bool) {
-        let code = self.code();
-        let (signature, engine) = (code.linked.component().component_type(), &code.backend.engine);
-        let imports = |method: &str| {
-            let name = format!("[method]pod.{method}");
-            signature.imports(engine).any(|(_, import)| match &import.ty {
-                ComponentItem::ComponentInstance(interface) => {
-                    interface.get_export(engine, &name).is_some()
-                }
-                _ => false,
-            })
-        };
-        (
-            imports("workload-labels") || imports("workload-annotations"),
-            imports("volumes") || imports("ports"),
-        )
-    }
-
     fn describe(&self) -> Result<Description> {
         let code = self.code();
         let declared: types::Description = self
-            .call_while_loading(&code, &code.describe, ())
+            .call_without_subject(&code, &code.describe, (), CallBudget::Full)
             .map_err(|failure| Problem::input(format!("in `describe` it {failure}")))?;
         if let Some(unknown) = declared.grants.iter().find(|grant| !grant::is_known(grant)) {
             return Err(Problem::input(format!(
@@ -250,22 +252,7 @@ impl CompiledPlugin {
 
     pub fn validate(&self, config: &str, budget: CallBudget) -> Result<(), Rejection> {
         let code = self.code();
-        let (export, params) = (&code.validate, (config,));
-        let answer = match budget {
-            CallBudget::Full => self.call_while_loading(&code, export, params),
-            CallBudget::Brief => {
-                match self.call(
-                    &mut self.new_store(&code, Subject::Nothing, TICK),
-                    &code,
-                    export,
-                    params,
-                    TICK,
-                ) {
-                    Err(Failure::TimedOut(_)) => Err(Failure::Interrupted),
-                    answer => answer,
-                }
-            }
-        };
+        let answer = self.call_without_subject(&code, &code.validate, (config,), budget);
         let answer: Result<(), types::InvalidSetting> = answer.map_err(Rejection::Failure)?;
         answer.map_err(|invalid| Rejection::InvalidSetting {
             key: self.bounded(&invalid.key),

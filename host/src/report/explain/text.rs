@@ -90,20 +90,14 @@ fn template(report: &TemplateReport) -> Vec<String> {
             format!("    policy {policy}, {field}: {}", clip(&value.to_string(), 400)),
         ]);
     }
-    lines.extend(
-        report.unmatched.iter().map(|Unmatched { policy, reason }| {
-            format!("policy {policy} does not match: {reason}")
-        }),
-    );
-    lines.extend(
-        report
-            .warnings
-            .iter()
-            .map(|Remark { author, text }| format!("warning from {author}: {text}")),
-    );
-    lines.extend(
-        report.notes.iter().map(|Remark { author, text }| format!("note from {author}: {text}")),
-    );
+    for Unmatched { policy, reason } in &report.unmatched {
+        lines.push(format!("policy {policy} does not match: {reason}"));
+    }
+    for (label, remarks) in [("warning", &report.warnings), ("note", &report.notes)] {
+        for Remark { author, text } in remarks {
+            lines.push(format!("{label} from {author}: {text}"));
+        }
+    }
     lines.extend(report.footprint.iter().flat_map(footprint));
     lines
 }
