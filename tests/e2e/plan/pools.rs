@@ -190,6 +190,11 @@ fn karpenter_passes_over_some_pools_and_some_pods() {
     }
     for (term, words) in [
         (
+            "matchExpressions: [{key: a, operator: DoesNotExist}]}, \
+             {matchExpressions: [{key: karpenter.sh/capacity-type, operator: In, values: [ondemand]}]",
+            "the rule karpenter.sh/capacity-type In (ondemand)",
+        ),
+        (
             "matchFields: [{key: metadata.name, operator: NotIn, values: [a]}]",
             "a pod with matchFields",
         ),

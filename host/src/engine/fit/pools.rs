@@ -8,7 +8,8 @@ use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint};
 use crate::snapshot::NodeIndex;
 use crate::snapshot::node_pools::{
-    INSTANCE_TYPE, Machine, NodePool, OS, REGION, ZONE, ZONE_ID, is_accelerator, rule,
+    CAPACITY_TYPE, CAPACITY_TYPES, INSTANCE_TYPE, Machine, NodePool, OS, REGION, ZONE, ZONE_ID,
+    is_accelerator, rule,
 };
 use crate::support::text::{clip, near_match};
 
@@ -167,6 +168,13 @@ impl<'a> PoolQuery<'a> {
             return Some("matchFields".to_owned());
         }
         let in_terms = pod.terms.iter().flat_map(|term| &term.match_expressions);
+        let is_invalid = |rule: &&Requirement| {
+            (rule.key.as_str(), rule.operator.as_str()) == (CAPACITY_TYPE, "In")
+                && !CAPACITY_TYPES.iter().any(|valid| rule.accepts(Some(valid)))
+        };
+        if let Some(rule) = in_terms.clone().find(is_invalid).filter(|_| pool.is_karpenters()) {
+            return Some(format!("the rule {rule}"));
+        }
         let mut keys = pod.selector.keys().chain(in_terms.map(|rule| &rule.key));
         keys.find(|key| pool.is_karpenters() && pool.restricts(key))
             .map(|key| format!("a rule on {key}"))

@@ -12,6 +12,7 @@ pub const REGION: &str = "topology.kubernetes.io/region";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
+pub const CAPACITY_TYPES: [&str; 3] = ["on-demand", "spot", "reserved"];
 const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 
 const ALIASES: [(&str, &str); 5] = [
@@ -105,7 +106,7 @@ impl Provider {
         let is_only_linux = matches!(self, Self::EksAuto | Self::Gke);
         rules.push(one_of(OS, if is_only_linux { "linux" } else { "linux windows" }));
         rules.push(one_of(ARCH, "amd64 arm64"));
-        let capacity = one_of(CAPACITY_TYPE, "on-demand spot reserved");
+        let capacity = rule(CAPACITY_TYPE, "In", CAPACITY_TYPES);
         rules.extend(match self {
             Self::Aws => vec![capacity, any(ZONE_ID)],
             Self::EksAuto => {
