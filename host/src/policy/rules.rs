@@ -118,53 +118,66 @@ fn strings(value: &Value, path: Path, found: &mut Vec<(Path, String)>) {
     }
 }
 
+fn is_list(schema: &Value) -> bool {
+    schema["type"] == "array" || schema["type"][0] == "array"
+}
+
 /// Maps are merged key by key, and anything else replaces. A null sets nothing, but leaves no list out, since
-/// a plugin may take a missing list of what is allowed to allow everything.
-fn merge(settings: &mut Value, computed: Value, schema: &Value) {
-    let is_list = || schema["type"] == "array" || schema["type"][0] == "array";
+/// a plugin may take a missing list of what is allowed to allow everything. A map of such lists has no empty value
+/// that would be safe, so the error has its path.
+fn merge(settings: &mut Value, computed: Value, schema: &Value) -> Result<(), Path> {
     match computed {
-        Value::Null if settings.is_null() && is_list() => *settings = Value::Array(Vec::new()),
+        Value::Null if settings.is_null() && is_list(schema) => {
+            *settings = Value::Array(Vec::new())
+        }
+        Value::Null if settings.is_null() && is_list(&schema["additionalProperties"]) => {
+            return Err(Path::default());
+        }
         Value::Null => {}
         Value::Object(entries) => {
+            if !settings.is_object() && (settings.is_null() || !entries.is_empty()) {
+                *settings = Map::new().into();
+            }
             for (key, value) in entries {
                 let mut slot = settings.get(&key).cloned().unwrap_or_default();
                 let inner =
                     schema["properties"].get(&key).unwrap_or(&schema["additionalProperties"]);
-                merge(&mut slot, value, inner);
-                if !settings.is_object() {
-                    *settings = Map::new().into();
-                }
+                merge(&mut slot, value, inner)
+                    .map_err(|below| Path::default().key(key.clone()).join(&below))?;
                 if !slot.is_null() {
                     settings[key] = slot;
                 }
             }
-            if settings.is_null() {
-                *settings = Map::new().into();
-            }
         }
         Value::Array(items) => {
-            let item = |item| {
+            let mut merged = Vec::new();
+            for item in items {
                 let mut slot = Value::Null;
-                merge(&mut slot, item, &schema["items"]);
-                Some(slot).filter(|slot| !slot.is_null())
-            };
-            *settings = items.into_iter().filter_map(item).collect();
+                merge(&mut slot, item, &schema["items"])?;
+                merged.extend((!slot.is_null()).then_some(slot));
+            }
+            *settings = merged.into();
         }
         scalar => *settings = scalar,
     }
+    Ok(())
 }
 
 impl MutatorRules {
     /// `config` with the computed settings over it. `values` are those of the expressions, in order.
-    pub fn settings(&self, mut config: Value, values: Vec<Value>, schema: &Value) -> Value {
+    pub fn settings(
+        &self,
+        mut config: Value,
+        values: Vec<Value>,
+        schema: &Value,
+    ) -> Result<Value, Path> {
         let mut computed = self.shape.clone();
         for ((path, _), value) in self.computed.iter().zip(values) {
             if let Some(slot) = path.make(&mut computed) {
                 *slot = value;
             }
         }
-        merge(&mut config, computed, schema);
-        config
+        merge(&mut config, computed, schema).map(|()| config)
     }
 }
 

@@ -190,7 +190,16 @@ impl MutatorSettings {
             )));
         }
         let config = serde_json::from_str(&self.config).unwrap_or_default();
-        let mut settings = self.rules.settings(config, values, &plugin.description.settings_schema);
+        let mut settings =
+            match self.rules.settings(config, values, &plugin.description.settings_schema) {
+                Ok(settings) => settings,
+                Err(path) => {
+                    let culprit = self.rules.blame(&path);
+                    return Ok(Err(format!(
+                        "{culprit} gives nothing, and `config` has no `{path}` to fall back to"
+                    )));
+                }
+            };
         let unknown = prune(&mut settings, plugin);
         let (text, mut failure) = (settings.to_string(), None);
         let validate = || {

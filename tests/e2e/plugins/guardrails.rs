@@ -115,6 +115,7 @@ fn a_list_whose_expression_gives_nothing_allows_nothing() {
         ("{runtimeClasses: X}", "{runtimeClassName: kata}", "the runtime class `kata`"),
         ("{priorityClasses: X}", "{priorityClassName: high}", "the priority class `high`"),
         ("{nodeLabels: {pool: X}}", "{nodeSelector: {pool: gpu}}", "pool=gpu"),
+        ("{nodeLabels: X}", "{nodeSelector: {pool: gpu}}", "`config` has no `nodeLabels`"),
     ] {
         let policy =
             chain(&format!("{{plugin: guardrails, computed: {}}}", computed.replace('X', nothing)));
