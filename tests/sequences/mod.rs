@@ -19,6 +19,8 @@ use common::player::play;
 use model::Model;
 
 const LENGTH: usize = 50;
+/// How many sequences are shrunk for each sort of fault, which may have several causes.
+const STORIES: usize = 3;
 
 /// A broken promise, or a panic.
 struct Fault {
@@ -101,22 +103,22 @@ fn generated_sequences_keep_every_promise() {
     let seeds = (first..first + count).into_par_iter();
     let tally = seeds.fold(Tally::default, Tally::with_seed).reduce(Tally::default, Tally::join);
     println!("of {count} sequences, these many reached {:?}", tally.reached);
-    let report = |(sort, seeds): (&String, &Vec<u64>)| {
+    let report = |(sort, seeds, seed): (&String, &Vec<u64>, u64)| {
         let fails = |sequence: &Sequence| {
             simulate(sequence, None)
                 .err()
                 .filter(|fault| fault.sort == *sort)
                 .map(|fault| fault.event)
         };
-        let shrunk = shrink::shrink(generate::sequence(seeds[0], LENGTH), fails);
+        let shrunk = shrink::shrink(generate::sequence(seed, LENGTH), fails);
         let story = story(&shrunk).unwrap_or_else(|story| story);
-        format!(
-            "=== {sort}, with {} seeds such as {:?}\n{story}",
-            seeds.len(),
-            &seeds[..seeds.len().min(5)]
-        )
+        format!("=== {sort}, with {} seeds such as {seed}\n{story}", seeds.len())
     };
-    let reports: Vec<_> = tally.faults.par_iter().map(report).collect();
+    let told = tally
+        .faults
+        .iter()
+        .flat_map(|(sort, seeds)| seeds.iter().take(STORIES).map(move |seed| (sort, seeds, *seed)));
+    let reports: Vec<_> = Vec::from_iter(told).into_par_iter().map(report).collect();
     assert!(reports.is_empty(), "\n{}", reports.join("\n"));
     for milestone in Milestone::ALL {
         let reached = tally.reached.get(&milestone).copied().unwrap_or(0);

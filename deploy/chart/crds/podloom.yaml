@@ -647,6 +647,19 @@ spec:
                         description: "How many Pods were left to replace, that one included."
                         type: integer
                         minimum: 0
+                      superseded:
+                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        type: object
+                        properties:
+                          edits:
+                            type: string
+                          started:
+                            type: string
+                          earlierPodEdits:
+                            type: string
+                          isStepped:
+                            description: "Whether a failure would have been put down to the edits, and not to a deploy."
+                            type: boolean
                   description: "Workloads that are being edited, that soak, or that have halted the rollout."
                 watched:
                   type: array
@@ -700,6 +713,19 @@ spec:
                         description: "How many Pods were left to replace, that one included."
                         type: integer
                         minimum: 0
+                      superseded:
+                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        type: object
+                        properties:
+                          edits:
+                            type: string
+                          started:
+                            type: string
+                          earlierPodEdits:
+                            type: string
+                          isStepped:
+                            description: "Whether a failure would have been put down to the edits, and not to a deploy."
+                            type: boolean
                   description: "Workloads that got edits lately, and whose failure would be put down to those."
                 podEdits:
                   type: array
@@ -1196,6 +1222,19 @@ spec:
                         description: "How many Pods were left to replace, that one included."
                         type: integer
                         minimum: 0
+                      superseded:
+                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        type: object
+                        properties:
+                          edits:
+                            type: string
+                          started:
+                            type: string
+                          earlierPodEdits:
+                            type: string
+                          isStepped:
+                            description: "Whether a failure would have been put down to the edits, and not to a deploy."
+                            type: boolean
                   description: "Workloads that are being edited, that soak, or that have halted the rollout."
                 watched:
                   type: array
@@ -1249,6 +1288,19 @@ spec:
                         description: "How many Pods were left to replace, that one included."
                         type: integer
                         minimum: 0
+                      superseded:
+                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        type: object
+                        properties:
+                          edits:
+                            type: string
+                          started:
+                            type: string
+                          earlierPodEdits:
+                            type: string
+                          isStepped:
+                            description: "Whether a failure would have been put down to the edits, and not to a deploy."
+                            type: boolean
                   description: "Workloads that got edits lately, and whose failure would be put down to those."
                 podEdits:
                   type: array

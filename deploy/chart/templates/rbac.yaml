@@ -50,7 +50,7 @@ rules:
   - {apiGroups: [{{ .group | default "" | quote }}], resources: [{{ .resource | quote }}], verbs: [list, watch]{{ with .names }}, resourceNames: {{ toJson . }}{{ end }}}
   {{- end }}
   {{- if .Values.webhook.enabled }}
-  # The template and the record of a workload that is made again over its orphaned Pods.
+  # The earlier templates of a workload that is rolled back, or made again over its orphaned Pods.
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
   # The registration. create brings the second configuration back if it is deleted.
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [podloom], verbs: [get, patch]}

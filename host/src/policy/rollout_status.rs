@@ -217,6 +217,28 @@ pub struct InFlight {
     /// How many Pods were left to replace, that one included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods_left: Option<usize>,
+    /// Until this turn has edited it: the edits that it has, if those were still being watched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded: Option<SupersededWatch>,
+}
+
+/// Its fields are those of the entry that it was.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SupersededWatch {
+    #[schemars(with = "String")]
+    pub edits: EditsDigest,
+    pub started: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_pod_edits: Option<String>,
+    /// Whether a failure would have been put down to the edits, and not to a deploy.
+    pub is_stepped: bool,
+}
+
+impl InFlight {
+    pub fn has_been_healthy(&self) -> bool {
+        self.template.is_some() || self.until.is_some()
+    }
 }
 
 /// The workloads whose Pods have the same edits. A replacement gets those again where the gate is closed.

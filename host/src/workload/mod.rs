@@ -17,6 +17,7 @@ pub mod patterns;
 pub mod pod_form;
 pub mod pod_spec;
 pub mod projection;
+pub mod revisions;
 pub mod running_pod;
 pub mod strategy;
 mod template;

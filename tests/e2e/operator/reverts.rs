@@ -22,6 +22,8 @@ fn a_halt_lasts_as_long_as_its_edit_and_an_owner_can_go_back() {
         ("halt", a_change_that_gives_the_failed_workload_the_same_edits_ends_no_halt),
         ("pending", an_undo_does_not_wait_for_a_workload_that_was_broken_before),
         ("rollback", a_rollback_brings_back_the_earlier_template_under_a_policy_that_is_not_paced),
+        ("older", a_rollback_reaches_a_template_from_before_the_first_edit),
+        ("waiting", an_undo_takes_the_edits_off_a_workload_whose_pod_waits_for_a_node),
         ("deployed", a_failure_after_a_deploy_halts_only_if_the_edit_is_to_blame),
     ]);
 }
@@ -203,6 +205,34 @@ fn a_rollback_brings_back_the_earlier_template_under_a_policy_that_is_not_paced(
     scene.await_healthy("deployments/a");
     assert_eq!((template(scene, "deployments/a"), scene.revisions("a")), (original, 2));
     scene.await_condition("Progressing", "False NotPaced");
+}
+
+fn a_rollback_reaches_a_template_from_before_the_first_edit(scene: &Scene) {
+    let targets = ["deployments/a", "statefulsets/b"];
+    scene.apply([workload("Deployment", "a", "{}"), workload("StatefulSet", "b", "{}")]);
+    let originals = targets.map(|target| {
+        scene.await_healthy(target);
+        let original = template(scene, target);
+        scene.run(&format!("set image {target} app={BAD_IMAGE}"));
+        original
+    });
+    scene.enforce(&memory_limit("64Mi"));
+    for (target, original) in targets.into_iter().zip(originals) {
+        scene.run(&format!("rollout undo {target}"));
+        assert_eq!(template(scene, target), original);
+    }
+}
+
+fn an_undo_takes_the_edits_off_a_workload_whose_pod_waits_for_a_node(scene: &Scene) {
+    scene.deploy(&["a"]);
+    let original = template(scene, "deployments/a");
+    let mutators = "mutators: [{plugin: node-selector, config: {labels: {pool: absent}}}]";
+    scene.enforce(&format!("{mutators}, rollout: {{existing: Paced, checkFit: false}}"));
+    let waits = |pod: &Value| pod["status"]["conditions"][0]["reason"] == "Unschedulable";
+    eventually(true, || scene.pods("a").iter().any(waits));
+    scene.run("rollout undo deployment/a");
+    assert_eq!(template(scene, "deployments/a"), original);
+    scene.await_slots(["a Reverted"]);
 }
 
 fn a_failure_after_a_deploy_halts_only_if_the_edit_is_to_blame(scene: &Scene) {

@@ -61,7 +61,7 @@ fn replicas_of(store: &Store, workload: &str) -> Vec<Replica> {
             pod: pod.clone(),
         }
     };
-    store.all("Pod").filter(|pod| pod["metadata"]["labels"]["app"] == workload).map(read).collect()
+    store.pods_of(workload).map(read).collect()
 }
 
 fn owned_by(owner: &Value) -> Value {
@@ -187,22 +187,16 @@ impl Controlled {
                 store.remove(&Address::new(kind, name));
             }
         }
-        let generations = std::mem::take(&mut self.generations);
-        if let Some(Generation { template, annotations, .. }) =
-            generations.last().filter(|_| leaves_pods)
-        {
-            let metadata = json!({"name": name, "annotations": annotations});
-            let revision = json!({"kind": "ControllerRevision", "metadata": metadata, "data": {"spec": {"template": template}}});
-            store.put(&Address::new("ControllerRevision", name), revision);
+        let mut generations = std::mem::take(&mut self.generations);
+        if !leaves_pods {
+            generations.clear();
+            store.revisions.remove(&name);
         }
-        *self = Self {
-            generations: if leaves_pods { generations } else { Vec::new() },
-            ..Self::default()
-        };
+        *self = Self { generations, revision: self.revision, ..Self::default() };
     }
 
     /// Makes the generation of this template the last, and says whether it was not.
-    fn follow_template(&mut self, store: &Store, object: &Value) -> bool {
+    fn follow_template(&mut self, store: &mut Store, object: &Value) -> bool {
         let template = template_of(object);
         let place = self.generations.iter().position(|of| of.template == *template);
         if place.is_some_and(|place| place + 1 == self.generations.len()) {
@@ -217,7 +211,18 @@ impl Controlled {
         let generation = place.map_or_else(new, |place| self.generations.remove(place));
         self.generations.push(generation);
         self.revision += 1;
+        self.publish(store, object);
         true
+    }
+
+    fn publish(&self, store: &mut Store, object: &Value) {
+        let revision = |(place, of): (usize, &Generation)| {
+            let metadata =
+                json!({"annotations": of.annotations, "ownerReferences": owned_by(object)});
+            json!({"metadata": metadata, "revision": place, "data": {"spec": {"template": of.template}}})
+        };
+        let name = object["metadata"]["name"].as_str().unwrap().to_owned();
+        store.revisions.insert(name, self.generations.iter().enumerate().map(revision).collect());
     }
 
     /// A Pod with no `name` gets one from its owner's.
@@ -276,7 +281,7 @@ impl Controlled {
 
     fn deployment(&mut self, api: &mut ApiServer, address: &Address, object: &Value) {
         let wanted = object["spec"]["replicas"].as_u64().unwrap() as usize;
-        let is_new = self.follow_template(&api.store, object);
+        let is_new = self.follow_template(&mut api.store, object);
         if is_new {
             self.refusal = None;
         }
@@ -351,10 +356,13 @@ impl Controlled {
     /// It changes one Pod at a time, and only while those before it are ready.
     fn stateful_set(&mut self, api: &mut ApiServer, address: &Address, object: &Value) {
         let wanted = object["spec"]["replicas"].as_u64().unwrap() as usize;
-        if self.follow_template(&api.store, object) {
+        if self.follow_template(&mut api.store, object) {
             self.refusal = None;
         }
-        api.store.remove(&Address::new("ControllerRevision", &address.name));
+        // It has just been made, and adopts what it finds.
+        if object["status"] == json!({}) {
+            self.publish(&mut api.store, object);
+        }
         let hash = self.generations.last().unwrap().hash.clone();
         let pods = replicas_of(&api.store, &address.name);
         for orphan in pods.iter().filter(|of| of.pod["metadata"]["ownerReferences"].is_null()) {

@@ -1,6 +1,6 @@
 //! The leader's view of the workloads and their Pods, made by the controller's own code from the store's log.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -9,7 +9,7 @@ use super::super::super::cached_workload::CachedWorkload;
 use super::super::super::tracked_workload::{PolicyChange, TrackedWorkload};
 use super::api_server::is_workload;
 use super::replica::{Replica, owners_of};
-use super::store::{NAMESPACE, Store, WatchEvent};
+use super::store::{NAMESPACE, Store};
 use crate::engine::assess::{Hold, ProposedStep, RunningWorkload, StepChecker};
 use crate::engine::rollout::{FitQuery, JobEnding, PodSyncs, WorkloadPods, Workloads, pod_sync};
 use crate::policy::{PolicyId, PolicySet};
@@ -52,20 +52,19 @@ impl Index {
     /// Reads the latest version of each object that has changed.
     pub fn follow(&mut self, store: &Store, replica: &Replica) {
         let news = &store.log[std::mem::replace(&mut self.read, store.log.len())..];
-        let latest: BTreeMap<_, _> = news.iter().map(|event| (&event.address, event)).collect();
-        for WatchEvent { address, object, is_removed } in latest.into_values() {
+        for address in BTreeSet::from_iter(news.iter().map(|event| &event.address)) {
+            let object = store.get(address);
             match address.kind {
                 "Pod" => self.follow_pod(
                     store,
                     &address.name,
-                    Some(object).filter(|pod| !is_removed && running_pod::is_live(pod)),
+                    object.filter(|pod| running_pod::is_live(pod)),
                 ),
                 kind if is_workload(kind) => {
                     let key = WorkloadKey::new(kind, NAMESPACE, &address.name);
                     let namespace = replica.snapshot.namespace(NAMESPACE);
-                    match (!is_removed)
-                        .then(|| CachedWorkload::of_built_in(Value::clone(object)))
-                        .flatten()
+                    match object
+                        .and_then(|object| CachedWorkload::of_built_in(Value::clone(object)))
                     {
                         Some(cached) => match self.tracked.get_mut(&key) {
                             Some(tracked) => {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::super::super::stored::StoredPolicy;
 use super::super::common::events::{Cache, Millis};
 use super::super::common::world::{Address, Answer, Change};
+use super::MOMENT;
 use super::api_server::ApiServer;
 use super::index::{Checker, Index};
 use super::replica::Replica;
@@ -84,7 +85,7 @@ impl Leader {
         self.doom = writes_left.zip(self.doom.map(|(_, time)| time));
         if let Some((_, time)) = self.doom.take_if(|_| has_crashed) {
             (self.process, self.is_down_until) = (Process::default(), api.store.now + time);
-            api.store.observe(Change::Outage { cache: None, until: self.is_down_until });
+            api.store.observe(Change::Outage { cache: None, until: self.is_down_until + MOMENT });
         }
     }
 }

@@ -24,7 +24,7 @@ use leader::Leader;
 use nodes::Nodes;
 use store::{NAMESPACE, Store};
 
-/// What each request and its immediate consequences take.
+/// What each request and its immediate consequences take. One may come before the first pass after an outage.
 const MOMENT: Millis = 100;
 /// The leader looks again this long after a change, and ever more rarely while nothing changes.
 const PASSES: [Millis; 2] = [1_000, 4_000];
@@ -146,7 +146,7 @@ impl World for Model {
             Cache::Webhook => self.api.webhook.lag(&self.api.store, until),
             _ => self.leader.lag(cache, until),
         }
-        self.api.store.observe(Change::Outage { cache: Some(cache), until });
+        self.api.store.observe(Change::Outage { cache: Some(cache), until: until + MOMENT });
     }
 
     fn crash(&mut self, after_writes: u8, time: Millis) {

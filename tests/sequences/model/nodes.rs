@@ -29,6 +29,10 @@ fn fits(pod: &Value, node: &Value) -> bool {
             .all(|taint| tolerations.iter().any(|of| of["key"] == taint["key"]))
 }
 
+fn is_new(pod: &Value) -> bool {
+    pod["status"]["conditions"].is_null()
+}
+
 impl Nodes {
     /// When the next container starts or ends.
     pub fn next_change(&self) -> Option<Millis> {
@@ -45,10 +49,7 @@ impl Nodes {
                     self.unbound.retain(|other| other != name);
                 }
                 "Pod"
-                    if event.object["status"]
-                        .as_object()
-                        .is_some_and(|status| status.len() == 1)
-                        && event.object["spec"]["nodeName"].is_null()
+                    if store.get(&event.address).is_some_and(|pod| is_new(pod))
                         && !self.unbound.contains(name) =>
                 {
                     self.unbound.push(name.clone());

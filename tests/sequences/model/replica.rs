@@ -94,7 +94,8 @@ impl Replica {
         let news = &store.log[std::mem::replace(&mut self.read[1], store.log.len())..];
         for event in news.iter().filter(|event| matches!(event.address.kind, "Node" | "Namespace"))
         {
-            Arc::make_mut(&mut self.snapshot).add(ObjectView::of(&event.object)).unwrap();
+            let object = store.get(&event.address).unwrap();
+            Arc::make_mut(&mut self.snapshot).add(ObjectView::of(object)).unwrap();
             self.nodes_version += 1;
         }
     }

@@ -13,10 +13,9 @@ pub const NAMESPACE: &str = "team";
 /// When every sequence starts, in milliseconds since 1970.
 const EPOCH: i64 = 1_800_000_000_000;
 
-/// One entry of the log that watches read.
+/// One entry of the log that watches read. They take the object as it is by then.
 pub struct WatchEvent {
     pub address: Address,
-    pub object: Arc<Value>,
     pub is_removed: bool,
 }
 
@@ -24,6 +23,8 @@ pub struct WatchEvent {
 pub struct Store {
     pub now: Millis,
     objects: BTreeMap<Address, Arc<Value>>,
+    /// The earlier templates of each workload, as ControllerRevisions. Nothing watches them.
+    pub revisions: BTreeMap<String, Vec<Value>>,
     pub log: Vec<WatchEvent>,
     pub observations: Vec<Observation>,
 }
@@ -45,6 +46,12 @@ impl Store {
     pub fn all(&self, kind: &'static str) -> impl Iterator<Item = &Arc<Value>> {
         let from = self.objects.range(Address::new(kind, "")..);
         from.take_while(move |(address, _)| address.kind == kind).map(|(_, object)| object)
+    }
+
+    /// Their names start with the workload's.
+    pub fn pods_of(&self, workload: &str) -> impl Iterator<Item = &Arc<Value>> {
+        let [first, end] = ['-', '.'].map(|next| Address::new("Pod", format!("{workload}{next}")));
+        self.objects.range(first..end).map(|(_, pod)| pod)
     }
 
     /// A number that no earlier write has had.
@@ -90,7 +97,7 @@ impl Store {
     fn append(&mut self, address: &Address, mut object: Value, is_removed: bool) -> Arc<Value> {
         object["metadata"]["resourceVersion"] = self.next_version().to_string().into();
         let object = Arc::new(object);
-        self.log.push(WatchEvent { address: address.clone(), object: object.clone(), is_removed });
+        self.log.push(WatchEvent { address: address.clone(), is_removed });
         self.observe(if is_removed { Change::Removed } else { Change::Stored }(object.clone()));
         object
     }

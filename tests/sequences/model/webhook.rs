@@ -3,11 +3,10 @@
 use serde_json::Value;
 
 use super::super::common::events::Millis;
-use super::super::common::world::Address;
 use super::replica::{Replica, owners_of};
 use super::store::{NAMESPACE, Store};
 use crate::engine::rollout::{PodWorkload, admit_pod, admit_workload};
-use crate::engine::write::{Intent, PodWrite, StepRequest, Trace, Write};
+use crate::engine::write::{Intent, Lookback, PodWrite, StepRequest, Trace, Write};
 use crate::operator::webhook::orphans::Orphans;
 use crate::plugin::sandbox::CallBudget;
 use crate::workload::ObjectView;
@@ -67,15 +66,25 @@ impl Webhook {
             self.replica.context(&object, None),
             step.as_ref().map_or(Intent::Admit, StepRequest::intent),
         );
-        let left = store.get(&Address::new("ControllerRevision", ObjectView::of(&object).name()));
+        let left = store.revisions.get(ObjectView::of(&object).name()).and_then(|all| all.last());
         let former = left.filter(|_| old.is_none()).and_then(|revision| {
             let pods = store.all("Pod").filter(|pod| pod["metadata"]["ownerReferences"].is_null());
             Orphans::new(&object, revision, pods.map(|pod| Value::clone(pod)).collect())
                 .into_former(&loaded.serving, &context)
         });
         let write = Write::on_stored(&loaded.serving, &context, &object, intent);
-        let write =
-            Write { old: old.or(former.as_ref()), manager, now: Some(store.timestamp()), ..write };
+        let lookback =
+            old.filter(|old| Lookback::needs_revisions(old, &object, manager)).map(|old| {
+                let name = ObjectView::of(old).name();
+                let pods = store.pods_of(name).filter(|_| Lookback::needs_pods(old, manager));
+                Lookback::new(
+                    old,
+                    store.revisions.get(name).into_iter().flatten(),
+                    pods.map(|pod| &**pod),
+                )
+            });
+        let (old, lookback) = (old.or(former.as_ref()), lookback.as_ref());
+        let write = Write { old, manager, lookback, now: Some(store.timestamp()), ..write };
         let admitted = admit_workload(write, &loaded.gates, snapshot).unwrap();
         if let Some(Err(why)) = step.map(|step| step.check(&object, &admitted.decision)) {
             return Err(format!("{UNAVAILABLE}{why}"));

@@ -120,7 +120,7 @@ impl<'a> AdmittedPods<'a> {
         self.runs.iter().copied().chain(&self.admission)
     }
 
-    pub(super) fn stop(&self) -> Option<&Stop<'a>> {
+    pub fn stop(&self) -> Option<&Stop<'a>> {
         self.outcomes().find_map(|outcome| outcome.stop.as_ref())
     }
 

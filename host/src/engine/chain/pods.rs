@@ -41,8 +41,9 @@ pub fn evaluate<'p>(
 ) -> Outcome<'p> {
     let mut chain = Chain::new(template, budget);
     policies.into_iter().for_each(|policy| chain.run(policy));
-    for (policy, left) in std::mem::take(&mut chain.strict) {
-        chain.judge_by(policy, &left);
+    let turns = std::mem::take(&mut chain.strict);
+    for (policy, left) in &turns {
+        chain.judge_by(policy, left, turns.iter().map(|(other, _)| *other));
     }
     chain.finish()
 }
@@ -175,26 +176,41 @@ impl<'p, 't> Chain<'p, 't> {
             let policy = policies.at(id);
             if policy.is_strict() {
                 let turn = turns.iter().rfind(|(other, _)| other.name == policy.name);
-                self.judge_by(policy, turn.map_or(before, |(_, left)| left));
+                let all = policies.all().iter().map(|other| &**other);
+                self.judge_by(policy, turn.map_or(before, |(_, left)| left), all);
             }
             last = Some(id);
         }
     }
 
-    fn judge_by(&mut self, policy: &'p Policy, before: &Value) {
+    fn judge_by(
+        &mut self,
+        policy: &'p Policy,
+        before: &Value,
+        all: impl Iterator<Item = &'p Policy>,
+    ) {
         // A policy on Pods has its say when they are made.
-        let has_say = policy.edits_templates() || self.template.context.workload.is_pod;
-        if self.outcome.stop.is_some() || before == self.view() || !has_say {
+        let is_pod = self.template.context.workload.is_pod;
+        let has_say = |policy: &Policy| policy.is_strict() && (policy.edits_templates() || is_pod);
+        if self.outcome.stop.is_some() || before == self.view() || !has_say(policy) {
             return;
         }
         let [before, after] =
             [before, self.view()].map(|view| self.template.with_view(view.clone()));
-        let Some(objection) = objection(policy, &before, &after, self.budget) else { return };
+        let Some(found) = objection(policy, &before, &after, self.budget) else { return };
+        // What one strict policy would take out again is forbidden, whichever comes later.
+        let amended = self.template.with_view(found.after.clone());
+        let others = all.filter(|other| other.name != policy.name && has_say(other));
+        let replies: Vec<_> =
+            others.filter_map(|other| objection(other, &after, &amended, self.budget)).collect();
+        let is_forbidden = |edit: &Edit| replies.iter().any(|reply| strict::takes_out(reply, edit));
         if !self.outcome.matched.iter().any(|ran| ran.name == policy.name) {
             self.outcome.matched.push(policy);
         }
-        for mut step in objection.steps {
-            step.entries.edits.retain(|edit| !self.is_overruled(policy, edit));
+        for mut step in found.steps {
+            step.entries
+                .edits
+                .retain(|edit| !(self.is_overruled(policy, edit) || is_forbidden(edit)));
             for Edit { path, change, reason } in std::mem::take(&mut step.entries.edits) {
                 let made = self.replay(&path, &change).into_iter();
                 step.entries.edits.extend(made.map(|(path, change)| Edit {
@@ -203,11 +219,13 @@ impl<'p, 't> Chain<'p, 't> {
                     reason: reason.clone(),
                 }));
             }
-            if objection.stop.is_some() || !step.entries.edits.is_empty() {
+            if found.stop.is_some() || !step.entries.edits.is_empty() {
                 self.outcome.steps.push(step);
             }
         }
-        self.outcome.stop = objection.stop;
+        let interruption =
+            replies.into_iter().filter_map(|reply| reply.stop).find(Stop::is_interruption);
+        self.outcome.stop = found.stop.or(interruption);
     }
 
     /// Of two strict policies that set one field, the later one wins, as it does among the others.

@@ -8,6 +8,14 @@ fn is_same(a: &Edit, b: &Edit) -> bool {
     a.path == b.path && a.change.written() == b.change.written() && a.change.old() == b.change.old()
 }
 
+/// Whether the run removes what the edit writes.
+pub(super) fn takes_out(run: &Outcome, edit: &Edit) -> bool {
+    let mut edits = run.steps.iter().flat_map(|step| &step.entries.edits);
+    edits.any(|Edit { path, change, .. }| {
+        *path == edit.path && change.written().is_none() && change.old() == edit.change.written()
+    })
+}
+
 /// Each denial of a run that went on past them, and then whatever ended it.
 fn stops<'p>(run: &Outcome<'p>) -> Vec<Stop<'p>> {
     let denial = |&PluginCall { policy, plugin, ref failure, .. }: &PluginCall<'p>| {

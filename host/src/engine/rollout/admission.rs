@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::gate::{Occasion, minds_stranding};
 use super::gates::Gates;
+use super::pod_sync::lasting_edits;
 use crate::engine::assess::{AdmittedPods, Harm, Interruption, PodAdmission, Prospect};
-use crate::engine::chain::Outcome;
+use crate::engine::chain::{Outcome, Stop};
 use crate::engine::write::{
     Decision, Edited, HeldEdits, Intent, KeptEdits, PodWrite, RecordedEdit, Write, digest_of,
 };
@@ -134,11 +135,11 @@ impl<'p> WorkloadAdmission<'p, '_> {
     }
 
     /// What the write does to its Pods, against the edits that it had, or else against none.
-    fn harm(
+    fn prospect(
         &self,
         decision: &Decision,
         against_earlier: bool,
-    ) -> Result<Option<Harm>, Interruption> {
+    ) -> Result<Prospect, Interruption> {
         let (Write { policies, budget, .. }, snapshot) = (&self.write, self.snapshot);
         let admission = PodAdmission {
             policies,
@@ -154,11 +155,24 @@ impl<'p> WorkloadAdmission<'p, '_> {
                 true => admission.admit(&decision.with_stored_edits(base)),
                 false => AdmittedPods::unedited(snapshot, base),
             };
-            if let Some(harm) = harm_of(Prospect::of(&before, &after)?) {
-                return Ok(Some(harm));
+            // A refusal that comes either way must hide no stranding.
+            let prospect = match [&before, &after]
+                .iter()
+                .all(|pods| pods.stop().is_some_and(Stop::is_denial))
+            {
+                true => {
+                    let [before, after] =
+                        [decision.with_stored_edits(base), base.with_view(outcome.after.clone())]
+                            .map(|template| AdmittedPods::unedited(snapshot, &template));
+                    Prospect::of(&before, &after.made_by(outcome))?
+                }
+                false => Prospect::of(&before, &after)?,
+            };
+            if prospect != Prospect::Runs {
+                return Ok(prospect);
             }
         }
-        Ok(None)
+        Ok(Prospect::Runs)
     }
 
     /// The first way to hold some of these policies back after which its Pods would run.
@@ -169,11 +183,19 @@ impl<'p> WorkloadAdmission<'p, '_> {
     ) -> Result<Option<Decision<'p>>, Undecided> {
         for held in ways_out(harm, policies) {
             let decision = self.decide(&held)?;
-            if decision.stop().is_none() && self.harm(&decision, true)?.is_none() {
+            if decision.stop().is_none() && self.prospect(&decision, true)? == Prospect::Runs {
                 return Ok(Some(decision));
             }
         }
         Ok(None)
+    }
+
+    /// The write with these policies held back, if a strict policy denies the edits that it would then keep.
+    fn denied_without(&self, policies: &[&Policy]) -> Result<Option<Decision<'p>>, Undecided> {
+        let decision = self.decide(policies)?;
+        let is_denied =
+            decision.stop().is_some_and(|stop| stop.is_denial() && stop.policy().is_strict());
+        Ok(is_denied.then_some(decision))
     }
 
     fn admit(&self) -> Result<AdmittedWorkload<'p>, Undecided> {
@@ -193,12 +215,20 @@ impl<'p> WorkloadAdmission<'p, '_> {
             .filter_map(|name| self.write.policies.named(name))
             .filter(has_changed)
             .collect();
-        let is_deploy = matches!(self.write.intent, Intent::Admit) && !decision.is_rollback;
-        let mut harm = match decision.edits == decision.stored.current() || self.write.old.is_none()
+        let is_deploy = matches!(self.write.intent, Intent::Admit);
+        let prospect = match decision.edits == decision.stored.current() || self.write.old.is_none()
         {
-            true => None,
-            false => self.harm(&decision, true)?,
+            true => Prospect::Runs,
+            false => self.prospect(&decision, true)?,
         };
+        // The controller has checked the step, but perhaps without a policy or a node that this replica knows of.
+        if let (Intent::Advance(policies), Prospect::Stranded(found)) =
+            (&self.write.intent, &prospect)
+            && policies.iter().all(|policy| holds_stranding(policy, self.snapshot))
+        {
+            refusal = Some(format!("after this step {}", found.text));
+        }
+        let mut harm = harm_of(prospect);
         if let Some(found) = harm.as_ref().filter(|_| is_deploy) {
             let all: Vec<_> = changed
                 .into_iter()
@@ -213,6 +243,8 @@ impl<'p> WorkloadAdmission<'p, '_> {
             let is_running = self.write.old.is_some_and(|old| old["spec"]["replicas"] != 0);
             if let Some(spared) = self.without(found, &lenient)? {
                 (decision, stranding) = (spared, harm.take());
+            } else if let Some(denied) = self.denied_without(&lenient)?.filter(|_| is_running) {
+                return Ok(AdmittedWorkload { decision: denied, warnings: Vec::new(), refusal });
             } else if is_running
                 && all.len() > lenient.len()
                 && (all.iter().any(is_binding_cause) || self.without(found, &all)?.is_some())
@@ -223,7 +255,7 @@ impl<'p> WorkloadAdmission<'p, '_> {
                 ));
             }
         }
-        let harm = if harm.is_some() { harm } else { self.harm(&decision, false)? };
+        let harm = if harm.is_some() { harm } else { harm_of(self.prospect(&decision, false)?) };
         let mut warnings = std::mem::take(&mut decision.warnings);
         for policy in &decision.held {
             let closed = self
@@ -311,6 +343,22 @@ pub fn admit_pod<'p>(
             .map(|id| policies.at(id))
             .filter(|policy| policy.edits_pod(write.inherits));
         histories.extend(editing.filter_map(|policy| history(gates, policy, workload)));
+        // A strict policy spares a Pod the edits that failed, and nothing that its owner has asked for since.
+        let is_put_back = |one: &PodHistory| one.closed.is_some() && one.kept.policy.is_strict();
+        for at in (0..histories.len()).filter(|at| is_put_back(&histories[*at])).collect::<Vec<_>>()
+        {
+            let policy = histories[at].kept.policy;
+            let others = histories
+                .iter()
+                .filter(|one| one.closed.is_some() && one.kept.policy.name != policy.name);
+            let present =
+                PodWrite { kept: &Vec::from_iter(others.map(|one| one.kept)), ..write }.run(pod);
+            Interruption::check(&present)?;
+            let failed = gates.slot(policy, &workload.key).and_then(|slot| slot.edits);
+            if present.stop.is_some() || failed != Some(lasting_edits(policy, pod, &present)) {
+                histories[at].closed = None;
+            }
+        }
     }
     let run = |is_kept: &dyn Fn(&PodHistory) -> bool| {
         let kept: Vec<_> =
@@ -377,7 +425,7 @@ pub fn admit_pod<'p>(
                     is_closed(one) && opened.iter().all(|other| other.name != one.kept.policy.name)
                 };
                 let present = run(&stays_closed)?;
-                if harm(&present, &outcome)?.is_some() {
+                if harm(&present, &outcome)?.is_some() && harm(&outcome, &present)?.is_none() {
                     (outcome, warnings) = (present, closed_warnings(&stays_closed));
                     break;
                 }

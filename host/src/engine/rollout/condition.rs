@@ -31,11 +31,18 @@ pub(super) fn started(slot: &InFlight) -> Timestamp {
     slot.started.parse().unwrap_or_default()
 }
 
-/// What is wrong with a pod that is no older than the edit.
+/// What is wrong with the pods that are no older than the edit.
+pub(super) fn diagnoses<'w>(
+    slot: &InFlight,
+    workload: &'w WorkloadState,
+) -> impl Iterator<Item = &'w Diagnosis> {
+    let since = started(slot);
+    let of_pods = workload.pod_troubles().iter().filter(move |(made, _)| *made >= since);
+    of_pods.map(|(_, trouble)| trouble).chain(workload.diagnosis.as_deref())
+}
+
 pub(super) fn diagnosis<'w>(slot: &InFlight, workload: &'w WorkloadState) -> Option<&'w Diagnosis> {
-    let of_pods = workload.pods.as_ref().and_then(|pods| pods.trouble.as_deref());
-    let of_pods = of_pods.filter(|(made, _)| *made >= started(slot)).map(|(_, trouble)| trouble);
-    of_pods.into_iter().chain(workload.diagnosis.as_deref()).min_by_key(|found| !found.is_final)
+    diagnoses(slot, workload).min_by_key(|found| !found.is_final)
 }
 
 /// A Pod counts against a quota until it is gone, so once Pods are being replaced, room may be about to come.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
 use super::workload_state::WorkloadState;
-use crate::policy::rollout_status::{InFlight, Phase};
+use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
 use crate::support::time::{age, written};
 
 /// Time for every replica to read the status, which decides what the new Pod gets. A stored time is up to a second
@@ -13,6 +13,18 @@ use crate::support::time::{age, written};
 const STATUS_LAG: Duration = Duration::from_millis(1500);
 
 impl PolicyRollout<'_> {
+    /// Whether the Pod is in trouble with other edits than those to go back to, such as the ones before a correction.
+    fn is_stray(&self, slot: &InFlight, pod: &ListedPod) -> bool {
+        let sync = pod.sync(self.id);
+        pod.state.trouble.is_some()
+            && sync.has != EditsDigest::NONE
+            && slot.earlier_pod_edits.as_ref().is_some_and(|earlier| earlier != sync.traced_text())
+    }
+
+    pub(super) fn has_strays(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        workload.pods.iter().flat_map(|pods| &pods.listed).any(|pod| self.is_stray(slot, pod))
+    }
+
     /// The unready ones first.
     pub(super) fn victims<'w>(
         &self,
@@ -31,7 +43,8 @@ impl PolicyRollout<'_> {
                     && revision.is_some_and(|new| new != pod.state.revision)
             }
             Phase::Reverting => {
-                workload.facts.is_evictable && Some(pod.sync(self.id).has) == slot.edits
+                workload.facts.is_evictable
+                    && (Some(pod.sync(self.id).has) == slot.edits || self.is_stray(slot, pod))
             }
             Phase::Starting | Phase::RollingOut => pod.sync(self.id).state.needs_eviction(),
             _ => false,
@@ -91,6 +104,7 @@ impl PolicyRollout<'_> {
             pods_left: Some(self.victims(slot, workload).len()),
             since: written(self.now),
             evicting,
+            superseded: None,
             ..slot.clone()
         }
     }

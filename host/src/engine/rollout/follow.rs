@@ -11,6 +11,7 @@ use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::transition::Circumstances;
 use super::workload_state::{EditRoute, WorkloadState, Workloads};
+use crate::engine::write::{RecordedEdit, digest_of};
 use crate::policy::PolicyId;
 use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
 use crate::policy::status::RETRY_ANNOTATION;
@@ -26,7 +27,8 @@ const MAX_MOVES: usize = 5;
 /// For each workload that is failing, the policies that answer for that.
 pub(super) type Culprits = BTreeMap<WorkloadKey, Vec<PolicyId>>;
 
-/// Those whose edits explain the failure or are being taken off, or else those that edited the workload last.
+/// Those whose edits explain the failure or are being taken off, or else those whose edits the workload has never been
+/// healthy with, or else those that edited it last.
 pub(super) fn culprits(rollouts: &[PolicyRollout], workloads: &Workloads) -> Culprits {
     let mut suspects = BTreeMap::<_, Vec<_>>::new();
     for rollout in rollouts {
@@ -49,6 +51,8 @@ pub(super) fn culprits(rollouts: &[PolicyRollout], workloads: &Workloads) -> Cul
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Suspicion {
     EditedAt(Timestamp),
+    /// It has never been healthy with the edits.
+    Unproven,
     Certain,
 }
 
@@ -56,13 +60,21 @@ impl PolicyRollout<'_> {
     fn suspicion(&self, slot: &InFlight, workload: &WorkloadState) -> Option<Suspicion> {
         match slot.phase {
             Phase::Reverting if self.fails_without_edits(slot, workload) => None,
-            Phase::Reverting | Phase::Kept => Some(Suspicion::Certain),
-            Phase::Starting | Phase::RollingOut | Phase::Soaking | Phase::Relapsed
-                if self.is_to_blame(slot, workload) =>
+            Phase::Reverting => Some(Suspicion::Certain),
+            Phase::Starting
+            | Phase::RollingOut
+            | Phase::Soaking
+            | Phase::Watching
+            | Phase::Relapsed
+            | Phase::Kept
+                if self.blamed_for(slot, workload).is_some() =>
             {
                 Some(Suspicion::Certain)
             }
-            Phase::RollingOut | Phase::Soaking | Phase::Relapsed => {
+            Phase::RollingOut | Phase::Kept if !slot.has_been_healthy() => {
+                Some(Suspicion::Unproven)
+            }
+            Phase::RollingOut | Phase::Soaking | Phase::Relapsed | Phase::Kept => {
                 Some(Suspicion::EditedAt(started(slot)))
             }
             _ => None,
@@ -71,9 +83,8 @@ impl PolicyRollout<'_> {
 
     /// Whether a Pod has failed for good that was made once the workload had been put back.
     fn fails_without_edits(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
-        let trouble = workload.pods.as_ref().and_then(|pods| pods.trouble.as_deref());
         slot.edits.is_some_and(|edits| !self.has(workload, edits))
-            && trouble.is_some_and(|(made, trouble)| {
+            && workload.pod_troubles().iter().any(|(made, trouble)| {
                 trouble.is_final && slot.since.parse().is_ok_and(|since: Timestamp| *made >= since)
             })
     }
@@ -148,7 +159,7 @@ impl PolicyRollout<'_> {
             .filter_map(|(key, workload)| {
                 let earlier = listed.get(key).map(|entry| entry.edits.as_str());
                 self.took_edits(key, workload, earlier)
-                    .or_else(|| self.failed_when_new(key, workload))
+                    .or_else(|| self.failed_when_new(key, workload, earlier))
             })
             .collect();
         self.slots.extend(adopted.into_iter().map(|slot| (slot.workload.clone(), slot)));
@@ -176,37 +187,81 @@ impl PolicyRollout<'_> {
         earlier: Option<&str>,
     ) -> Option<InFlight> {
         if self.edits_pods(workload) {
+            // Until the status lists them, the Pods that have not been replaced tell what it had.
+            let older = self
+                .groups(workload)
+                .iter()
+                .filter(|group| group.has_ready)
+                .map(|group| group.sync(self.id));
+            let mut older =
+                older.filter(|sync| matches!(sync.state, SyncState::PodsOutOfLine { .. }));
+            let earlier = earlier.or_else(|| Some(older.next()?.traced_text()));
+            // Nothing is listed under a strict policy for a workload that has had no Pod.
+            let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
             let group = self.groups(workload).iter().find(|group| {
                 let sync = group.sync(self.id);
                 sync.state == SyncState::UpToDate
-                    && earlier
-                        .is_some_and(|earlier| sync.traced.as_deref().unwrap_or("") != earlier)
+                    && earlier.map_or(has_first_pods && sync.has != EditsDigest::NONE, |earlier| {
+                        sync.traced_text() != earlier
+                    })
             })?;
             let slot = self.adopted(key, group.sync(self.id).has, written(group.oldest));
             return Some(InFlight { earlier_pod_edits: earlier.map(str::to_owned), ..slot });
         }
         let sync = self.sync(workload);
-        let started = written(sync.changed_at.filter(|_| sync.state == SyncState::UpToDate)?);
+        // The record tells of a step whose slot was lost, behind a cache that lags or with an orphaning.
+        let is_stepped = sync.is_stepped && sync.has != EditsDigest::NONE;
+        let started =
+            written(sync.changed_at.filter(|_| is_stepped || sync.state == SyncState::UpToDate)?);
         let is_recent = age(&started, self.now) < self.timeout();
-        (is_recent || !workload.facts.has_rolled_out).then(|| self.adopted(key, sync.has, started))
+        let is_in_doubt = !(workload.facts.has_rolled_out || sync.is_proven);
+        let slot = (is_recent || is_in_doubt).then(|| self.adopted(key, sync.has, started))?;
+        Some(match is_stepped && self.policy.is_paced() {
+            true => InFlight {
+                phase: Phase::Relapsed,
+                template: Some(workload.template_digest()),
+                ..slot
+            },
+            false => slot,
+        })
     }
 
     /// New workloads are too many to list while they start, and have no earlier edits to go back to.
-    fn failed_when_new(&self, key: &WorkloadKey, workload: &WorkloadState) -> Option<InFlight> {
-        let sync = self.sync(workload);
-        let has_edits = sync.state == SyncState::UpToDate && sync.has != EditsDigest::NONE;
+    fn failed_when_new(
+        &self,
+        key: &WorkloadKey,
+        workload: &WorkloadState,
+        listed: Option<&str>,
+    ) -> Option<InFlight> {
         let is_in_trouble = workload.illness().is_some() || !workload.has_all_pods();
-        let started = written(Some(workload.facts.created).filter(|_| has_edits && is_in_trouble)?);
-        let (lifetime, slot) = (age(&started, self.now), self.adopted(key, sync.has, started));
-        let is_established = lifetime > 2 * self.timeout() && workload.facts.has_rolled_out;
+        // Pods that it has adopted are older than it is.
+        let oldest = self
+            .groups(workload)
+            .iter()
+            .map(|group| group.oldest)
+            .fold(workload.facts.created, Ord::min);
+        let started = written(is_in_trouble.then_some(oldest)?);
+        // A Job's Pod is no longer followed once it has ended.
+        let of_last_job = listed
+            .filter(|_| workload.last_job.is_some())
+            .and_then(|edits| serde_json::from_str::<Vec<RecordedEdit>>(edits).ok());
+        let unready =
+            workload.pods.iter().flat_map(|pods| &pods.listed).filter(|pod| !pod.state.is_ready);
+        let syncs = unready.map(|pod| pod.sync(self.id)).filter(|_| self.edits_pods(workload));
+        let edits = syncs
+            .chain([self.sync(workload)])
+            .map(|sync| sync.has)
+            .chain(of_last_job.map(|edits| digest_of(&self.policy.name, &edits)))
+            .find(|has| *has != EditsDigest::NONE)?;
+        let (lifetime, slot) = (age(&started, self.now), self.adopted(key, edits, started));
+        let is_established = lifetime > 2 * self.timeout()
+            && (workload.facts.has_rolled_out || self.sync(workload).is_proven);
+        let newest = workload.pods.as_ref().map_or(oldest, |pods| pods.newest.max(oldest));
+        let is_overdue = age(&written(newest), self.now) > self.timeout();
         let failure = match self.condition(&slot, workload) {
-            _ if is_established && !self.is_to_blame(&slot, workload) => return None,
+            _ if is_established && self.blamed_for(&slot, workload).is_none() => return None,
             WorkloadCondition::Failed(why) => why,
-            WorkloadCondition::Unwell(why)
-                if lifetime > self.timeout() && !workload.facts.has_rolled_out =>
-            {
-                why
-            }
+            WorkloadCondition::Unwell(why) if is_overdue && !workload.facts.has_rolled_out => why,
             _ => return None,
         };
         Some(InFlight { phase: Phase::Broken, failure: one_line(&failure), ..slot })

@@ -68,7 +68,9 @@ impl PolicyGate<'_> {
         let (policy, settings) = (self.policy, &self.policy.spec.rollout);
         let step = if let Occasion::Step(step) = occasion { Some(step) } else { None };
         let is_put_back = matches!(occasion, Occasion::ReplacementPod)
-            && slot.is_some_and(|slot| matches!(slot.phase, Reverting | Reverted));
+            && slot.is_some_and(|slot| {
+                matches!(slot.phase, Reverting | Reverted) && slot.earlier_pod_edits.is_some()
+            });
         if step.is_none() && policy.is_strict() && !is_put_back {
             return None;
         }

@@ -93,6 +93,10 @@ impl Gates {
             .map(|(name, _)| name)
     }
 
+    pub(super) fn slot(&self, policy: &Policy, workload: &WorkloadKey) -> Option<&InFlight> {
+        self.get(&policy.name)?.slots.iter().find(|slot| slot.workload == *workload)
+    }
+
     pub(super) fn decide<'q>(
         &'q self,
         policy: &Policy,
@@ -107,8 +111,7 @@ impl Gates {
             canaries: stored.map_or(&[], |stored| &stored.canaries),
             is_halted: self.is_halted(policy),
         };
-        let slot =
-            stored.and_then(|stored| stored.slots.iter().find(|slot| slot.workload == *workload));
+        let slot = self.slot(policy, workload);
         gate.decide(&GateQuery { workload, slot, occasion, findings: &[] })
     }
 }

@@ -232,6 +232,11 @@ impl RolloutMemory {
         self.attempts.get(key).is_some_and(|attempts| apart(attempts.last, now) < COOL_OFF)
     }
 
+    /// Whether a step has made a later generation of the workload than this.
+    pub(super) fn is_ahead_of(&self, key: &WorkloadKey, generation: i64) -> bool {
+        self.attempts.get(key).is_some_and(|attempts| attempts.generation > Some(generation))
+    }
+
     /// Whether the workload or its namespace has been relabelled since its last step.
     pub(super) fn has_new_epoch(&self, key: &WorkloadKey, epoch: u64) -> bool {
         self.attempts.get(key).is_some_and(|attempts| attempts.epoch != epoch)

@@ -48,9 +48,7 @@ impl<'a> PolicyRollout<'a> {
         // Until it has been healthy with the new edits, a replacement that is not its turn gets the old ones.
         let is_in_doubt = |slot: &&InFlight| match slot.phase {
             Phase::Soaking | Phase::Watching | Phase::Relapsed => false,
-            Phase::RollingOut | Phase::Deploying | Phase::Broken => {
-                slot.template.is_none() && slot.until.is_none()
-            }
+            Phase::RollingOut | Phase::Deploying | Phase::Broken => !slot.has_been_healthy(),
             _ => true,
         };
         if let Some(earlier) =
@@ -66,14 +64,14 @@ impl<'a> PolicyRollout<'a> {
         let Some(best) = best else {
             let is_older =
                 self.state.since.parse().is_ok_and(|since| workload.facts.created < since);
-            return kept
-                .or((is_older && self.sync(workload).state.is_matched()).then(|| out_of_line("")));
+            // No Pod has shown what it had, so a strict policy has nothing to put it back to.
+            let has_none =
+                is_older && self.sync(workload).state.is_matched() && !self.policy.is_strict();
+            return kept.or(has_none.then(|| out_of_line("")));
         };
         let sync = best.sync(self.id);
-        let found = PodEditsEntry {
-            edits: sync.traced.as_deref().unwrap_or(""),
-            up_to_date: is_up_to_date(&sync.state),
-        };
+        let found =
+            PodEditsEntry { edits: sync.traced_text(), up_to_date: is_up_to_date(&sync.state) };
         match kept.filter(|kept| !best.has_ready && kept.edits != found.edits) {
             Some(kept) => Some(out_of_line(kept.edits)),
             None => Some(found).filter(|found| !(found.edits.is_empty() && found.up_to_date)),

@@ -12,6 +12,7 @@ use crate::engine::write::{
 };
 use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
+use crate::policy::rollout_status::EditsDigest;
 use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicyId, PolicySet, Variables, labels_of};
 use crate::workload::{EvalContext, ObjectView, Template};
@@ -19,6 +20,12 @@ use crate::workload::{EvalContext, ObjectView, Template};
 /// A gate is lifted before the Pod runs, so no running Pod is replaced for one.
 fn stays_on_running_pod(path: &Path) -> bool {
     !is_derived(path) && path.key_at(1) != Some("schedulingGates")
+}
+
+/// Of what the policy has done to a new Pod in this run.
+pub(super) fn lasting_edits(policy: &Policy, pod: &Template, run: &Outcome) -> EditsDigest {
+    let edits = entries(pod, &run.steps).filter(|entry| stays_on_running_pod(&entry.path));
+    digest_of(&policy.name, &Vec::from_iter(edits))
 }
 
 fn is_same(entry: &RecordedEdit, path: &Path, change: &Change) -> bool {
@@ -92,10 +99,7 @@ impl Readmission<'_> {
             _ if policy.audits() => None,
             SyncState::Failed(..) => None,
             SyncState::PodsOutOfLine { .. } => {
-                let wanted = entries(&self.base, &self.outcome.steps);
-                let wanted: Vec<_> =
-                    wanted.filter(|entry| stays_on_running_pod(&entry.path)).collect();
-                Some(digest_of(&policy.name, &wanted))
+                Some(lasting_edits(policy, &self.base, &self.outcome))
             }
             _ => Some(has),
         };

@@ -38,8 +38,8 @@ pub struct WorkloadPods {
     pub restarts: u32,
     /// The name of one that is marked as not to be disrupted.
     pub protected: Option<Box<str>>,
-    /// The worst, with the time at which its Pod was made.
-    pub trouble: Option<Box<(Timestamp, Diagnosis)>>,
+    /// The worst of each cause, with the time at which its Pod was made.
+    pub troubles: Vec<(Timestamp, Diagnosis)>,
     pub groups: Vec<AlikePods>,
     /// Those that may have to be evicted, the unready ones first.
     pub listed: Vec<ListedPod>,
@@ -81,12 +81,15 @@ impl WorkloadPods {
         if pod.is_protected {
             self.protected.get_or_insert_with(|| name.into());
         }
-        if let Some(trouble) = &pod.trouble
-            && self.trouble.as_deref().is_none_or(|(made, worst)| {
-                (worst.is_final, *made) < (trouble.is_final, pod.created)
-            })
-        {
-            self.trouble = Some(Box::new((pod.created, Diagnosis::clone(trouble))));
+        if let Some(trouble) = pod.trouble.as_deref() {
+            let found = (pod.created, trouble.clone());
+            match self.troubles.iter_mut().find(|(_, known)| known.cause == trouble.cause) {
+                Some(known) if (known.1.is_final, known.0) < (trouble.is_final, pod.created) => {
+                    *known = found
+                }
+                Some(_) => {}
+                None => self.troubles.push(found),
+            }
         }
         let Some(syncs) = syncs else { return self.is_outdated = true };
         match self.groups.iter_mut().find(|group| group.syncs == *syncs) {

@@ -12,7 +12,7 @@ use super::workload_state::{WorkloadState, Workloads};
 use crate::engine::assess::Hold;
 use crate::engine::write::{MAX_STEP_POLICIES, StepKind};
 use crate::policy::PolicyId;
-use crate::policy::rollout_status::Phase;
+use crate::policy::rollout_status::{EditsDigest, Phase};
 use crate::policy::status::Reason;
 use crate::workload::WorkloadKey;
 
@@ -115,12 +115,19 @@ pub(super) fn rank(
 ) -> impl Ord + use<> {
     let any = |test: &dyn Fn(&PolicyRollout) -> bool| pending.iter().any(|rollout| test(rollout));
     let is_urgent = is_in_flight || any(&|rollout| rollout.is_urgent_undo(workload));
+    // Some of its Pods have the edits, so it is where they are being tried.
+    let has_begun = any(&|rollout| {
+        rollout
+            .sync(workload)
+            .wanted
+            .is_some_and(|edits| edits != EditsDigest::NONE && rollout.has(workload, edits))
+    });
     let is_first =
         any(&|rollout| rollout.state.try_first.contains(key) || rollout.canaries.contains(key));
     // Those that are refused again and again must not keep the rest from their turn.
     let was_refused = any(&|rollout| rollout.memory.was_refused(key));
     let is_selected = any(&|rollout| rollout.sync(workload).is_selected);
-    (!is_urgent, !is_first, was_refused, !is_selected, workload.risk())
+    (!is_urgent, !has_begun, !is_first, was_refused, !is_selected, workload.risk())
 }
 
 /// The Paced policies that have something to do to a workload.
@@ -208,14 +215,13 @@ impl Scheduler<'_, '_, '_> {
         // A new template replaces all the Pods anyway, so evictions wait for that.
         let evicts = |id: &PolicyId| workload.syncs[*id].state.needs_eviction();
         let holds_room = |id: &PolicyId| self.rollouts[*id].holds_room(key);
-        if let Some(id) = due
-            .iter()
-            .find(|id| evicts(id) && holds_room(id))
-            .or(due.first().filter(|_| due.iter().all(evicts)))
-        {
-            return self.eviction_for(key, workload, *id);
+        if let Some(id) = due.iter().find(|id| evicts(id) && holds_room(id)) {
+            return self.eviction_for(key, workload, &[*id]);
         }
-        let evicting = due.iter().copied().find(evicts);
+        let evicting: Vec<_> = due.iter().copied().filter(evicts).collect();
+        if evicting == due {
+            return self.eviction_for(key, workload, &evicting);
+        }
         due.retain(|id| !evicts(id));
         let restarts = self.rollouts[due[0]].restarts(workload);
         if due.iter().any(holds_room) {
@@ -234,15 +240,31 @@ impl Scheduler<'_, '_, '_> {
         let Some(chosen) = self.that_fit(key, workload, due.clone()) else {
             // No new template is coming while it is held.
             let is_held = due.iter().all(|id| self.rollouts[*id].memory.misfit(key).is_some());
-            return self.eviction_for(key, workload, evicting.filter(|_| is_held)?);
+            return is_held.then(|| self.eviction_for(key, workload, &evicting))?;
         };
         self.free_steps = self.free_steps.saturating_sub(usize::from(!restarts));
         chosen.iter().for_each(|id| self.start(*id, key, workload));
         Some(step(chosen, StepKind::Advance))
     }
 
-    /// For one policy, although the new Pod gets the edits of all whose gate is open.
+    /// For the first of these policies that may go ahead, although the new Pod gets the edits of all whose gate is
+    /// open.
     fn eviction_for(
+        &mut self,
+        key: &WorkloadKey,
+        workload: &WorkloadState,
+        due: &[PolicyId],
+    ) -> Option<RolloutStep> {
+        for id in due {
+            let step = self.eviction_under(key, workload, *id);
+            if step.is_some() || self.rollouts[*id].holds_room(key) {
+                return step;
+            }
+        }
+        None
+    }
+
+    fn eviction_under(
         &mut self,
         key: &WorkloadKey,
         workload: &WorkloadState,

@@ -54,6 +54,10 @@ pub struct PolicySync {
     /// When the recorded edits took the place of others, and the failures that their change could bring about.
     pub changed_at: Option<Timestamp>,
     pub may_cause: Vec<FailureCause>,
+    /// Whether it is as steps have left it since then.
+    pub is_stepped: bool,
+    /// Whether an earlier template was healthy with them.
+    pub is_proven: bool,
     /// For a Pod, the recorded edits as JSON.
     pub traced: Option<Arc<str>>,
     /// Whether the policy's `canarySelector` picks it.
@@ -66,6 +70,8 @@ pub static UNRELATED: PolicySync = PolicySync {
     wanted: Some(EditsDigest::NONE),
     changed_at: None,
     may_cause: Vec::new(),
+    is_stepped: false,
+    is_proven: false,
     traced: None,
     is_selected: false,
 };
@@ -118,6 +124,11 @@ pub(super) fn causes_of<'e>(
 }
 
 impl PolicySync {
+    /// As a status stores it.
+    pub(super) fn traced_text(&self) -> &str {
+        self.traced.as_deref().unwrap_or("")
+    }
+
     /// Adds the classes that the result depends on to `dependencies`.
     pub fn of(
         policies: &PolicySet,
@@ -137,7 +148,7 @@ impl PolicySync {
         decision.edited.iter().for_each(|edited| dependencies.note(&edited.outcome));
         let state = SyncState::of(policy, object, &decision);
         let is_told = !(policy.audits() || matches!(state, SyncState::Failed(..)));
-        let (changed_at, latest) = decision.stored.latest_of(&policy.name);
+        let latest = decision.stored.latest_of(&policy.name);
         let is_selected = policy.spec.rollout.canary_selector.as_ref().is_some_and(|selector| {
             let of_pods = decision.edited.iter().flat_map(|edited| labels_of(&edited.base.view));
             let mut labels: Labels =
@@ -149,8 +160,10 @@ impl PolicySync {
             state,
             has: digest_of(&policy.name, decision.stored.current()),
             wanted: is_told.then(|| digest_of(&policy.name, &decision.edits)),
-            changed_at,
-            may_cause: causes_of(latest.iter().copied()),
+            changed_at: latest.at,
+            may_cause: causes_of(latest.edits.iter().copied()),
+            is_stepped: latest.is_stepped,
+            is_proven: latest.is_proven,
             traced: None,
             is_selected,
         }

@@ -236,9 +236,16 @@ impl PolicyRollout<'_> {
         let in_phase = |phase| self.slots.values().filter(move |slot| slot.phase == phase);
         let is_left_to_owners = !policy.is_paced()
             || (!policy.evicts() && brakes.is_empty() && status.in_flight.is_empty());
-        let is_moving = !status.in_flight.is_empty()
-            || brakes.contains(&None)
+        // A correction keeps its turn while it is held, and the others wait for it.
+        let is_held = |slot: &&InFlight| {
+            slot.phase == Phase::Starting
+                && tally.held.iter().any(|entry| entry.object == slot.workload.as_str())
+        };
+        let held_turns = status.in_flight.iter().filter(is_held).count();
+        let is_moving = status.in_flight.len() > held_turns
+            || (held_turns == 0 && brakes.contains(&None))
             || in_phase(Phase::Editing).next().is_some();
+        let has_next = self.has_next_on_trial || (self.state.soaked && !brakes.is_empty());
         let steering = [Reason::Paused, Reason::OutsideWindow, Reason::AwaitingApproval];
         let broken = in_phase(Phase::Broken).count();
         match (
@@ -283,15 +290,10 @@ impl PolicyRollout<'_> {
                     _ => format!("{waiting} will change as Pods are replaced"),
                 },
             ),
-            _ if tally.is_stalled
-                && !(self.has_next_on_trial || (self.state.soaked && !brakes.is_empty())) =>
-            {
-                (
-                    Reason::Stalled,
-                    "what is left is held, or waits for that; the condition Held says why"
-                        .to_owned(),
-                )
-            }
+            _ if held_turns > 0 || (tally.is_stalled && !has_next) => (
+                Reason::Stalled,
+                "what is left is held, or waits for that; the condition Held says why".to_owned(),
+            ),
             _ if !brakes.is_empty()
                 || !status.in_flight.is_empty()
                 || in_phase(Phase::Deploying).next().is_some() =>

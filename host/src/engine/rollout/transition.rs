@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::condition::{GRACE, WorkloadCondition, diagnosis, started};
+use super::condition::{GRACE, WorkloadCondition, diagnoses, diagnosis, started};
+use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
-use super::sync_state::SyncState;
+use super::sync_state::{PolicySync, SyncState};
 use super::workload_state::WorkloadState;
 use crate::policy::rollout_status::Phase::{self, *};
 use crate::policy::rollout_status::{EditsDigest, InFlight};
 use crate::policy::spec::OnFailure;
 use crate::support::text::one_line;
 use crate::support::time::{age, written};
+use crate::workload::diagnosis::Diagnosis;
 
 /// How long a turn is kept for an edit that the cache does not show.
 const START_LASTS: Duration = Duration::from_secs(10);
@@ -33,7 +35,15 @@ impl PolicyRollout<'_> {
     fn moved(&self, slot: &InFlight, phase: Phase) -> InFlight {
         let failure = if phase.has_failed() { slot.failure.clone() } else { String::new() };
         let (since, evicting) = (written(self.now), String::new());
-        InFlight { phase, since, failure, evicting, pods_left: None, ..slot.clone() }
+        InFlight {
+            phase,
+            since,
+            failure,
+            evicting,
+            pods_left: None,
+            superseded: None,
+            ..slot.clone()
+        }
     }
 
     fn failed(&self, slot: &InFlight, why: &str) -> InFlight {
@@ -55,6 +65,19 @@ impl PolicyRollout<'_> {
         }
     }
 
+    /// Gives up a turn that has changed nothing, and goes on watching the edits that the workload has.
+    fn watched_again(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
+        let watch = slot.superseded.clone()?;
+        Some(InFlight {
+            edits: Some(watch.edits),
+            started: watch.started,
+            earlier_pod_edits: watch.earlier_pod_edits,
+            template: watch.is_stepped.then(|| workload.template_digest()),
+            recovering: false,
+            ..self.moved(slot, Watching)
+        })
+    }
+
     /// Why it counts as failed, if it does.
     fn failure(&self, slot: &InFlight, condition: &WorkloadCondition) -> Option<String> {
         let detail = match condition {
@@ -66,13 +89,20 @@ impl PolicyRollout<'_> {
         Some(format!("it is not healthy after {} s: {detail}", self.overdue(slot)?))
     }
 
-    /// Whether what is wrong with the workload can come of a field that the policy has just changed.
-    pub(super) fn is_to_blame(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
-        let Some(cause) = diagnosis(slot, workload).map(|found| found.cause) else { return false };
+    /// What is wrong with the workload that can come of a field which the policy has just changed.
+    pub(super) fn blamed_for<'w>(
+        &self,
+        slot: &InFlight,
+        workload: &'w WorkloadState,
+    ) -> Option<&'w Diagnosis> {
         let of_pods = self.groups(workload).iter().map(|group| group.sync(self.id));
-        of_pods
-            .chain([self.sync(workload)])
-            .any(|sync| Some(sync.has) == slot.edits && sync.may_cause.contains(&cause))
+        let edited =
+            of_pods.chain([self.sync(workload)]).filter(|sync| Some(sync.has) == slot.edits);
+        let is_final = diagnosis(slot, workload)?.is_final;
+        diagnoses(slot, workload).find(|found| {
+            found.is_final == is_final
+                && edited.clone().any(|sync| sync.may_cause.contains(&found.cause))
+        })
     }
 
     fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
@@ -83,14 +113,61 @@ impl PolicyRollout<'_> {
         self.sync(workload).changed_at.or(with_edits.map(|group| group.oldest).min())
     }
 
-    fn has_new_pod(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
-        let mut new = self.groups(workload).iter().filter(|group| group.oldest >= started(slot));
-        new.any(|group| Some(group.sync(self.id).has) == slot.edits)
+    /// The policy's present edits, with the time, if the workload has taken them since its phase began.
+    fn taken_since(
+        &self,
+        slot: &InFlight,
+        workload: &WorkloadState,
+    ) -> Option<(EditsDigest, Timestamp)> {
+        let edits = self
+            .sync(workload)
+            .wanted
+            .filter(|edits| *edits != EditsDigest::NONE && self.has(workload, *edits))?;
+        let at = self.has_since(workload, edits)?;
+        (written(at) >= slot.since).then_some((edits, at))
     }
 
-    fn has_newer_edits(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
-        let mut new = self.groups(workload).iter().filter(|group| group.oldest >= started(slot));
-        new.any(|group| group.sync(self.id).state == SyncState::UpToDate)
+    /// How the Pods stand that were made since the slot began.
+    fn newer_pods<'w>(
+        &self,
+        slot: &InFlight,
+        workload: &'w WorkloadState,
+    ) -> impl Iterator<Item = &'w PolicySync> {
+        let (since, id) = (started(slot), self.id);
+        let newer = self.groups(workload).iter().filter(move |group| group.oldest >= since);
+        newer.map(move |group| group.sync(id))
+    }
+
+    /// The slot with what has come to light since it was written. `None` until the workload has been evaluated.
+    fn updated(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
+        let (sync, is_starting) = (self.sync(workload), matches!(slot.phase, Starting | Editing));
+        // Its edits may not be the ones foreseen: a step was shared with another policy, or the policy changed back.
+        let has_new_pods = !self.groups(workload).is_empty()
+            && slot.earlier_pod_edits.as_ref().is_some_and(|earlier| earlier != sync.traced_text());
+        let is_edited = is_starting
+            && matches!(sync.state, SyncState::UpToDate | SyncState::Unrelated)
+            && (has_new_pods || sync.changed_at.is_some_and(|at| at >= started(slot)));
+        let edits = if is_edited { Some(sync.has) } else { slot.edits.or(sync.wanted) };
+        let edits = edits.filter(|_| self.knows(workload))?;
+        let is_wanted = self.wants(workload, edits) == Some(true);
+        // Its turn may have come after the edits did: behind a cache that lags, or with a Pod that was replaced anyway.
+        let edited = self
+            .has_since(workload, edits)
+            .filter(|at| is_starting && self.has(workload, edits) && *at < started(slot));
+        // One that was only on its way when its edits changed again needs no mending.
+        let has_restarted = workload.pods.as_ref().is_none_or(|pods| pods.restarts > 0);
+        let was_on_its_way = slot.recovering
+            && !has_restarted
+            && self.condition(slot, workload) == WorkloadCondition::Healthy;
+        let is_made_again = workload.facts.created > started(slot);
+        Some(InFlight {
+            edits: Some(edits),
+            revision: if is_wanted { &self.policy.revision } else { &slot.revision }.clone(),
+            started: edited.map_or_else(|| slot.started.clone(), written),
+            recovering: slot.recovering && !was_on_its_way,
+            earlier_pod_edits: slot.earlier_pod_edits.clone().filter(|_| !is_made_again),
+            ..slot.clone()
+        })
     }
 
     /// The slot after one move, or `None` when the rollout is done with the workload.
@@ -101,27 +178,18 @@ impl PolicyRollout<'_> {
         circumstances: Circumstances,
     ) -> Option<InFlight> {
         let Some(workload) = workload else { return self.without_workload(slot, circumstances) };
-        let edits = slot.edits.or(self.sync(workload).wanted).filter(|_| self.knows(workload));
-        let Some(edits) = edits else { return Some(slot.clone()) };
-        let (has, wants) = (self.has(workload, edits), self.wants(workload, edits));
-        let revision = if wants == Some(true) { &self.policy.revision } else { &slot.revision };
-        // Its turn may have come after the edits did: behind a cache that lags, or with a Pod that was replaced anyway.
-        let is_starting = matches!(slot.phase, Starting | Editing) && has;
-        let edited =
-            self.has_since(workload, edits).filter(|at| is_starting && *at < started(slot));
-        let slot = &InFlight {
-            edits: Some(edits),
-            revision: revision.clone(),
-            started: edited.map_or_else(|| slot.started.clone(), written),
-            ..slot.clone()
-        };
+        let Some(slot) = &self.updated(slot, workload) else { return Some(slot.clone()) };
+        let edits = slot.edits.unwrap_or_default();
+        let has =
+            self.has(workload, edits) || (slot.phase.halts() && self.has_strays(slot, workload));
+        let wants = self.wants(workload, edits);
         let (stays, moves) = (|| Some(slot.clone()), |phase| Some(self.moved(slot, phase)));
         let (condition, edits_pods) = (self.condition(slot, workload), self.edits_pods(workload));
         let is_unwell =
             matches!(condition, WorkloadCondition::Unwell(_) | WorkloadCondition::Failed(_));
         let is_pending = self.policy.is_paced() && self.is_pending(&slot.workload, workload);
         let has_halt_ended = circumstances.is_retried || wants == Some(false);
-        let template = Some(format!("{:016x}", workload.facts.template_digest));
+        let template = Some(workload.template_digest());
         let is_given_up = || self.memory.has_given_up(&slot.workload, workload.epoch, self.now);
         let is_held = || self.hold(&slot.workload, workload).is_some();
         let has_restarted = workload
@@ -133,7 +201,17 @@ impl PolicyRollout<'_> {
             true => slot.earlier_pod_edits.is_some(),
             false => self.sync(workload).changed_at.is_some(),
         };
-        let has_ever_restarted = workload.pods.as_ref().is_none_or(|pods| pods.restarts > 0);
+        let has_newer = |test: &dyn Fn(&PolicySync) -> bool| {
+            edits_pods && self.newer_pods(slot, workload).any(test)
+        };
+        // The Pods that lack its edits are the ready ones, which cannot be spared.
+        let is_beyond_mending = || {
+            edits_pods
+                && self.overdue(slot).is_some()
+                && self.victims(slot, workload).iter().all(|pod| pod.state.is_ready)
+        };
+        let is_watch_on =
+            || slot.until.as_ref().is_some_and(|until| age(until, self.now).is_zero());
         let is_undo_of_broken = slot.recovering && edits == EditsDigest::NONE;
 
         match slot.phase {
@@ -146,22 +224,25 @@ impl PolicyRollout<'_> {
                     (false, _) => moves(RollingOut),
                 }
             }
-            Starting | Editing if has && !edits_pods => moves(RollingOut),
+            Starting if has && !edits_pods => moves(RollingOut),
+            Editing if has && !edits_pods => {
+                Some(InFlight { template, ..self.moved(slot, Watching) })
+            }
             // A Pod that was replaced anyway has begun its turn for it.
-            Starting if edits_pods && self.has_new_pod(slot, workload) => moves(RollingOut),
-            // It was only on its way when its edits changed again, and needs no mending.
+            Starting if has_newer(&|pod| pod.has == edits) => moves(RollingOut),
             Starting
-                if slot.recovering
-                    && condition == WorkloadCondition::Healthy
-                    && !has_ever_restarted =>
+                if slot.superseded.is_some()
+                    && !slot.recovering
+                    && !workload.pod_troubles().is_empty() =>
             {
-                Some(InFlight { recovering: false, ..slot.clone() })
+                self.watched_again(slot, workload)
             }
             Starting
                 if slot.recovering
                     && is_pending
                     && is_unwell
-                    && !(self.policy.retiring && is_held()) =>
+                    && !(self.policy.retiring && is_held())
+                    && !is_beyond_mending() =>
             {
                 Some(InFlight { edits: self.sync(workload).wanted, ..slot.clone() })
             }
@@ -169,7 +250,9 @@ impl PolicyRollout<'_> {
                 // A Pod that it lacks may be about to come with the edits, since it has its turn.
                 let is_over = (is_held() && !(edits_pods && is_unwell))
                     || age(&slot.since, self.now) > START_LASTS;
-                stays().filter(|_| !is_over)
+                let is_unseen = self.memory.is_ahead_of(&slot.workload, workload.facts.generation)
+                    && self.overdue(slot).is_none();
+                if is_over && !is_unseen { self.watched_again(slot, workload) } else { stays() }
             }
 
             // The edits are gone from its template. If the policy still wants them, its owner has gone back.
@@ -183,16 +266,23 @@ impl PolicyRollout<'_> {
             Soaking | Watching | Relapsed | Deploying | Broken if !has && wants.is_some() => None,
             // What happens from now on is down to the newer edits, which get a slot of their own.
             Watching | Relapsed | Deploying | Broken
-                if edits_pods && wants == Some(false) && self.has_newer_edits(slot, workload) =>
+                if wants == Some(false) && has_newer(&|pod| pod.state == SyncState::UpToDate) =>
             {
                 None
             }
             RollingOut if !edits_pods && is_pending && wants == Some(true) => moves(Starting),
 
             RollingOut if is_undo_of_broken && is_unwell => {
-                let has_more = edits_pods
-                    && self.victims(slot, workload).iter().any(|pod| !pod.state.is_ready);
-                if has_more && self.overdue(slot).is_none() { stays() } else { moves(Recovering) }
+                // A replacement that is only starting will let the next Pod go.
+                let may_go =
+                    |pod: &&ListedPod| !pod.state.is_ready || workload.pod_troubles().is_empty();
+                let has_more = edits_pods && self.victims(slot, workload).iter().any(may_go);
+                // Its next Pods must not get back what it has just lost.
+                let earlier_pod_edits = edits_pods.then(String::new);
+                match has_more && self.overdue(slot).is_none() {
+                    true => stays(),
+                    false => Some(InFlight { earlier_pod_edits, ..self.moved(slot, Recovering) }),
+                }
             }
             RollingOut | Soaking | Relapsed
                 if circumstances.is_others_fault && (is_unwell || has_restarted) =>
@@ -227,7 +317,15 @@ impl PolicyRollout<'_> {
                         Some(InFlight { pods_left: None, ..slot.clone() })
                     }
                     None if self.is_stuck(slot, workload) => {
-                        Some(self.failed(slot, STILL_OUT_OF_LINE))
+                        // If every Pod is as it was, there is nothing to put back.
+                        let is_as_it_was = |earlier: &String| {
+                            self.groups(workload)
+                                .iter()
+                                .all(|group| group.sync(self.id).traced_text() == earlier)
+                        };
+                        let earlier_pod_edits =
+                            slot.earlier_pod_edits.clone().filter(|earlier| !is_as_it_was(earlier));
+                        Some(InFlight { earlier_pod_edits, ..self.failed(slot, STILL_OUT_OF_LINE) })
                     }
                     None => stays(),
                 }
@@ -254,9 +352,17 @@ impl PolicyRollout<'_> {
             Soaking => Some(self.watched(slot, &condition)),
 
             Watching if condition == WorkloadCondition::JobSucceeded => None,
+            // No Job has shown that the step's edits work.
+            Watching if is_unwell && workload.facts.is_cron_job && slot.template.is_some() => {
+                moves(Relapsed)
+            }
             // After a deploy of its owner's, a failure may well be that deploy's.
             Watching if is_unwell => {
-                moves(if slot.template == template { Relapsed } else { Deploying })
+                moves(if slot.template == template || self.sync(workload).is_stepped {
+                    Relapsed
+                } else {
+                    Deploying
+                })
             }
             Watching => match &slot.until {
                 Some(until) => stays().filter(|_| age(until, self.now).is_zero()),
@@ -268,18 +374,22 @@ impl PolicyRollout<'_> {
             Relapsed => Some(
                 self.failure(slot, &condition).map_or(slot.clone(), |why| self.failed(slot, &why)),
             ),
-            Deploying => Some(match self.failure(slot, &condition) {
-                Some(why)
-                    if self.policy.is_paced()
-                        && has_way_back
-                        && self.is_to_blame(slot, workload) =>
-                {
-                    self.failed(slot, &why)
-                }
-                Some(why) => InFlight { failure: one_line(&why), ..self.moved(slot, Broken) },
-                None => slot.clone(),
-            }),
-            Broken => stays(),
+            Deploying | Broken => {
+                let blamed = self
+                    .blamed_for(slot, workload)
+                    .filter(|_| self.policy.is_paced() && has_way_back);
+                Some(match (slot.phase, self.failure(slot, &condition), blamed) {
+                    (Deploying, Some(why), Some(_)) => self.failed(slot, &why),
+                    (Deploying, Some(why), None) => {
+                        InFlight { failure: one_line(&why), ..self.moved(slot, Broken) }
+                    }
+                    // Another Pod may show later that the edits do harm too.
+                    (Broken, _, Some(found)) if found.is_final && is_watch_on() => {
+                        self.failed(slot, &found.to_string())
+                    }
+                    _ => slot.clone(),
+                })
+            }
 
             Reverting | Kept if has && wants == Some(true) && circumstances.is_retried => {
                 Some(InFlight {
@@ -290,7 +400,7 @@ impl PolicyRollout<'_> {
             }
             Reverting if has => {
                 let is_out_of_reach = edits_pods
-                    && (!workload.facts.is_evictable
+                    && (!(workload.facts.is_evictable && has_way_back)
                         || self.is_stuck(slot, workload)
                         || self.overdue(slot).is_some());
                 if is_given_up() || is_out_of_reach { moves(Kept) } else { stays() }
@@ -313,9 +423,31 @@ impl PolicyRollout<'_> {
             Reverting if is_unwell && self.overdue(slot).is_none() => stays(),
             Reverting => moves(Reverted),
             Reverted if has && !edits_pods => moves(Kept),
+            Reverted if self.has_strays(slot, workload) => moves(Reverting),
             Kept if !has && wants.is_some() => moves(Reverting),
+            // The replica that answered for the new Pod may not have read the status yet.
+            Kept if edits_pods
+                && is_unwell
+                && has_way_back
+                && workload.facts.is_evictable
+                && self.policy.spec.rollout.on_failure == OnFailure::Revert
+                && self.overdue(slot).is_some() =>
+            {
+                moves(Reverting)
+            }
             Reverted | Kept => stays(),
 
+            Recovering if let Some((edits, at)) = self.taken_since(slot, workload) => {
+                Some(InFlight {
+                    edits: Some(edits),
+                    started: written(at),
+                    template: None,
+                    until: None,
+                    recovering: false,
+                    // It may have been podloom that replaced the Pod.
+                    ..self.moved(slot, if edits_pods { Relapsed } else { Deploying })
+                })
+            }
             Recovering => {
                 // Nothing more can be done for one that is back as its owner had it.
                 let may_be_stuck = workload.facts.update_revision.is_some_and(|revision| {

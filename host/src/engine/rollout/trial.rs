@@ -213,11 +213,20 @@ impl PolicyRollout<'_> {
         if is_trying(slot) && !next.is_some_and(is_trying) && !has_passed {
             self.state.on_trial.retain(|other| other != key);
         }
-        if slot.phase == Phase::Starting && next.is_none() {
+        if slot.phase == Phase::Starting && next.is_none_or(|next| next.phase == Phase::Watching) {
             self.canaries.retain(|other| other != key);
         }
         if halts != slot.phase.halts() {
-            self.begin_trial();
+            // One that has yet to become healthy has its whole trial before it.
+            let mut on_its_way = std::mem::take(&mut self.state.on_trial);
+            on_its_way.retain(|other| {
+                other != key
+                    && self
+                        .slots
+                        .get(other)
+                        .is_some_and(|slot| is_trying(slot) && !slot.has_been_healthy())
+            });
+            (self.state.soaked, self.state.on_trial) = (false, on_its_way);
             self.memory.forget(key);
         }
         if slot.phase.halts() && !halts && !self.state.try_first.contains(key) {
@@ -241,7 +250,7 @@ impl PolicyRollout<'_> {
         if self.state.soaked || !self.may_have_pending() {
             self.state.try_first.clear();
         }
-        if self.slots.values().all(|slot| slot.phase.is_watched()) && !self.may_have_pending() {
+        if !(self.slots.values().any(is_in_doubt) || self.may_have_pending()) {
             self.canaries.clear();
         }
     }

@@ -6,7 +6,7 @@ use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::WorkloadState;
 use crate::engine::assess::Hold;
-use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
+use crate::policy::rollout_status::{EditsDigest, InFlight, Phase, SupersededWatch};
 use crate::policy::status::Reason;
 use crate::support::time::written;
 use crate::workload::WorkloadKey;
@@ -158,8 +158,23 @@ impl PolicyRollout<'_> {
             self.groups(workload).iter().filter(|group| group.sync(self.id).state.needs_eviction());
         let traced = out_of_line
             .max_by_key(|group| group.has_ready)
-            .map(|group| group.sync(self.id).traced.as_deref().unwrap_or(""));
+            .map(|group| group.sync(self.id).traced_text());
+        let superseded =
+            earlier.filter(|_| self.edits_pods(workload)).and_then(|slot| match slot.phase {
+                Phase::Starting => slot.superseded.clone(),
+                Phase::RollingOut | Phase::Soaking | Phase::Watching | Phase::Relapsed => {
+                    Some(SupersededWatch {
+                        edits: slot.edits?,
+                        started: slot.started.clone(),
+                        earlier_pod_edits: slot.earlier_pod_edits.clone(),
+                        is_stepped: slot.phase != Phase::Watching
+                            || slot.template == Some(workload.template_digest()),
+                    })
+                }
+                _ => None,
+            });
         let slot = InFlight {
+            superseded,
             workload: key.clone(),
             phase: if self.restarts(workload) { Phase::Starting } else { Phase::Editing },
             revision: self.policy.revision.clone(),
@@ -169,6 +184,7 @@ impl PolicyRollout<'_> {
             recovering: self.is_urgent_undo(workload)
                 || (unproven.is_some() && workload.illness().is_some()),
             earlier_pod_edits: unproven
+                .filter(|slot| !slot.has_been_healthy() || !workload.pod_troubles().is_empty())
                 .and_then(|slot| slot.earlier_pod_edits.clone())
                 .or(traced.map(str::to_owned)),
             ..Default::default()

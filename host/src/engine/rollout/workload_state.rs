@@ -169,6 +169,15 @@ impl WorkloadState {
         Self { pods: Some(pods), ..self }
     }
 
+    pub(super) fn pod_troubles(&self) -> &[(Timestamp, Diagnosis)] {
+        self.pods.as_ref().map_or(&[], |pods| &pods.troubles)
+    }
+
+    /// As a slot stores it.
+    pub(super) fn template_digest(&self) -> String {
+        format!("{:016x}", self.facts.template_digest)
+    }
+
     pub(super) fn is_evaluated(&self) -> bool {
         self.outdated.is_empty() && !self.has_outdated_pods()
     }

@@ -97,7 +97,9 @@ impl<'p> Write<'p, '_> {
             .old
             .is_some_and(|old| std::ptr::eq(old, self.new) || self.digest(old) == *new_digest);
         // A template that an older revision had is a rollback, and brings that revision's edits with it.
-        let earlier = (record.has_earlier().then(|| record.earlier(&new_digest)).flatten())
+        let extended = self.extended(&record);
+        let known = extended.as_ref().unwrap_or(&record);
+        let earlier = (known.has_earlier().then(|| known.earlier(&new_digest)).flatten())
             .filter(|_| unchanged || !DELIBERATE.contains(&self.manager));
         let claims =
             Claims::new(self.new, self.old.filter(|_| self.witnessed), self.manager, unchanged);
@@ -126,7 +128,7 @@ impl<'p> Write<'p, '_> {
         });
         let unedited = LazyCell::new(|| self.digest(&reverted.base));
         let rollback = (stored.as_ref().filter(|_| !unchanged)).and_then(|(_, stored, _)| {
-            self.rollback(&record, &claims, &new_digest, [&unedited, stored])
+            self.rollback(known, &claims, &new_digest, [&unedited, stored])
         });
         let changes_only_ours = |stored: &String| {
             let is_as_stored = |first: &Reverted| self.digest(&first.base) == *stored;
@@ -152,7 +154,6 @@ impl<'p> Write<'p, '_> {
         }
         Ok(Decision {
             own_edits_changed: self.advanced_edits_differ(&draft.edits, record.current()),
-            is_rollback: rollback.is_some(),
             object: draft.object,
             edited: draft.edited,
             edits: draft.edits,

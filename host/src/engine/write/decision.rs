@@ -30,7 +30,6 @@ pub struct Decision<'p> {
     pub stored: Record,
     /// The policies whose changed edits it went without.
     pub held: Vec<&'p Policy>,
-    pub is_rollback: bool,
 }
 
 impl<'p> Decision<'p> {

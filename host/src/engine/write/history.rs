@@ -29,6 +29,7 @@ impl Write<'_, '_> {
         }
         let to_the_second = |now: Timestamp| Timestamp::from_second(now.as_second()).ok();
         record.push(template, edits.clone(), self.old.and(self.now).and_then(to_the_second));
+        record.note_step(matches!(self.intent, Intent::Advance(_)));
         if !record.has_edits() && !self.needs_way_back(stored) {
             record = Record::default();
         }

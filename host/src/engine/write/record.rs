@@ -1,5 +1,7 @@
 //! The record of podloom's edits, which a workload carries in an annotation.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,6 +43,20 @@ pub(super) struct Revision {
     /// Whether the workload has been seen healthy with them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     healthy: bool,
+    /// Whether a step of a rollout brought them, and its owner has deployed nothing since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    stepped: bool,
+}
+
+/// The last change of one policy's edits. Another policy's may have changed since.
+pub struct LatestChange<'r> {
+    /// Absent where the workload was made with them.
+    pub at: Option<Timestamp>,
+    pub is_stepped: bool,
+    /// Whether the workload was healthy with them when a later template came.
+    pub is_proven: bool,
+    /// Those that came then.
+    pub edits: Vec<&'r RecordedEdit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +86,12 @@ pub(super) fn set_annotation(object: &mut Value, text: Option<&str>) {
 
 fn is_well_formed(template: &Value) -> bool {
     PodDraft::new(view::project(template).into(), Default::default()).is_well_formed()
+}
+
+impl Revision {
+    fn is_proven(&self) -> bool {
+        self.healthy || self.templates.iter().any(|one| one.rolled_out)
+    }
 }
 
 impl Record {
@@ -122,19 +144,24 @@ impl Record {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
     }
 
-    /// When the policy's edits last took the place of others, and those that came then. Another policy's may have
-    /// changed since.
-    pub fn latest_of(&self, policy: &str) -> (Option<Timestamp>, Vec<&RecordedEdit>) {
+    /// How many of the newest revisions have the policy's present edits.
+    fn alike(&self, policy: &str) -> usize {
         let present = digest_of(policy, self.current());
-        let alike =
-            self.revisions.iter().take_while(|one| digest_of(policy, &one.edits) == present);
-        let (alike, older) = self.revisions.split_at(alike.count());
+        self.revisions.iter().take_while(|one| digest_of(policy, &one.edits) == present).count()
+    }
+
+    pub fn latest_of(&self, policy: &str) -> LatestChange<'_> {
+        let (alike, older) = self.revisions.split_at(self.alike(policy));
         let previous = older.first().map_or(&[][..], |previous| &previous.edits);
         let is_new = |entry: &&RecordedEdit| {
             entry.policy == policy && !previous.iter().any(|old| old.writes_as(entry))
         };
-        let since = older.first().and(alike.last()).and_then(|first| first.since);
-        (since, self.current().iter().filter(is_new).collect())
+        LatestChange {
+            at: older.first().and(alike.last()).and_then(|first| first.since),
+            is_stepped: alike.iter().all(|one| one.stepped),
+            is_proven: alike.iter().any(Revision::is_proven),
+            edits: self.current().iter().filter(is_new).collect(),
+        }
     }
 
     /// The edits that the workload had before the policy's present ones: the last that it was healthy with, if
@@ -189,7 +216,7 @@ impl Record {
     }
 
     /// The annotation of an object with its template at `path`, cut down to the edits that this template has and
-    /// those before them. That is all that a copy needs which lacks the rest of the template.
+    /// those that each policy gave before them. That is all that a copy needs which lacks the rest of the template.
     pub fn pared(object: &Value, path: &Path) -> Option<String> {
         let mut record = Self::parse(annotation(object)?).ok()?;
         let digest =
@@ -197,8 +224,13 @@ impl Record {
         if let Some(edits) = digest.and_then(|digest| record.earlier(&digest)) {
             record.revisions = vec![Revision { edits: edits.to_vec(), ..Default::default() }];
         }
-        record.revisions.truncate(2);
-        record.revisions.iter_mut().for_each(|revision| revision.templates.clear());
+        let policies = BTreeSet::from_iter(record.current().iter().map(|entry| &entry.policy));
+        let alike = policies.into_iter().map(|policy| record.alike(policy)).max();
+        record.revisions.truncate(alike.unwrap_or(1) + 1);
+        for revision in &mut record.revisions {
+            revision.healthy = revision.is_proven();
+            revision.templates.clear();
+        }
         serde_json::to_string(&record).ok()
     }
 
@@ -220,6 +252,17 @@ impl Record {
         record.into_iter().flat_map(|record| record.revisions).flat_map(|revision| revision.edits)
     }
 
+    pub(super) fn has_template(&self, digest: &str) -> bool {
+        self.revisions
+            .iter()
+            .flat_map(|revision| &revision.templates)
+            .any(|one| one.digest == digest)
+    }
+
+    pub(super) fn push_oldest(&mut self, template: RecordedTemplate, edits: Vec<RecordedEdit>) {
+        self.revisions.push(Revision { templates: vec![template], edits, ..Default::default() });
+    }
+
     /// Makes this the newest template. What is known of it, or of its edits, stays known.
     pub(super) fn push(
         &mut self,
@@ -235,9 +278,10 @@ impl Record {
         let healthy = self.revisions.iter().any(|old| old.healthy && old.edits == edits);
         match self.revisions.first_mut().filter(|newest| newest.edits == edits) {
             Some(newest) => newest.templates.insert(0, template),
-            None => self
-                .revisions
-                .insert(0, Revision { templates: vec![template], edits, since, healthy }),
+            None => self.revisions.insert(
+                0,
+                Revision { templates: vec![template], edits, since, healthy, stepped: false },
+            ),
         }
         let mut room = MAX_TEMPLATES;
         self.revisions.retain_mut(|revision| {
@@ -245,6 +289,10 @@ impl Record {
             room -= revision.templates.len();
             !revision.templates.is_empty()
         });
+    }
+
+    pub(super) fn note_step(&mut self, is_step: bool) {
+        self.revisions.iter_mut().take(1).for_each(|newest| newest.stepped = is_step);
     }
 
     pub(super) fn note_healthy(&mut self) {

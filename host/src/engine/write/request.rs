@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::compare::{digest, same_scheduling};
+use super::lookback::Lookback;
 use super::record::Record;
 use crate::model::edit::Path;
 use crate::plugin::sandbox::CallBudget;
@@ -46,6 +47,8 @@ pub struct Write<'p, 'a> {
     pub held: &'a dyn Fn(&Policy) -> Option<HeldEdits>,
     /// Whether a rollout counts the workload as failed, which its own status may not show.
     pub has_failed: bool,
+    /// Present where the write may be a rollback, and there is a cluster to ask.
+    pub lookback: Option<&'a Lookback>,
     /// Absent for a result that is never stored.
     pub now: Option<Timestamp>,
 }
@@ -70,6 +73,7 @@ impl<'p, 'a> Write<'p, 'a> {
             budget: CallBudget::Full,
             held: &|_| None,
             has_failed: false,
+            lookback: None,
             now: None,
         }
     }

@@ -15,10 +15,12 @@ use super::response::AdmissionResponse;
 use super::review::Review;
 use super::reviewer::{CurrentPolicies, Reviewer};
 use super::route::{self, AdmissionRoute};
+use super::selected;
 use super::slow_pool;
 use super::unanswered::Unanswered;
 use crate::cluster::ApiError;
 use crate::engine::rollout::PodWorkload;
+use crate::engine::write::Lookback;
 use crate::operator::probes::{POLICIES_PENDING, SNAPSHOT_PENDING};
 use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CallBudget, wipe_spent};
@@ -78,6 +80,7 @@ pub async fn object(
         of_cache.or_else(|| snapshot.metadata_of(owners.last()?, &review.namespace));
     let context =
         EvalContext { namespace, cluster: snapshot.facts.clone(), owners, owner_metadata };
+    let mut lookback = None;
     match (route, &review.old) {
         (AdmissionRoute::Pod { .. }, Some(_)) => {
             let judge = move || pod_updates::judge(&review, &policies, &context);
@@ -86,6 +89,13 @@ pub async fn object(
         (AdmissionRoute::Recorded { .. }, None) => {
             if let Some(former) = Box::pin(former(reviewer, &review, &policies, &context)).await? {
                 Arc::make_mut(&mut review).old = Some(former);
+            }
+        }
+        (AdmissionRoute::Recorded { afresh: false }, Some(old))
+            if Lookback::needs_revisions(old, &review.object, &review.manager) =>
+        {
+            if let Some(cluster) = reviewer.api() {
+                lookback = Some(Box::pin(selected::lookback(cluster, &review, old)).await);
             }
         }
         _ => {}
@@ -118,6 +128,7 @@ pub async fn object(
         context,
         route,
         gates,
+        lookback,
         workload,
         sized,
         counted: counted.clone(),

@@ -18,7 +18,7 @@ use crate::engine::chain::{self, Outcome, Stop};
 use crate::engine::rollout::{
     AdmittedPod, AdmittedWorkload, Gates, PodWorkload, Undecided, admit_pod, admit_workload,
 };
-use crate::engine::write::{Intent, PodWrite, StepRequest, Trace, Write};
+use crate::engine::write::{Intent, Lookback, PodWrite, StepRequest, Trace, Write};
 use crate::model::edit::Path;
 use crate::model::journal::EditError;
 use crate::model::pod::view;
@@ -38,6 +38,7 @@ pub struct Admission {
     pub context: EvalContext,
     pub route: AdmissionRoute,
     pub gates: Arc<Gates>,
+    pub lookback: Option<Lookback>,
     /// For a Pod: its workload, and the pod-level amounts that podloom wrote in its template.
     pub workload: Option<PodWorkload>,
     pub sized: Vec<Path>,
@@ -246,8 +247,8 @@ impl Admission {
             None => Intent::Admit,
         };
         let write = Write::on_stored(&self.policies, &self.context, object, intent);
-        let write =
-            Write { old: old.as_ref(), manager, budget, now: Some(Timestamp::now()), ..write };
+        let (lookback, now) = (self.lookback.as_ref(), Some(Timestamp::now()));
+        let write = Write { old: old.as_ref(), manager, budget, lookback, now, ..write };
         let AdmittedWorkload { decision, warnings, refusal } =
             admit_workload(write, &self.gates, &self.snapshot)?;
         if let Some(Err(why)) = step.map(|step| step.check(object, &decision)) {

@@ -15,6 +15,7 @@ mod response;
 mod review;
 mod reviewer;
 mod route;
+mod selected;
 mod server;
 mod slow_pool;
 mod threads;

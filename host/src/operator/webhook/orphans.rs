@@ -4,23 +4,21 @@
 //! template is theirs. Those carry a copy of its record, so the creation is reviewed as an update of the
 //! workload that they came from.
 
-use kube::api::{ApiResource, ListParams};
 use serde_json::{Value, json};
 
 use super::pod_updates::unbound;
 use super::review::Review;
-use crate::cluster::{self, ApiError, Cluster, label_query, resources};
+use super::selected;
+use crate::cluster::{ApiError, Cluster};
 use crate::engine::chain::{self, objection};
 use crate::engine::write::Record;
 use crate::model::edit::Path;
 use crate::model::journal::RECORD_ANNOTATION;
 use crate::model::pod::view;
-use crate::model::read::Read;
-use crate::model::types::LabelSelector;
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::PolicySet;
-use crate::snapshot::selector::Selector;
-use crate::workload::ownership::{controller_of, handed_template};
+use crate::workload::ownership::controller_of;
+use crate::workload::revisions::{number_of, template_of};
 use crate::workload::{EvalContext, ObjectView};
 
 const TEMPLATE: [&str; 2] = ["spec", "template"];
@@ -33,42 +31,6 @@ pub struct Orphans {
     pods: Vec<Value>,
 }
 
-/// The objects that the workload selects and nothing controls. The API server's cache answers, which keeps the
-/// question cheap for the many creations that find none.
-async fn adoptable(
-    cluster: &Cluster,
-    resource: &ApiResource,
-    review: &Review,
-) -> Result<Vec<Value>, ApiError> {
-    let selector = LabelSelector::read(&review.object["spec"]["selector"]).ok();
-    // The API server refuses a workload with any other selector, and says why.
-    let is_valid = |selector: &LabelSelector| {
-        selector.check().is_ok() && *selector != LabelSelector::default()
-    };
-    let Some(selector) = selector.filter(is_valid) else { return Ok(Vec::new()) };
-    let params = ListParams::default().labels(&label_query(&Selector::new(&selector))).match_any();
-    let listed =
-        cluster::call(cluster.api(resource, Some(&review.namespace)).list(&params)).await?;
-    let objects = listed.items.into_iter().map(|object| object.typed(resource));
-    Ok(objects
-        .filter(|object| {
-            controller_of(object).is_none() && !ObjectView::of(object).is_being_deleted()
-        })
-        .collect())
-}
-
-fn revision_number(orphan: &Value) -> u64 {
-    let noted = orphan["metadata"]["annotations"]["deployment.kubernetes.io/revision"].as_str();
-    orphan["revision"].as_u64().or_else(|| noted?.parse().ok()).unwrap_or(0)
-}
-
-fn template_of(orphan: &Value) -> Value {
-    let Some(patch) = orphan.get("data") else { return handed_template(orphan) };
-    let mut template = patch["spec"]["template"].clone();
-    template.as_object_mut().and_then(|fields| fields.shift_remove("$patch"));
-    template
-}
-
 fn set_record(object: &mut Value, record: Option<&str>) {
     json_patch::merge(object, &json!({"metadata": {"annotations": {RECORD_ANNOTATION: record}}}));
 }
@@ -76,22 +38,18 @@ fn set_record(object: &mut Value, record: Option<&str>) {
 impl Orphans {
     /// For the creation of a top-level workload.
     pub async fn find(cluster: &Cluster, review: &Review) -> Result<Option<Self>, ApiError> {
-        let workload = ObjectView::of(&review.object);
-        let resource = if workload.is_built_in(&["Deployment"]) {
-            resources::of("apps/v1", "ReplicaSet", "replicasets")
-        } else if workload.is_built_in(&["StatefulSet", "DaemonSet"]) {
-            resources::of("apps/v1", "ControllerRevision", "controllerrevisions")
-        } else {
-            return Ok(None);
+        let adoptable = |mut selected: Vec<Value>| {
+            selected.retain(|object| controller_of(object).is_none());
+            selected
         };
-        let orphans = adoptable(cluster, &resource, review).await?;
-        let Some(last) = orphans.iter().max_by_key(|orphan| revision_number(orphan)) else {
+        let orphans = adoptable(selected::revisions(cluster, review).await?);
+        let Some(last) = orphans.iter().max_by_key(|orphan| number_of(orphan)) else {
             return Ok(None);
         };
         // A ReplicaSet's template has been through the webhook, as a ControllerRevision's has not.
-        let pods = match workload.kind {
-            "Deployment" => vec![template_of(last)],
-            _ => adoptable(cluster, &resources::pods(), review).await?,
+        let pods = match ObjectView::of(last).kind {
+            "ReplicaSet" => vec![template_of(last)],
+            _ => adoptable(selected::pods(cluster, review).await?),
         };
         Ok(Some(Self::new(&review.object, last, pods)))
     }

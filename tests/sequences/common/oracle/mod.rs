@@ -60,8 +60,6 @@ pub enum Milestone {
     Undo,
     RollbackWhileDown,
     StrictRefusal,
-    /// A fault that podloom is known to have. The sequence goes on.
-    Known(&'static str),
 }
 
 impl Milestone {

@@ -125,7 +125,12 @@ impl Oracle<'_> {
         let ledger = &self.workloads[workload];
         let holding = ledger.holding(policy);
         let was_well = ledger.down_since().is_none() && !ledger.has_had_trouble_since(self.now);
-        let had_it = holding.of_pods.contains(&edit);
+        // No status keeps the edits of a workload that had no Pod while the policy did not match it.
+        let is_forgotten = ledger
+            .live_pods()
+            .all(|pod| pod.shape.edit(policy, pod.build).is_none())
+            && self.policy(policy).since(holding.since).any(|version| !version.matches(workload));
+        let had_it = holding.of_pods.contains(&edit) || (edit.is_none() && is_forgotten);
         let is_wanted = self.may_want(policy, workload, build, edit);
         let is_back = match holding.path {
             Path::Back => {
@@ -148,7 +153,9 @@ impl Oracle<'_> {
             self.judge_withheld(Grant { path, ..grant }, true)?;
             grant.path = Path::Creation;
             if !self.workloads[workload].has_had_pod {
-                let holding = Holding { edit, since: self.now, ..Holding::default() };
+                let fallbacks =
+                    Vec::from_iter((!is_new && !self.policy(policy).is_strict()).then_some(None));
+                let holding = Holding { edit, since: self.now, fallbacks, ..Holding::default() };
                 self.workloads[workload].holdings[policy as usize] = holding;
             }
         } else if is_back {
@@ -216,7 +223,7 @@ impl Oracle<'_> {
                 let was_unready = pod.state != PodState::Ready || pod.since >= self.horizon();
                 let is_old =
                     pod.build != present.build || edit != present.shape.edit(policy, present.build);
-                return was_unready && is_old;
+                return was_unready && (is_old || ledger.touched_at >= self.horizon() + self.slack);
             }
             let evicts = self.policy(policy).setup.targets_pods;
             let is_out_of_line = self.in_force(policy).any(|version| {

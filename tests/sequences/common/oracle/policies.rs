@@ -51,6 +51,8 @@ pub struct PolicyLedger {
     pub lookup_lost: Option<Millis>,
     pub report: Report,
     pub was_halted_at: Option<Millis>,
+    /// When it was last written with `existing: Never`.
+    pub unpaced_at: Option<Millis>,
     /// When the policy last changed in any way, other than in its status.
     pub changed_at: Millis,
     /// When the last trial may have begun: with another edit, or a retry.
@@ -106,6 +108,7 @@ impl PolicyLedger {
             lookup_lost: None,
             report: Report::default(),
             was_halted_at: None,
+            unpaced_at: None,
             changed_at: 0,
             restarted_at: 0,
             reached: BTreeMap::new(),
@@ -209,6 +212,9 @@ impl PolicyLedger {
             is_paused: spec["rollout"]["paused"] == true,
             excluded: excluded.filter_map(|name| workload_named(name.as_str()?)).collect(),
         };
+        if self.exists() && !version.is_paced {
+            self.unpaced_at = Some(now);
+        }
         if version.edit != self.latest().edit {
             self.restart(now);
         } else if !version.is_paced {

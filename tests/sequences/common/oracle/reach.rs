@@ -32,8 +32,10 @@ impl Oracle<'_> {
         // comes back unedited from a replica that lags.
         let is_overdue = self.blind.until >= since && self.now + 1000 >= since + TIMEOUT;
         let is_misled = self.blind_to_specs.until >= since && self.edits_pods(policy, workload);
-        let is_reported = ledger.reported_failed_at >= Some(since)
-            && self.policy(policy).was_halted_at >= Some(since);
+        let report = &self.policy(policy).report;
+        let is_reported = (report.is_halted && report.failing.contains(&workload))
+            || (ledger.reported_failed_at >= Some(since)
+                && self.policy(policy).was_halted_at >= Some(since));
         ledger.has_had_trouble_since(since) || is_reported || is_overdue || is_misled
     }
 

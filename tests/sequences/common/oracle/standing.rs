@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::super::events::{Edit, Kind, Millis, Policy, SOAK, TIMEOUT};
 use super::super::kubelet;
 use super::policies::Halt;
-use super::workloads::{Path, PodState};
+use super::workloads::{Path, PodLedger, PodState};
 use super::{Milestone, Oracle, Promise, Verdict};
 
 /// How long podloom may take to learn that a container keeps crashing.
@@ -54,7 +54,17 @@ impl Oracle<'_> {
 
     fn note_health(&mut self, workload: usize, policy: Policy) {
         let horizon = self.horizon();
+        // Where its other Pods cannot be replaced, the ones that have the edit must do.
+        let may_be_stopped = self.edits_pods(policy, workload)
+            && (self.policy(policy).lookup_lost.is_some()
+                || self.in_force(Policy::Guard).any(|version| version.edit == Some(Edit::Deny)));
         let ledger = &mut self.workloads[workload];
+        let has_lasted = |pod: &&PodLedger| pod.since + SOAK <= self.now + self.slack + 1000;
+        let lasting =
+            ledger.live_pods().filter(|_| may_be_stopped && ledger.is_healthy()).filter(has_lasted);
+        self.policies[policy as usize]
+            .survived
+            .extend(lasting.filter_map(|pod| pod.shape.edit(policy, pod.build)));
         let edit = ledger.holding(policy).edit;
         let is_uniform = ledger.live_pods().all(|pod| pod.shape.edit(policy, pod.build) == edit);
 
@@ -140,15 +150,19 @@ impl Oracle<'_> {
         // Its template has been put back, and a Pod has been left behind.
         let is_stuck = holding.edit != Some(edit)
             && holding.has_been_stepped
+            && of_policy.unpaced_at < Some(ledger.created_at)
+            && !ledger.is_refused
             && ledger.touched_at < holding.since
             && ledger.setup.kind != Kind::CronJob
             && ledger.present().is_some_and(|present| kubelet::crash(&present.template).is_none())
             && ledger
                 .live_pods()
                 .all(|pod| !matches!(pod.state, PodState::Crashed(cause) if cause != Some(edit)));
+        // To switch a policy to `existing: Never`, even during its undo, is to leave its workloads alone.
         let is_paced = of_policy
             .since(holding.since)
-            .all(|version| version.is_paced || version.edit.is_none());
+            .all(|version| version.is_paced || version.edit.is_none())
+            && of_policy.unpaced_at < Some(holding.since);
         let waited = self
             .known_for(since.max(holding.since).max(ledger.touched_at).max(of_policy.changed_at));
         if (has_it_from_step || is_stuck)
@@ -197,6 +211,12 @@ impl Oracle<'_> {
         {
             return untrue("a rollout that is said to go on stands still", 0);
         }
+        // A slow machine, or a controller that could not see, may let a sound rollout time out.
+        let is_timely = self.slack == 0 && self.blind.until == 0 && !report.is_halted;
+        let is_sound = |workload: &&usize| self.workloads[**workload].troubled_at.is_none();
+        if let Some(workload) = report.failing.iter().filter(|_| is_timely).find(is_sound) {
+            return untrue("a workload that has had no trouble is said to have failed", *workload);
+        }
         let present = || {
             (0..self.workloads.len())
                 .filter_map(|workload| Some((workload, self.build_of(workload)?)))
@@ -211,7 +231,9 @@ impl Oracle<'_> {
             // Long after an edit, only a kill for the memory limit in a live Pod shows that it is to blame.
             let is_evident = |edit, since| {
                 let is_cron_job = held.setup.kind == Kind::CronJob;
-                since < holding.since + TIMEOUT
+                let is_remembered = held.deleted_at < Some(holding.since)
+                    && ledger.since(holding.since).all(|version| version.matches(workload));
+                (since < holding.since + TIMEOUT && is_remembered)
                     || if is_cron_job { holding.path == Path::Step } else { edit != Edit::Flaky }
             };
             let is_down = held.broken_by(policy).is_some_and(|(edit, since)| {

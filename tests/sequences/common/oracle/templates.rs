@@ -20,6 +20,7 @@ fn revision(object: &Value, build: Build) -> Revision {
         template: template.clone(),
         annotations,
         build,
+        is_orphaned: false,
         is_on_record: false,
     }
 }
@@ -34,7 +35,7 @@ impl Oracle<'_> {
         // Making a workload again over its orphans is as good as writing to it.
         if matches!(answer, Answer::Accepted(_)) && !self.may_be_under_strict(workload) {
             let ledger = &mut self.workloads[workload];
-            ledger.revisions.extend(ledger.orphaned.take());
+            ledger.revisions.append(&mut ledger.orphaned);
         }
         let ledger = &self.workloads[workload];
         // The templates that this write may be going back to.
@@ -49,9 +50,7 @@ impl Oracle<'_> {
         let object = match answer {
             Answer::Accepted(object) => object,
             Answer::Conflict => return Ok(()),
-            Answer::Refused(why)
-                if is_owed && earlier.iter().any(|earlier| earlier.is_on_record) =>
-            {
+            Answer::Refused(why) if is_owed => {
                 return self.broken(
                     Promise::OwnerCanGoBack,
                     "a rollback is refused",
@@ -72,25 +71,12 @@ impl Oracle<'_> {
         let detail = || format!("{:?} became {:?}", old.shape, new.shape);
         let is_back = earlier.iter().any(|earlier| earlier.template == new.template);
         if is_owed && !is_back {
-            let ledger = &self.workloads[workload];
-            let has_failed =
-                self.policies.iter().any(|policy| policy.report.failing.contains(&workload))
-                    && self.horizon() == self.now;
-            let known = match earlier.iter().any(|earlier| earlier.is_on_record) {
-                false => "a rollback to a template from before the record gets the present edits",
-                true if ledger.present().is_some_and(|of| of.build == build) && !has_failed => {
-                    "an undo that only takes edits off does nothing until the workload counts as failed"
-                }
-                true => {
-                    return self.broken(
-                        Promise::OwnerCanGoBack,
-                        "a rollback gets other edits",
-                        workload,
-                        detail(),
-                    );
-                }
-            };
-            self.reached.insert(Milestone::Known(known));
+            return self.broken(
+                Promise::OwnerCanGoBack,
+                "a rollback gets other edits",
+                workload,
+                detail(),
+            );
         } else if is_owed {
             self.reached.insert(Milestone::RollbackWhileDown);
         }
@@ -154,7 +140,7 @@ impl Oracle<'_> {
                 .iter()
                 .rev()
                 .take(HISTORY)
-                .any(|kept| kept.template == revision.template)
+                .any(|kept| kept.template == revision.template && !kept.is_orphaned)
         };
         let is_ended_by = |policy: Policy| {
             let matching = self.in_force(policy).filter(|version| version.matches(workload));
@@ -171,7 +157,11 @@ impl Oracle<'_> {
                         == self.wanted(policy, version, workload, revision.build)
                         && (policy != Policy::Guard || revision.shape.forbidden().next().is_none())
                 };
-                ledger.revisions.iter().any(has_been_healthy) && !earlier.iter().all(conforms)
+                // A strict policy need not believe a ControllerRevision, which anyone with the right can make up.
+                let is_unverified = ledger.setup.kind != Kind::Deployment
+                    && !earlier.iter().any(|of| of.is_on_record);
+                (is_unverified || ledger.revisions.iter().any(has_been_healthy))
+                    && !earlier.iter().all(conforms)
             })
         };
         is_down && earlier.iter().any(is_kept) && !Policy::ALL.into_iter().any(is_ended_by)
@@ -216,7 +206,9 @@ impl Oracle<'_> {
     fn judge_creation(&mut self, workload: usize, new: Revision) -> Verdict {
         let ledger = &mut self.workloads[workload];
         // A strict policy need not believe what the orphans say.
-        if ledger.orphaned.take().is_some() {
+        if !ledger.orphaned.is_empty() {
+            ledger.revisions.append(&mut ledger.orphaned);
+            ledger.revisions.iter_mut().for_each(|revision| revision.is_orphaned = true);
             for policy in self.template_policies(workload) {
                 let edit = new.shape.edit(policy, new.build);
                 self.note_grant(
@@ -238,8 +230,14 @@ impl Oracle<'_> {
                 let grant =
                     Grant { workload, build: new.build, policy, edit, path: Path::Creation };
                 self.judge_withheld(grant, false)?;
+                // Deleting a workload does not end its turn, so the one that takes its place may lose the edit.
+                let may_lose_it = self.has_turn(workload, policy)
+                    || self.policy(policy).report.failing.contains(&workload);
+                let fallbacks = Vec::from_iter(
+                    (may_lose_it && !self.policy(policy).is_strict()).then_some(None),
+                );
                 self.workloads[workload].holdings[policy as usize] =
-                    Holding { edit, since: self.now, ..Holding::default() };
+                    Holding { edit, since: self.now, fallbacks, ..Holding::default() };
             }
             self.judge_forbidden(workload, &Shape::default(), &new.shape)?;
         }
@@ -371,9 +369,12 @@ impl Oracle<'_> {
 
     pub(super) fn workload_has_gone(&mut self, workload: usize) {
         let ledger = &mut self.workloads[workload];
-        let last = std::mem::take(&mut ledger.revisions).pop();
-        ledger.orphaned = last.filter(|_| std::mem::take(&mut ledger.leaves_orphans));
-        ledger.touched_at = self.now;
+        ledger.orphaned = std::mem::take(&mut ledger.revisions);
+        if !std::mem::take(&mut ledger.leaves_orphans) {
+            ledger.orphaned.clear();
+        }
+        ledger.orphaned.iter_mut().rev().skip(1).for_each(|revision| revision.is_orphaned = true);
+        (ledger.touched_at, ledger.deleted_at) = (self.now, Some(self.now));
         self.release_place(workload);
     }
 }

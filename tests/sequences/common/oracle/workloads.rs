@@ -16,6 +16,8 @@ pub struct Revision {
     pub annotations: Value,
     pub build: Build,
     pub shape: Shape,
+    /// The workload that had it has been deleted, with its record.
+    pub is_orphaned: bool,
     /// Whether the workload has had a record ever since it had this template.
     pub is_on_record: bool,
 }
@@ -79,10 +81,11 @@ pub struct WorkloadLedger {
     /// By uid.
     pub pods: BTreeMap<String, PodLedger>,
     pub holdings: [Holding; 3],
-    /// The template that it had when it was deleted without its Pods.
-    pub orphaned: Option<Revision>,
+    /// The templates that it had when it was deleted without its Pods.
+    pub orphaned: Vec<Revision>,
     pub leaves_orphans: bool,
     pub created_at: Millis,
+    pub deleted_at: Option<Millis>,
     /// When each policy's status last gave it a turn, and when any last said that it had failed.
     pub in_flight_at: [Option<Millis>; 3],
     pub reported_failed_at: Option<Millis>,
@@ -149,7 +152,11 @@ impl WorkloadLedger {
 
     /// The edit of this policy that has killed one of its Pods, and when.
     pub fn broken_by(&self, policy: Policy) -> Option<(Edit, Millis)> {
-        let broken = self.live_pods().filter_map(|pod| match pod.state {
+        // A Job that has ended says nothing of the edits that came after it.
+        let is_telling = |pod: &&PodLedger| {
+            self.setup.kind != Kind::CronJob || pod.since >= self.holding(policy).since
+        };
+        let broken = self.live_pods().filter(is_telling).filter_map(|pod| match pod.state {
             PodState::Crashed(Some(edit)) if edit.policy() == policy => Some((edit, pod.since)),
             _ => None,
         });
