@@ -97,17 +97,12 @@ fn halt_warnings(gates: &Gates, outcome: &Outcome) -> Vec<String> {
     halted.copied().map(warn).collect()
 }
 
-/// The sets of policies to hold back in turn, the smallest first: the one to blame, and then all.
-fn ways_out<'p>(
-    harm: &Harm,
-    all: &[&'p Policy],
-) -> impl Iterator<Item = Vec<&'p Policy>> + use<'p> {
-    let blamed =
-        all.iter().find(|policy| all.len() > 1 && Some(&policy.name) == harm.policy.as_ref());
-    blamed
-        .map(|policy| vec![*policy])
-        .into_iter()
-        .chain(Some(all.to_vec()).filter(|all| !all.is_empty()))
+/// The sets of policies to hold back in turn, the smallest first: the one to blame, each other one, and then all.
+fn ways_out<'p>(harm: &Harm, all: &[&'p Policy]) -> Vec<Vec<&'p Policy>> {
+    let mut ways: Vec<_> = all.iter().map(|policy| vec![*policy]).collect();
+    ways.sort_by_key(|way| Some(&way[0].name) != harm.policy.as_ref());
+    ways.extend((all.len() > 1).then(|| all.to_vec()));
+    ways
 }
 
 struct WorkloadAdmission<'p, 'a> {

@@ -200,7 +200,7 @@ impl PolicyRollout<'_> {
             let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
             let group = self.groups(workload).iter().find(|group| {
                 let sync = group.sync(self.id);
-                sync.state == SyncState::UpToDate
+                matches!(sync.state, SyncState::UpToDate | SyncState::Failed(..))
                     && earlier.map_or(has_first_pods && sync.has != EditsDigest::NONE, |earlier| {
                         sync.traced_text() != earlier
                     })

@@ -217,14 +217,14 @@ impl PolicyRollout<'_> {
             self.canaries.retain(|other| other != key);
         }
         if halts != slot.phase.halts() {
-            // One that has yet to become healthy has its whole trial before it.
+            // One that has yet to become healthy has its whole trial before it, and newer edits have their own.
+            let is_outdated = slot.revision != self.policy.revision;
             let mut on_its_way = std::mem::take(&mut self.state.on_trial);
             on_its_way.retain(|other| {
                 other != key
-                    && self
-                        .slots
-                        .get(other)
-                        .is_some_and(|slot| is_trying(slot) && !slot.has_been_healthy())
+                    && self.slots.get(other).is_some_and(|slot| {
+                        is_trying(slot) && (is_outdated || !slot.has_been_healthy())
+                    })
             });
             (self.state.soaked, self.state.on_trial) = (false, on_its_way);
             self.memory.forget(key);

@@ -159,7 +159,15 @@ impl Oracle<'_> {
                 self.workloads[workload].holdings[policy as usize] = holding;
             }
         } else if is_back {
-            if grant.path == Path::Step && !is_wanted && holding.edit != edit {
+            // The Pod that failed may have had an older edit than the newest Pod has.
+            let runs_with_it = |pod: &PodLedger| {
+                pod.state == PodState::Ready && pod.shape.edit(policy, pod.build) == holding.edit
+            };
+            if grant.path == Path::Step
+                && !is_wanted
+                && holding.edit != edit
+                && !ledger.live_pods().any(runs_with_it)
+            {
                 self.note_revert(workload, policy);
             }
             grant.path = Path::Back;

@@ -114,7 +114,7 @@ impl Oracle<'_> {
             && (self.may_be_draining()
                 || holding.edit.is_some_and(|had| self.may_not_run(had, workload)));
         let has_failed = held.reported_failed_at >= Some(holding.since)
-            && holding.path != Path::Back
+            && (holding.path != Path::Back || self.may_seem_unhealthy(workload))
             && path == Path::Step;
         if !is_gated || is_correction || has_failed || is_urgent_undo || is_rescue {
             return Ok(());
