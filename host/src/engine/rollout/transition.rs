@@ -3,9 +3,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
-use super::condition::{GRACE, WorkloadCondition, diagnoses, diagnosis, started};
+use super::condition::{GRACE, WorkloadCondition, diagnosis};
 use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::{PolicySync, SyncState};
@@ -15,7 +13,6 @@ use crate::policy::rollout_status::{EditsDigest, InFlight};
 use crate::policy::spec::OnFailure;
 use crate::support::text::one_line;
 use crate::support::time::{age, written};
-use crate::workload::diagnosis::Diagnosis;
 
 /// How long a turn is kept for an edit that the cache does not show.
 const START_LASTS: Duration = Duration::from_secs(10);
@@ -87,87 +84,6 @@ impl PolicyRollout<'_> {
             WorkloadCondition::Healthy | WorkloadCondition::JobSucceeded => return None,
         };
         Some(format!("it is not healthy after {} s: {detail}", self.overdue(slot)?))
-    }
-
-    /// What is wrong with the workload that can come of a field which the policy has just changed.
-    pub(super) fn blamed_for<'w>(
-        &self,
-        slot: &InFlight,
-        workload: &'w WorkloadState,
-    ) -> Option<&'w Diagnosis> {
-        let of_pods = self.groups(workload).iter().map(|group| group.sync(self.id));
-        let edited =
-            of_pods.chain([self.sync(workload)]).filter(|sync| Some(sync.has) == slot.edits);
-        let is_final = diagnosis(slot, workload)?.is_final;
-        diagnoses(slot, workload).find(|found| {
-            found.is_final == is_final
-                && edited.clone().any(|sync| sync.may_cause.contains(&found.cause))
-        })
-    }
-
-    fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
-        let with_edits = self
-            .groups(workload)
-            .iter()
-            .filter(|group| edits != EditsDigest::NONE && group.sync(self.id).has == edits);
-        self.sync(workload).changed_at.or(with_edits.map(|group| group.oldest).min())
-    }
-
-    /// The policy's present edits, with the time, if the workload has taken them since its phase began.
-    fn taken_since(
-        &self,
-        slot: &InFlight,
-        workload: &WorkloadState,
-    ) -> Option<(EditsDigest, Timestamp)> {
-        let edits = self
-            .sync(workload)
-            .wanted
-            .filter(|edits| *edits != EditsDigest::NONE && self.has(workload, *edits))?;
-        let at = self.has_since(workload, edits)?;
-        (written(at) >= slot.since).then_some((edits, at))
-    }
-
-    /// How the Pods stand that were made since the slot began.
-    fn newer_pods<'w>(
-        &self,
-        slot: &InFlight,
-        workload: &'w WorkloadState,
-    ) -> impl Iterator<Item = &'w PolicySync> {
-        let (since, id) = (started(slot), self.id);
-        let newer = self.groups(workload).iter().filter(move |group| group.oldest >= since);
-        newer.map(move |group| group.sync(id))
-    }
-
-    /// The slot with what has come to light since it was written. `None` until the workload has been evaluated.
-    fn updated(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
-        let (sync, is_starting) = (self.sync(workload), matches!(slot.phase, Starting | Editing));
-        // Its edits may not be the ones foreseen: a step was shared with another policy, or the policy changed back.
-        let has_new_pods = !self.groups(workload).is_empty()
-            && slot.earlier_pod_edits.as_ref().is_some_and(|earlier| earlier != sync.traced_text());
-        let is_edited = is_starting
-            && matches!(sync.state, SyncState::UpToDate | SyncState::Unrelated)
-            && (has_new_pods || sync.changed_at.is_some_and(|at| at >= started(slot)));
-        let edits = if is_edited { Some(sync.has) } else { slot.edits.or(sync.wanted) };
-        let edits = edits.filter(|_| self.knows(workload))?;
-        let is_wanted = self.wants(workload, edits) == Some(true);
-        // Its turn may have come after the edits did: behind a cache that lags, or with a Pod that was replaced anyway.
-        let edited = self
-            .has_since(workload, edits)
-            .filter(|at| is_starting && self.has(workload, edits) && *at < started(slot));
-        // One that was only on its way when its edits changed again needs no mending.
-        let has_restarted = workload.pods.as_ref().is_none_or(|pods| pods.restarts > 0);
-        let was_on_its_way = slot.recovering
-            && !has_restarted
-            && self.condition(slot, workload) == WorkloadCondition::Healthy;
-        let is_made_again = workload.facts.created > started(slot);
-        Some(InFlight {
-            edits: Some(edits),
-            revision: if is_wanted { &self.policy.revision } else { &slot.revision }.clone(),
-            started: edited.map_or_else(|| slot.started.clone(), written),
-            recovering: slot.recovering && !was_on_its_way,
-            earlier_pod_edits: slot.earlier_pod_edits.clone().filter(|_| !is_made_again),
-            ..slot.clone()
-        })
     }
 
     /// The slot after one move, or `None` when the rollout is done with the workload.

@@ -1,0 +1,135 @@
+//! Gives a slot to each workload that has taken edits, or has failed with them, and has none.
+
+use super::condition::WorkloadCondition;
+use super::policy_rollout::PolicyRollout;
+use super::sync_state::SyncState;
+use super::workload_state::{EditRoute, WorkloadState};
+use crate::engine::write::{RecordedEdit, digest_of};
+use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
+use crate::support::text::one_line;
+use crate::support::time::{age, written};
+use crate::workload::WorkloadKey;
+
+impl PolicyRollout<'_> {
+    pub(super) fn adopt(&mut self) {
+        if self.policy.audits() || self.policy.retiring {
+            return;
+        }
+        let listed = self.listed_pod_edits();
+        let free = self.related.iter().filter(|(key, workload)| {
+            !self.slots.contains_key(*key)
+                && self.knows(workload)
+                && workload.facts.reach != EditRoute::Never
+        });
+        let adopted: Vec<_> = free
+            .filter_map(|(key, workload)| {
+                let earlier = listed.get(key).map(|entry| entry.edits.as_str());
+                self.took_edits(key, workload, earlier)
+                    .or_else(|| self.failed_when_new(key, workload, earlier))
+            })
+            .collect();
+        self.slots.extend(adopted.into_iter().map(|slot| (slot.workload.clone(), slot)));
+    }
+
+    fn adopted(&self, key: &WorkloadKey, edits: EditsDigest, started: String) -> InFlight {
+        let (workload, revision, since) =
+            (key.clone(), self.policy.revision.clone(), started.clone());
+        InFlight {
+            workload,
+            revision,
+            edits: Some(edits),
+            phase: Phase::Deploying,
+            started,
+            since,
+            ..Default::default()
+        }
+    }
+
+    /// `earlier` are the edits that the status has for its Pods.
+    fn took_edits(
+        &self,
+        key: &WorkloadKey,
+        workload: &WorkloadState,
+        earlier: Option<&str>,
+    ) -> Option<InFlight> {
+        if self.edits_pods(workload) {
+            // Until the status lists them, the Pods that have not been replaced tell what it had.
+            let older = self
+                .groups(workload)
+                .iter()
+                .filter(|group| group.has_ready)
+                .map(|group| group.sync(self.id));
+            let mut older =
+                older.filter(|sync| matches!(sync.state, SyncState::PodsOutOfLine { .. }));
+            let earlier = earlier.or_else(|| Some(older.next()?.traced_text()));
+            // Nothing is listed under a strict policy for a workload that has had no Pod.
+            let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
+            let group = self.groups(workload).iter().find(|group| {
+                let sync = group.sync(self.id);
+                matches!(sync.state, SyncState::UpToDate | SyncState::Failed(..))
+                    && earlier.map_or(has_first_pods && sync.has != EditsDigest::NONE, |earlier| {
+                        sync.traced_text() != earlier
+                    })
+            })?;
+            let slot = self.adopted(key, group.sync(self.id).has, written(group.oldest));
+            return Some(InFlight { earlier_pod_edits: earlier.map(str::to_owned), ..slot });
+        }
+        let sync = self.sync(workload);
+        // The record tells of a step whose slot was lost, behind a cache that lags or with an orphaning.
+        let is_stepped = sync.is_stepped && sync.has != EditsDigest::NONE;
+        let started =
+            written(sync.changed_at.filter(|_| is_stepped || sync.state == SyncState::UpToDate)?);
+        let is_recent = age(&started, self.now) < self.timeout();
+        let is_in_doubt = !(workload.facts.has_rolled_out || sync.is_proven);
+        let slot = (is_recent || is_in_doubt).then(|| self.adopted(key, sync.has, started))?;
+        Some(match is_stepped && self.policy.is_paced() {
+            true => InFlight {
+                phase: Phase::Relapsed,
+                template: Some(workload.template_digest()),
+                ..slot
+            },
+            false => slot,
+        })
+    }
+
+    /// New workloads are too many to list while they start, and have no earlier edits to go back to.
+    fn failed_when_new(
+        &self,
+        key: &WorkloadKey,
+        workload: &WorkloadState,
+        listed: Option<&str>,
+    ) -> Option<InFlight> {
+        let is_in_trouble = workload.illness().is_some() || !workload.has_all_pods();
+        // Pods that it has adopted are older than it is.
+        let oldest = self
+            .groups(workload)
+            .iter()
+            .map(|group| group.oldest)
+            .fold(workload.facts.created, Ord::min);
+        let started = written(is_in_trouble.then_some(oldest)?);
+        // A Job's Pod is no longer followed once it has ended.
+        let of_last_job = listed
+            .filter(|_| workload.last_job.is_some())
+            .and_then(|edits| serde_json::from_str::<Vec<RecordedEdit>>(edits).ok());
+        let unready =
+            workload.pods.iter().flat_map(|pods| &pods.listed).filter(|pod| !pod.state.is_ready);
+        let syncs = unready.map(|pod| pod.sync(self.id)).filter(|_| self.edits_pods(workload));
+        let edits = syncs
+            .chain([self.sync(workload)])
+            .map(|sync| sync.has)
+            .chain(of_last_job.map(|edits| digest_of(&self.policy.name, &edits)))
+            .find(|has| *has != EditsDigest::NONE)?;
+        let (lifetime, slot) = (age(&started, self.now), self.adopted(key, edits, started));
+        let is_established = lifetime > 2 * self.timeout()
+            && (workload.facts.has_rolled_out || self.sync(workload).is_proven);
+        let newest = workload.pods.as_ref().map_or(oldest, |pods| pods.newest.max(oldest));
+        let is_overdue = age(&written(newest), self.now) > self.timeout();
+        let failure = match self.condition(&slot, workload) {
+            _ if is_established && self.blamed_for(&slot, workload).is_none() => return None,
+            WorkloadCondition::Failed(why) => why,
+            WorkloadCondition::Unwell(why) if is_overdue && !workload.facts.has_rolled_out => why,
+            _ => return None,
+        };
+        Some(InFlight { phase: Phase::Broken, failure: one_line(&failure), ..slot })
+    }
+}
