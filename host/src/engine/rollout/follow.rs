@@ -81,7 +81,9 @@ impl PolicyRollout<'_> {
     fn fails_without_edits(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
         slot.edits.is_some_and(|edits| !self.has(workload, edits))
             && workload.pod_troubles().iter().any(|(made, trouble)| {
-                trouble.is_final && slot.since.parse().is_ok_and(|since: Timestamp| *made >= since)
+                // Where Pods are edited, none that is left has the edits.
+                let is_later = slot.since.parse().is_ok_and(|since: Timestamp| *made >= since);
+                trouble.is_final && (is_later || self.edits_pods(workload))
             })
     }
 

@@ -67,6 +67,9 @@ impl Oracle<'_> {
         if is_leaving && !known.is_leaving {
             (known.is_leaving, ledger.touched_at) = (true, self.now);
         }
+        if ledger.is_troubled() {
+            ledger.troubled_at = Some(self.now);
+        }
         ledger.has_run |= state == PodState::Ready;
         ledger.unsettled_at = self.now;
         if !is_there {

@@ -133,10 +133,15 @@ impl Oracle<'_> {
         if ledger.halts.iter().any(|halt| halt.edit == edit && halt.at <= self.horizon()) {
             return fail("an edit that has failed reaches another workload");
         }
-        let others = ledger
-            .reached
-            .get(&edit)
-            .map_or(0, |all| all.iter().filter(|other| **other != workload).count());
+        // One that has lost the edit again without any trouble is no longer trying it.
+        let is_reached = |other: &&usize| {
+            let held = &self.workloads[**other];
+            let has_it = held.holding(policy).edit == Some(edit)
+                || held.live_pods().any(|pod| pod.shape.edit(policy, pod.build) == Some(edit));
+            **other != workload && (has_it || held.troubled_at.is_some())
+        };
+        let others =
+            ledger.reached.get(&edit).map_or(0, |all| all.iter().filter(is_reached).count());
         if others >= ledger.setup.canary.unwrap_or(1) {
             if !ledger.survived.contains(&edit) {
                 return fail("an untried edit reaches more than the trial");
