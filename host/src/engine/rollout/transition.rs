@@ -188,6 +188,10 @@ impl PolicyRollout<'_> {
             }
             RollingOut if !edits_pods && is_pending && wants == Some(true) => moves(Starting),
 
+            // A CronJob that has been corrected has nothing to roll out.
+            RollingOut if workload.facts.is_cron_job && !edits_pods => {
+                Some(InFlight { template, ..self.watched(slot, &condition) })
+            }
             RollingOut if is_undo_of_broken && is_unwell => {
                 // A replacement that is only starting will let the next Pod go.
                 let may_go =

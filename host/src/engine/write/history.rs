@@ -24,23 +24,26 @@ impl Write<'_, '_> {
         }
         let mut record = stored.clone();
         let template = RecordedTemplate { digest: self.digest(object), ..Default::default() };
-        if let Some(old) = self.old {
-            self.note_replaced(&mut record, old, &template.digest);
+        let replaced = self
+            .old
+            .map(|old| (old, self.digest(old)))
+            .filter(|(_, digest)| *digest != template.digest);
+        let is_replaced = replaced.is_some();
+        if let Some((old, digest)) = replaced {
+            self.note_replaced(&mut record, old, digest);
         }
         let to_the_second = |now: Timestamp| Timestamp::from_second(now.as_second()).ok();
         record.push(template, edits.clone(), self.old.and(self.now).and_then(to_the_second));
-        record.note_step(matches!(self.intent, Intent::Advance(_)));
+        if is_replaced {
+            record.note_step(matches!(self.intent, Intent::Advance(_)));
+        }
         if !record.has_edits() && !self.needs_way_back(stored) {
             record = Record::default();
         }
         record.write(object)
     }
 
-    fn note_replaced(&self, record: &mut Record, old: &Value, by: &str) {
-        let digest = self.digest(old);
-        if digest == by {
-            return;
-        }
+    fn note_replaced(&self, record: &mut Record, old: &Value, digest: String) {
         let (base, edits) = revert(old, record.earlier(&digest).unwrap_or(record.current()).iter());
         let template = RecordedTemplate {
             digest,

@@ -1,6 +1,6 @@
 //! Judges which edit a workload gets, whether in its template or in a Pod.
 
-use super::super::events::{Edit, Policy, TIMEOUT};
+use super::super::events::{Edit, Kind, Policy, TIMEOUT};
 use super::super::manifests::Build;
 use super::workloads::Path;
 use super::{Milestone, Oracle, Promise, Verdict};
@@ -102,8 +102,10 @@ impl Oracle<'_> {
             && (path == Path::Step || !ledger.is_strict());
         // A workload that is down may be corrected at once.
         let holding = held.holding(policy);
+        // A CronJob is as its last Job was.
+        let lately = if held.setup.kind == Kind::CronJob { 0 } else { self.horizon() };
         let is_correction = holding.edit.is_some()
-            && held.has_had_trouble_since(holding.since.max(self.horizon()))
+            && held.has_had_trouble_since(holding.since.max(lately))
             && held.replicas > 0;
         // So may any that is not healthy lose an edit.
         let is_urgent_undo =
