@@ -179,6 +179,10 @@ impl RolloutMemory {
             }
             StepResult::Evicted | StepResult::PutBack => (false, Reason::Evicted, String::new()),
             StepResult::Blocked(why) => (true, Reason::DisruptionBudget, why),
+            // An earlier edit did reach it, so this one was taken off before it was read back.
+            StepResult::StillPending if generation.is_some() => {
+                (true, Reason::Reverted, KEEPS_REVERTING.into())
+            }
             StepResult::StillPending => (true, Reason::Reverted, DOES_NOT_REACH.into()),
             StepResult::Refused(why) => (true, Reason::Refused, refusal(why)),
             StepResult::Unavailable(why) => (false, Reason::Refused, refusal(why)),
