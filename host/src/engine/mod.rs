@@ -5,6 +5,7 @@
 
 pub mod assess;
 pub mod chain;
+pub mod facts;
 pub mod fit;
 pub mod inquiry;
 pub mod rollout;

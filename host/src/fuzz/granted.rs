@@ -12,7 +12,10 @@ use crate::workload::running_pod::TRACE_ANNOTATION;
 use crate::workload::{EvalContext, ObjectView};
 
 /// Each grant's fields below `spec`. A class takes along what the API server derived from it.
-const FIELDS: [(&str, &[&str]); 16] = [
+const FIELDS: [(&str, &[&str]); 19] = [
+    ("resource-claims", &["resourceClaims"]),
+    ("remove-resource-claims", &["resourceClaims"]),
+    ("termination-grace-period", &["terminationGracePeriodSeconds"]),
     ("runtime-class", &["runtimeClassName", "overhead"]),
     ("tolerations", &["tolerations"]),
     ("remove-tolerations", &["tolerations"]),
@@ -29,6 +32,12 @@ const FIELDS: [(&str, &[&str]); 16] = [
     ("pod-resources", &["resources"]),
     ("taints", &["taints"]),
     ("remove-taints", &["taints"]),
+];
+const IN_CONTAINERS: [(&str, &str); 4] = [
+    ("container-resources", "resources"),
+    ("resize-policy", "resizePolicy"),
+    ("resource-claims", "resources/claims"),
+    ("remove-resource-claims", "resources/claims"),
 ];
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
@@ -121,15 +130,15 @@ fn reach(grant: &str, template: &Value) -> Vec<String> {
     if let Some((side, prefix)) = grant.split_once(':') {
         return vec![format!("/metadata/{side}/{}", escape(prefix))];
     }
-    if grant == "container-resources" {
-        let of_list = |list| {
+    let in_containers = IN_CONTAINERS.iter().filter(|(name, _)| *name == grant);
+    let in_containers = in_containers.flat_map(|(_, field)| {
+        CONTAINER_LISTS.into_iter().flat_map(move |list| {
             let length = template["spec"][list].as_array().map_or(0, Vec::len);
-            (0..length).map(move |index| format!("/spec/{list}/{index}/resources/"))
-        };
-        return CONTAINER_LISTS.into_iter().flat_map(of_list).collect();
-    }
-    let (_, fields) = FIELDS.iter().find(|(name, _)| *name == grant).expect("a known grant");
-    fields.iter().map(|field| format!("/spec/{field}/")).collect()
+            (0..length).map(move |index| format!("/spec/{list}/{index}/{field}/"))
+        })
+    });
+    let fields = FIELDS.iter().filter(|(name, _)| *name == grant).flat_map(|(_, fields)| *fields);
+    fields.map(|field| format!("/spec/{field}/")).chain(in_containers).collect()
 }
 
 /// The grants that the paths in a record would have needed. A path that no grant reaches adds none.
@@ -139,8 +148,9 @@ fn grants_on_record(value: &Value, found: &mut Vec<String>) {
         ("metadata", side @ ("labels" | "annotations")) if !is_reserved_annotation(key(2)) => {
             found.push(format!("{side}:{}", key(2)))
         }
-        ("spec", list) if CONTAINER_LISTS.contains(&list) && key(3) == "resources" => {
-            found.push("container-resources".to_owned())
+        ("spec", list) if CONTAINER_LISTS.contains(&list) => {
+            let needed = IN_CONTAINERS.iter().filter(|(_, field)| *field == key(3));
+            found.extend(needed.map(|(grant, _)| (*grant).to_owned()))
         }
         ("spec", field) => {
             let is_named = |path: &&str| path.split('/').next() == Some(field);

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::devices::DeviceClass;
+use super::facts::FactSheet;
 use super::node_pools::{PoolEntry, PoolKind, PoolObjects};
 use super::nodes::{NodeFacts, NodeIndex};
 use super::residents;
@@ -20,8 +21,7 @@ use crate::model::types::{Namespace, Owner, Resident, Toleration};
 use crate::policy::PolicySet;
 use crate::policy::lookups::{Lookups, visible};
 use crate::support::error::Result;
-use crate::workload::ownership::stated_owners;
-use crate::workload::{EvalContext, ObjectView, kinds, malformed, workload_key};
+use crate::workload::{ObjectView, kinds, malformed, workload_key};
 
 /// What a snapshot keeps of one object.
 #[derive(Clone, PartialEq)]
@@ -68,6 +68,18 @@ pub struct ClusterSnapshot {
     pub workload_metadata: HashMap<String, Arc<WorkloadMetadata>>,
     /// Whole only where a rollout is to be played. The operator always has the LimitRanges and the autoscaler.
     pub usage: Arc<ClusterUsage>,
+    /// Images' platforms and workloads' replicas, as far as they have been asked for or were in files.
+    pub on_demand: Arc<FactSheet>,
+}
+
+impl NodeSet {
+    pub fn index(&self) -> &NodeIndex {
+        self.index.get_or_init(|| {
+            let nodes: Vec<_> = self.by_name.values().map(Arc::as_ref).collect();
+            let backed = self.devices.values().map(|class| class.resource.clone());
+            NodeIndex::new(&nodes, self.pools.pools(), backed.collect())
+        })
+    }
 }
 
 impl Clone for NodeSet {
@@ -187,6 +199,7 @@ impl ClusterSnapshot {
         nodes.pools.extend(more.pools);
         nodes.devices.extend(more.devices);
         Arc::make_mut(&mut self.daemon_sets).extend(Arc::unwrap_or_clone(other.daemon_sets));
+        self.on_demand.store.absorb(&other.on_demand.store);
         self.looked_up.extend(other.looked_up);
         self.workload_metadata.extend(other.workload_metadata);
         for (node, pods) in other.residents {
@@ -201,12 +214,7 @@ impl ClusterSnapshot {
     }
 
     pub fn node_index(&self) -> &NodeIndex {
-        let NodeSet { by_name, pools, devices, index } = &*self.nodes;
-        index.get_or_init(|| {
-            let nodes: Vec<_> = by_name.values().map(Arc::as_ref).collect();
-            let backed = devices.values().map(|class| class.resource.clone());
-            NodeIndex::new(&nodes, pools.pools(), backed.collect())
-        })
+        self.nodes.index()
     }
 
     /// That of a pod which names this class, or none.
@@ -223,17 +231,6 @@ impl ClusterSnapshot {
     pub fn namespace(&self, name: &str) -> Arc<Namespace> {
         let unknown = || Arc::new(Namespace { name: name.to_owned(), ..Default::default() });
         self.namespaces.get(name).cloned().unwrap_or_else(unknown)
-    }
-
-    /// The context of an object, trusting its owner references. `namespace` is for one that names none.
-    pub fn context(&self, view: ObjectView, namespace: &str) -> EvalContext {
-        let (owners, stated) = (stated_owners(view.object), view.namespace().unwrap_or(""));
-        EvalContext {
-            namespace: self.namespace(view.namespace().unwrap_or(namespace)),
-            cluster: self.facts.clone(),
-            owner_metadata: owners.last().and_then(|owner| self.metadata_of(owner, stated)),
-            owners,
-        }
     }
 
     pub fn metadata_of(&self, owner: &Owner, namespace: &str) -> Option<Arc<WorkloadMetadata>> {

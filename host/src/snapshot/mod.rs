@@ -2,6 +2,8 @@
 
 mod cluster;
 pub mod devices;
+#[expect(dead_code, reason = "no caller fetches a fact yet")]
+pub mod facts;
 pub mod limits;
 mod node_id;
 pub mod node_pools;
@@ -13,6 +15,6 @@ pub mod selector;
 pub mod storage;
 pub mod usage;
 
-pub use cluster::{ClusterSnapshot, SnapshotEntry};
+pub use cluster::{ClusterSnapshot, NodeSet, SnapshotEntry};
 pub use node_id::NodeId;
 pub use nodes::{CORDON, MAX_NODES_ANNOTATION, NodeIndex};

@@ -101,6 +101,14 @@ pub fn known(api_version: &str, kind: &str) -> Option<&'static WorkloadKind> {
     })
 }
 
+/// The kinds that every policy knows, and that have `spec.replicas`.
+pub const SCALED: [&str; 5] =
+    ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout"];
+
+pub fn is_scaled(api_version: &str, kind: &str) -> bool {
+    SCALED.contains(&kind) && known(api_version, kind).is_some()
+}
+
 /// A kind as a workload's key names it. A custom kind that shares its name with a built-in one has its group too.
 pub fn key_name(api_version: &str, kind: &str) -> String {
     match (built_in(api_version, kind), built_in("v1", kind)) {
@@ -170,13 +178,25 @@ pub struct KindRegistry {
 pub struct ExtraReads {
     pub workload_metadata: bool,
     pub pod_details: bool,
+    pub replicas: bool,
+    pub platforms: bool,
+    pub fit: bool,
 }
 
 impl ExtraReads {
+    /// Whether any of it changes by itself.
+    #[expect(dead_code, reason = "no caller fetches a fact yet")]
+    pub fn has_facts(self) -> bool {
+        self.replicas || self.platforms || self.fit
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self {
             workload_metadata: self.workload_metadata || other.workload_metadata,
             pod_details: self.pod_details || other.pod_details,
+            replicas: self.replicas || other.replicas,
+            platforms: self.platforms || other.platforms,
+            fit: self.fit || other.fit,
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::model::edit::Path;
 use crate::model::journal::FieldRule;
 use crate::model::types::Owner;
 
-const NEVER_ALLOWED: [&str; 2] = ["resources", "schedulingGates"];
+const NEVER_ALLOWED: [&str; 4] =
+    ["resources", "schedulingGates", "resourceClaims", "terminationGracePeriodSeconds"];
 /// Each has a feature flag that is named after it, and is off by default.
 const BEHIND_FLAGS: [&str; 7] = [
     "affinity",

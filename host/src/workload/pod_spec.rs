@@ -87,6 +87,7 @@ impl<'k> PodSpec<'k> {
                 spec.fields.get(policy).is_some_and(|all| all.contains(&field))
             };
             let unlisted = FIELDS.into_iter().filter(|field| !lists(self, *field));
+            let unlisted = unlisted.chain(["resourceClaims", "terminationGracePeriodSeconds"]);
             let refuse = |field| FieldRule {
                 path: Path::of(&["spec", field]),
                 is_refused: true,

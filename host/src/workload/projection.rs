@@ -69,10 +69,7 @@ impl PodProjection {
             (Spec, "volumes") if self.has_details => FieldUse::Project(Volume),
             (
                 Spec,
-                "serviceAccountName"
-                | "serviceAccount"
-                | "resourceClaims"
-                | "activeDeadlineSeconds",
+                "serviceAccountName" | "serviceAccount" | "restartPolicy" | "activeDeadlineSeconds",
             )
             | (Container, "ports") => keep_if(self.has_details),
             (Spec, _) if self.has_details && !is_known_spec_field(key) => FieldUse::Blank,

@@ -14,6 +14,7 @@ use super::pod_spec::PodSpec;
 use crate::model::edit::Path;
 use crate::model::journal::{EditError, FieldRule};
 use crate::model::pod::details::{PodDetails, WorkloadMetadata};
+use crate::model::pod::facts::{FactSource, ScaleTarget};
 use crate::model::pod::{ClusterFacts, PodContext, view};
 use crate::model::read::{self, Read};
 use crate::model::types::{self, LabelSelector, Labels, Namespace, Owner};
@@ -27,6 +28,7 @@ pub struct EvalContext {
     pub owners: Vec<Owner>,
     /// That of the highest of them that can be read. Where none can, the object's own stands for it.
     pub owner_metadata: Option<Arc<WorkloadMetadata>>,
+    pub facts: Option<Arc<dyn FactSource>>,
 }
 
 #[derive(Clone)]
@@ -52,6 +54,17 @@ enum Form {
 }
 
 impl Template {
+    /// One that is in no object.
+    pub fn of_view(view: Value, context: PodContext) -> Self {
+        Self {
+            path: Path::default(),
+            view: view.into(),
+            context: context.into(),
+            also_counts_as: None,
+            form: Form::Whole { declared_by: None, field_rules: Arc::default() },
+        }
+    }
+
     /// What limits this policy's edits here. `None` if it does not name the template.
     pub fn field_rules(&self, policy: &str) -> Option<Arc<[FieldRule]>> {
         match &self.form {
@@ -177,10 +190,29 @@ impl ObjectView<'_> {
         }
     }
 
+    /// The workload that has the replicas of the template at `path`, with those that it states. A custom kind has
+    /// them only if it states them beside that template.
+    fn scale(&self, context: &EvalContext, path: &Path) -> Option<(ScaleTarget, Option<i32>)> {
+        let target = |kind: &str, name: &str| ScaleTarget {
+            kind: kind.to_owned(),
+            namespace: context.namespace.name.clone(),
+            name: name.to_owned(),
+        };
+        let Some((_, above)) = path.0.split_last() else {
+            let owner =
+                context.owners.iter().rfind(|one| kinds::is_scaled(&one.api_version, &one.kind))?;
+            return Some((target(&owner.kind, &owner.name), None));
+        };
+        let stated = Path(above.to_vec()).key("replicas").get(self.object).and_then(Value::as_i64);
+        let stated = stated.or(kinds::is_scaled(self.api_version, self.kind).then_some(1))?;
+        Some((target(self.kind, self.name()), stated.try_into().ok()))
+    }
+
     fn pod_context(
         &self,
         context: &EvalContext,
         reads: ExtraReads,
+        path: &Path,
         template: &Value,
         selector: Option<LabelSelector>,
     ) -> Arc<PodContext> {
@@ -191,7 +223,12 @@ impl ObjectView<'_> {
                 .clone()
                 .unwrap_or_else(|| WorkloadMetadata::of(self.object).into())
         };
+        let (scale_target, stated) =
+            reads.replicas.then(|| self.scale(context, path)).flatten().unzip();
         Arc::new(PodContext {
+            scale_target,
+            stated_replicas: stated.flatten(),
+            facts: context.facts.clone(),
             details: if reads.pod_details {
                 self.details(&kind, template).into()
             } else {
@@ -249,7 +286,7 @@ impl ObjectView<'_> {
             let selector = self.selector(&path, template)?;
             templates.push(Template {
                 view: Arc::new(view::project(template)),
-                context: self.pod_context(context, kinds.reads, template, selector),
+                context: self.pod_context(context, kinds.reads, &path, template, selector),
                 path,
                 also_counts_as: is_knative_pod.then_some("Service"),
                 form: Form::Whole { declared_by, field_rules },
@@ -270,7 +307,14 @@ impl ObjectView<'_> {
         let as_template = |spec: &PodSpec| Template {
             path: spec.path.clone(),
             view: Arc::new(spec.view(self.object)),
-            context: self.pod_context(context, kinds.reads, &Value::Null, None),
+            // Its replicas are among its fields, which stand where those beside a template would.
+            context: self.pod_context(
+                context,
+                kinds.reads,
+                &spec.path.clone().key("template"),
+                &Value::Null,
+                None,
+            ),
             also_counts_as: None,
             form: Form::Bare(spec.field_rules(&all)),
         };

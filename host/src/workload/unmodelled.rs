@@ -6,7 +6,7 @@ use super::attachments::items;
 use crate::model::pod::view::{CONTAINER_LISTS, EDITABLE, READ_ONLY};
 
 /// With those of a plugin's view, these are the fields of a pod spec that are modelled or have no say in scheduling.
-const SPEC_FIELDS: [&str; 27] = [
+const SPEC_FIELDS: [&str; 25] = [
     "activeDeadlineSeconds",
     "automountServiceAccountToken",
     "dnsConfig",
@@ -19,7 +19,6 @@ const SPEC_FIELDS: [&str; 27] = [
     "hostnameOverride",
     "imagePullSecrets",
     "readinessGates",
-    "resourceClaims",
     "restartPolicy",
     "securityContext",
     "serviceAccount",
@@ -27,7 +26,6 @@ const SPEC_FIELDS: [&str; 27] = [
     "setHostnameAsFQDN",
     "shareProcessNamespace",
     "subdomain",
-    "terminationGracePeriodSeconds",
     "volumes",
     // It says who is asked before an eviction.
     "evictionResponders",

@@ -26,8 +26,8 @@ pub mod node_world {
         pub_export_macro: true,
         export_macro_name: "export_node_plugin",
         with: {
-            "podloom:plugin/types@1.1.0": crate::guest::pod_world::podloom::plugin::types,
-            "podloom:plugin/diagnostics@1.1.0": crate::guest::pod_world::podloom::plugin::diagnostics,
+            "podloom:plugin/types@1.2.0": crate::guest::pod_world::podloom::plugin::types,
+            "podloom:plugin/diagnostics@1.2.0": crate::guest::pod_world::podloom::plugin::diagnostics,
         },
     });
     pub use export_node_plugin as export;

@@ -139,6 +139,28 @@ impl Pod<'_> {
         fn overhead(self: &Self) -> Amounts;
         /// `Guaranteed`, `Burstable` or `BestEffort`.
         fn qos_class(self: &Self) -> String;
+        /// `spec.resourceClaims`.
+        fn resource_claims(self: &Self) -> Vec<ResourceClaim>;
+        /// The names of the claims that a container uses.
+        fn container_claims(self: &Self, container: &str) -> Vec<String>;
+        /// `NotRequired` or `RestartContainer`, for a container's `cpu` or `memory`.
+        fn resize_policy(self: &Self, container: &str, name: &str) -> String;
+        /// In seconds. It is 30 for a pod that states none.
+        fn termination_grace_period(self: &Self) -> i64;
+        /// The workload's replicas, or its HorizontalPodAutoscaler's minimum. `None` for a kind that has none.
+        ///
+        /// For this read and the next three, a running workload keeps its answer until it is next deployed.
+        fn replicas(self: &Self) -> Option<i32>;
+        /// The `os/arch` values that every image of the pod has. `None` when one image cannot be read.
+        fn platforms(self: &Self) -> Option<Vec<String>>;
+        /// The same for one of the pod's images.
+        fn image_platforms(self: &Self, image: &str) -> Option<Vec<String>>;
+        /// Whether some node or pool could take the pod if it also selected these labels and had these
+        /// tolerations. Nodes are taken to be empty. `None` when the host cannot tell.
+        fn could_run(
+            self: &Self, labels: &Labels => &labels.clone().lower(),
+            tolerations: &[Toleration] => &tolerations.to_vec().lower()
+        ) -> Option<bool>;
 
         /// Sets or removes the runtime class, and drops what derived from the old one. Grant `runtime-class`.
         fn set_runtime_class(self: &mut Self, name: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
@@ -212,6 +234,21 @@ impl Pod<'_> {
             self: &mut Self, container: &str, bound: Bound => bound.lower(), name: &str, amount: Option<&str>,
             if_set: IfSet => if_set.lower(), reason: &str
         );
+        /// Adds a claim for devices; `if_set` decides between two of one name. Grant `resource-claims`.
+        fn add_resource_claim(
+            self: &mut Self, claim: &ResourceClaim => &claim.clone().lower(),
+            if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Gives a container the devices of one of the pod's claims. Grant `resource-claims`.
+        fn use_resource_claim(self: &mut Self, container: &str, name: &str, reason: &str);
+        /// Removes a claim from the pod and from its containers. Grant `remove-resource-claims`.
+        fn remove_resource_claim(self: &mut Self, name: &str, reason: &str);
+        /// Sets `NotRequired` or `RestartContainer` for a container's `cpu` or `memory`. Grant `resize-policy`.
+        fn set_resize_policy(
+            self: &mut Self, container: &str, name: &str, policy: &str, if_set: IfSet => if_set.lower(), reason: &str
+        );
+        /// Sets the grace period; the default of 30 counts as unset. Grant `termination-grace-period`.
+        fn set_termination_grace_period(self: &mut Self, seconds: i64, if_set: IfSet => if_set.lower(), reason: &str);
         /// Sets or removes a label that the workload does not select by. Grant `labels:PREFIX`.
         fn set_label(self: &mut Self, key: &str, value: Option<&str>, if_set: IfSet => if_set.lower(), reason: &str);
         /// Sets or removes an annotation. Grant `annotations:PREFIX`.
@@ -261,6 +298,10 @@ impl Node<'_> {
         fn conditions(self: &Self) -> Vec<Condition>;
         /// Changes with each reboot. Empty until the kubelet reports one.
         fn boot_id(self: &Self) -> String;
+        /// `status.allocatable`.
+        fn allocatable(self: &Self) -> Amounts;
+        /// The text fields of `status.nodeInfo`, such as `architecture` and `kernelVersion`.
+        fn system_info(self: &Self) -> Labels;
         /// The pods bound to the node.
         fn pods(self: &Self) -> Vec<Resident>;
         /// The tolerations of a DaemonSet's pods, if the host knows that DaemonSet.

@@ -2,6 +2,7 @@
 //! caps. `podloom plugin test` runs the built component instead.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use serde_json::{Value, json};
@@ -10,7 +11,8 @@ use crate::handle::Native;
 use crate::model::journal::{Caps, EditError, Journal};
 use crate::model::node::NodeDraft;
 use crate::model::pod::details::{PodDetails, WorkloadMetadata};
-use crate::model::pod::{ClusterFacts, PodContext, PodDraft, view};
+use crate::model::pod::facts::{Additions, FactSource, ImagePlatforms, UnreadImage};
+use crate::model::pod::{ClusterFacts, PodContext, PodDraft, node_rules, view};
 use crate::model::read::{self, Read};
 use crate::plugin::settings;
 use crate::*;
@@ -20,6 +22,48 @@ use crate::*;
 pub struct Fixture {
     template: Value,
     context: PodContext,
+    facts: GivenFacts,
+}
+
+#[derive(Clone, Debug, Default)]
+struct GivenFacts {
+    images: BTreeMap<String, Vec<String>>,
+    /// The labels and the taints of each node.
+    nodes: Vec<(Labels, Vec<Taint>)>,
+}
+
+impl FactSource for GivenFacts {
+    fn replicas(&self, pod: &PodContext) -> Result<Option<i32>, EditError> {
+        Ok(pod.stated_replicas)
+    }
+
+    fn image(&self, image: &str) -> Result<ImagePlatforms, EditError> {
+        Ok(self.images.get(image).cloned().ok_or(UnreadImage::NotAsked))
+    }
+
+    fn could_run(
+        &self,
+        _: &PodContext,
+        view: &Value,
+        added: &Additions,
+    ) -> Result<Option<bool>, EditError> {
+        let view = added.added_to(view);
+        let (rules, tolerations) = (node_rules(&view), &["spec", "tolerations"]);
+        let tolerations: Vec<Toleration> = read::at(&view, tolerations)?;
+        let takes = |(labels, taints): &(Labels, Vec<Taint>)| {
+            let meets =
+                |rule: &Requirement| rule.accepts(labels.get(&rule.key).map(String::as_str));
+            let is_tolerated = |taint: &Taint| {
+                taint.effect == "PreferNoSchedule"
+                    || tolerations.iter().any(|one| one.tolerates(taint))
+            };
+            rules.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+                && (rules.terms.is_empty()
+                    || rules.terms.iter().any(|term| term.match_expressions.iter().all(meets)))
+                && taints.iter().all(is_tolerated)
+        };
+        Ok((!self.nodes.is_empty()).then(|| self.nodes.iter().any(takes)))
+    }
 }
 
 /// A node to run a [`NodeMutator`] on.
@@ -91,9 +135,12 @@ impl Fixture {
             namespace: Arc::new(Namespace { name: "default".into(), ..Default::default() }),
             selector: (kind != "Pod").then(|| LabelSelector { match_labels, ..Default::default() }),
             details: Arc::new(PodDetails::of(&template)),
+            stated_replicas: ["Deployment", "StatefulSet", "ReplicaSet"]
+                .contains(&kind)
+                .then_some(1),
             ..Default::default()
         };
-        Self { template, context }
+        Self { template, context, facts: GivenFacts::default() }
     }
 
     /// A Deployment; see [`Fixture::workload`].
@@ -124,6 +171,32 @@ impl Fixture {
         self
     }
 
+    /// Gives the workload this many replicas.
+    pub fn with_replicas(mut self, replicas: i32) -> Self {
+        self.context.stated_replicas = Some(replicas);
+        self
+    }
+
+    /// Makes it known what an image is built for, such as `linux/arm64`. Any other image cannot be read.
+    pub fn with_image(mut self, image: &str, platforms: &[&str]) -> Self {
+        let mut platforms: Vec<_> = platforms.iter().map(|one| (*one).to_owned()).collect();
+        platforms.sort();
+        self.facts.images.insert(image.to_owned(), platforms);
+        self
+    }
+
+    /// Adds a Node object for [`Pod::could_run`], which here goes only by labels and taints.
+    ///
+    /// # Panics
+    ///
+    /// If its labels or taints are malformed.
+    pub fn with_node(mut self, node: Value) -> Self {
+        let labels = read::at(&node, &["metadata", "labels"]).expect("well-formed labels");
+        let taints = read::at(&node, &["spec", "taints"]).expect("well-formed taints");
+        self.facts.nodes.push((labels, taints));
+        self
+    }
+
     /// Stands for a cluster that drops pod-level resources.
     pub fn without_pod_resources_support(mut self) -> Self {
         self.context.cluster =
@@ -136,7 +209,9 @@ impl Fixture {
         let plugin: M = settings(&config.to_string())?;
         plugin.validate()?;
         let before = Arc::new(view::project(&self.template));
-        let mut draft = PodDraft::new(before.clone(), Arc::new(self.context.clone()));
+        let context =
+            PodContext { facts: Some(Arc::new(self.facts.clone())), ..self.context.clone() };
+        let mut draft = PodDraft::new(before.clone(), Arc::new(context));
         let fault = begin(&mut draft.journal, M::GRANTS);
         let verdict = plugin.mutate(&mut Pod(Native { draft: &mut draft, fault: &fault }));
         judge(fault, verdict)?;

@@ -10,7 +10,7 @@ fn probe(language: &str, file: &str, source: &str, frames: &[&str]) {
     let scratch = project("probe", &format!("--lang {language}"));
     scratch.write(&format!("probe/{file}"), source);
     scratch.write("probe/cases.yaml", include_str!("../../plugins/sdk/cases.yaml"));
-    mentions(&shell(&scratch, "probe", "podloom plugin test").ok(), &["10 passed, 0 failed"]);
+    mentions(&shell(&scratch, "probe", "podloom plugin test").ok(), &["11 passed, 0 failed"]);
 
     let run = |mutator: &str, flags: &str| {
         let line = format!("mutate --plugin-dir {} {flags}", scratch.path("probe"));
@@ -37,13 +37,13 @@ fn probe(language: &str, file: &str, source: &str, frames: &[&str]) {
 
 #[test]
 fn the_python_sdk_passes_the_shared_cases_and_shows_its_own_traceback() {
-    let frames = ["File \"plugin.py\", line 31, in give_up", "raise ValueError(f\"the author's"];
+    let frames = ["File \"plugin.py\", line 33, in give_up", "raise ValueError(f\"the author's"];
     probe("python", "plugin.py", include_str!("../../plugins/sdk/probe.py"), &frames);
 }
 
 #[test]
 fn the_typescript_sdk_passes_the_shared_cases_and_shows_its_own_traceback() {
-    let frames = ["| RangeError: the", "at giveUp (plugin.ts:18)", "at mutate (plugin.ts:61)"];
+    let frames = ["| RangeError: the", "at giveUp (plugin.ts:18)", "at mutate (plugin.ts:68)"];
     probe("typescript", "plugin.ts", include_str!("../../plugins/sdk/probe.ts"), &frames);
 }
 

@@ -1,6 +1,7 @@
 //! The bundled plugins, the sandbox and registries.
 
 mod bundled;
+mod contract;
 mod guardrails;
 pub mod oci;
 mod oci_outages;

@@ -99,7 +99,7 @@ fn what_podloom_pushes_oras_pulls_and_the_cache_serves_offline() {
     let manifest = registry.tool("oras", "manifest fetch --plain-http REPO:1").json();
     assert_eq!(manifest["config"]["mediaType"], "application/vnd.wasm.config.v0+json");
     let config = registry.tool("oras", "manifest fetch-config --plain-http REPO:1").json();
-    assert_eq!(config["component"]["exports"], json!(["podloom:plugin/pod-plugin@1.1.0"]));
+    assert_eq!(config["component"]["exports"], json!(["podloom:plugin/pod-plugin@1.2.0"]));
     assert_eq!(registry.podloom("plugin pull oci://REPO:1").ok().trim(), format!("oci://{pinned}"));
     assert!(fs::exists(registry.scratch.path("class.wasm")).unwrap());
 

@@ -156,7 +156,7 @@ fn a_file_that_is_no_plugin_says_why() {
         (b"\0asm\x01\0\0\0".to_vec(), ["a core module", "podloom plugin build"]),
         (b"\0asm\x0d\0\x01\0".to_vec(), ["another world", "pod-mutator"]),
         (bundled[..bundled.len() / 2].to_vec(), ["cannot be compiled", "complete"]),
-        (renamed("@1.1.0", "@1.7.0"), ["version 1.7.0", "upgrade podloom"]),
+        (renamed("@1.2.0", "@1.7.0"), ["version 1.7.0", "upgrade podloom"]),
         (renamed("plugin/diagnostics", "plugin/filesystems"), ["does not offer", "filesystems"]),
     ] {
         scratch.write("mine.wasm", bytes);

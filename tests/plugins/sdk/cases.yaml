@@ -34,6 +34,17 @@
   expect:
     metadata: {annotations: {seen: Deployment 250m no os 53}}
 
+- name: facts, the fit query and the edits of WIT 1.2
+  config: {act: ask}
+  replicas: 3
+  images: {"app:1": [linux/amd64, linux/arm64]}
+  context: [{apiVersion: v1, kind: Node, metadata: {name: a, labels: {pool: a}}, spec: {taints: [{key: a, effect: NoSchedule}]}}]
+  expect:
+    metadata: {annotations: {seen: 3 linux/amd64 linux/arm64 no yes}}
+    spec:
+      terminationGracePeriodSeconds: 90
+      resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]
+
 - name: a failure
   config: {act: fail}
   expect: {error: "failed: it gave up"}

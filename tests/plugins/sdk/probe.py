@@ -12,6 +12,7 @@ from podloom import (
     Pod,
     PodTerm,
     Requirement,
+    ResourceClaim,
     SpreadConstraint,
     Toleration,
     setting,
@@ -19,6 +20,7 @@ from podloom import (
 
 GRANTS = ["tolerations", "remove-tolerations", "node-selector", "node-affinity", "pod-affinity"]
 GRANTS += ["remove-pod-affinity", "topology-spread", "container-resources", "annotations:"]
+GRANTS += ["resource-claims", "termination-grace-period"]
 
 
 @dataclass
@@ -32,7 +34,7 @@ def give_up(act: str) -> None:
 
 
 class Probe(Mutator, name="probe", grants=GRANTS):
-    act: Literal["edit", "strip", "look", "fail", "raise", "misuse", "raise-early"]
+    act: Literal["edit", "strip", "look", "ask", "fail", "raise", "misuse", "raise-early"]
     spare_pools: list[Pool] = setting("Pools to prefer.", default=[])
     labels: dict[str, str] = setting("A node selector.", default={})
     seconds: int | None
@@ -54,6 +56,13 @@ class Probe(Mutator, name="probe", grants=GRANTS):
             app = pod.containers()[0]
             seen = [pod.workload().kind, app.resources.requests["cpu"], pod.os() or "no os"]
             pod.set_annotation("seen", " ".join([*seen, str(pod.ports()[0].container_port)]))
+        elif self.act == "ask":
+            tries = [[], [Toleration(key="a", operator="Exists")]]
+            fits = ["yes" if pod.could_run({"pool": "a"}, more) else "no" for more in tries]
+            facts = [str(pod.replicas()), *(pod.platforms() or [])]
+            pod.set_annotation("seen", " ".join(facts + fits))
+            pod.set_termination_grace_period(90)
+            pod.add_resource_claim(ResourceClaim(name="gpu", resource_claim_template_name="one"))
         elif self.act == "fail":
             raise Failed("it gave up")
         elif self.act == "misuse":

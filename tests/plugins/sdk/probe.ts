@@ -8,7 +8,7 @@ const pool = setting.object({
 });
 
 const settings = {
-  act: setting.choice(["edit", "strip", "look", "fail", "raise", "misuse", "raise-early"]),
+  act: setting.choice(["edit", "strip", "look", "ask", "fail", "raise", "misuse", "raise-early"]),
   sparePools: setting.list(pool, "Pools to prefer.").default([]),
   labels: setting.map(setting.string(), "A node selector.").default({}),
   seconds: setting.integer().optional(),
@@ -35,6 +35,7 @@ export default mutator({
   grants: [
     ...["tolerations", "remove-tolerations", "node-selector", "node-affinity", "pod-affinity"],
     ...["remove-pod-affinity", "topology-spread", "container-resources", "annotations:"],
+    ...["resource-claims", "termination-grace-period"],
   ],
   settings,
 
@@ -52,6 +53,12 @@ export default mutator({
     } else if (values.act === "look") {
       const seen = [pod.workload().kind, pod.containers()[0]?.resources.requests.cpu, pod.os() ?? "no os"];
       pod.setAnnotation("seen", [...seen, pod.ports()[0]?.containerPort].join(" "));
+    } else if (values.act === "ask") {
+      const tries = [[], [{ key: "a", operator: "Exists" }]];
+      const fits = tries.map((more) => (pod.couldRun({ pool: "a" }, more) ? "yes" : "no"));
+      pod.setAnnotation("seen", [pod.replicas(), ...(pod.platforms() ?? []), ...fits].join(" "));
+      pod.setTerminationGracePeriod(90);
+      pod.addResourceClaim({ name: "gpu", resourceClaimTemplateName: "one" });
     } else if (values.act === "fail") {
       throw new Failed("it gave up");
     } else if (values.act === "misuse") {

@@ -83,6 +83,7 @@ pub fn owners_of(store: &Store, pod: &Value) -> OwnerChain {
 impl Replica {
     pub fn context(&self, object: &Value, chain: Option<&OwnerChain>) -> EvalContext {
         EvalContext {
+            facts: None,
             namespace: self.snapshot.namespace(NAMESPACE),
             cluster: self.snapshot.facts.clone(),
             owners: chain.map_or_else(|| stated_owners(object), |chain| chain.owners.clone()),

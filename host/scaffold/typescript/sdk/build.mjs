@@ -12,7 +12,7 @@ const { name, main, version = "", description = "" } = JSON.parse(readFileSync("
 
 // The project's world picks one of the two exports.
 const entry = `
-  import diagnostics from "podloom:plugin/diagnostics@1.1.0";
+  import diagnostics from "podloom:plugin/diagnostics@1.2.0";
   import { component } from "./sdk/component.ts";
   import plugin from ${JSON.stringify(`./${main}`)};
   const identity = ${JSON.stringify({ name, version, summary: description })};

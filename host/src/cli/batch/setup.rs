@@ -11,6 +11,9 @@ use crate::policy::PolicySet;
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
 
+/// One of these is in the text of every object that tells which nodes there are, or can be.
+const NODE_MARKS: [&str; 3] = ["Node", "ComputeClass", "DeviceClass"];
+
 pub struct Batch {
     pub policies: PolicySet,
     pub snapshot: ClusterSnapshot,
@@ -35,8 +38,13 @@ impl Batch {
         let for_nodes = policies.of(PolicyKind::Node).next().is_some();
         let has_owned_pods = policies.kinds().reads.workload_metadata
             && sources.iter().any(|source| source.text.contains("ownerReferences"));
+        let reads = policies.kinds().reads;
+        let namespace = input.namespace.as_deref().unwrap_or("default");
         let wanted = |text: &str| {
             for_nodes
+                || (reads.replicas
+                    && (text.contains("scaleTargetRef") || text.contains("replicas")))
+                || (reads.fit && NODE_MARKS.iter().any(|mark| text.contains(mark)))
                 || has_owned_pods
                 || policies.lookups().any(|lookup| text.contains(&lookup.kind))
                 || ["Namespace", "RuntimeClass", "PriorityClass"]
@@ -49,11 +57,13 @@ impl Batch {
             let found = documents::process(sources, wanted, |document| {
                 let mut part = ClusterSnapshot::default();
                 if document.source().exemption().is_none() {
-                    part.add_document(document, false)?;
-                    document
-                        .objects()?
-                        .iter()
-                        .for_each(|located| part.add_for_expressions(located, &policies));
+                    part.add_document(document, reads.fit)?;
+                    for located in document.objects()? {
+                        part.add_for_expressions(&located, &policies);
+                        if reads.replicas {
+                            part.on_demand.store.add_scale(located.view(), namespace);
+                        }
+                    }
                 }
                 Ok(part)
             })?;

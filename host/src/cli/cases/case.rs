@@ -1,5 +1,6 @@
 //! One case as it is written, and the objects that it describes.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -47,7 +48,7 @@ pub struct Case {
     pub name: String,
     /// The settings of a plugin under test.
     pub config: Option<Map<String, Value>>,
-    /// A whole object, in place of the five below.
+    /// A whole object, in place of the six below.
     input: Option<Objects>,
     kind: Option<String>,
     /// The workload's own metadata.
@@ -58,6 +59,9 @@ pub struct Case {
     status: Map<String, Value>,
     /// The metadata of the workload's namespace.
     namespace: Option<Map<String, Value>>,
+    replicas: Option<i32>,
+    /// What each image is built for. Any other cannot be read, since a test asks no registry.
+    pub images: BTreeMap<String, Vec<String>>,
     /// Further objects, as `--context` takes them.
     pub context: Vec<Objects>,
     pub expect: Option<Fields>,
@@ -111,9 +115,13 @@ impl Case {
     pub fn object(&self, usual: PolicyKind, folder: &Path) -> Result<Value> {
         let Some(input) = &self.input else { return self.described_object(usual) };
         let parts = [&self.workload, &self.metadata, &self.spec, &self.status];
-        if self.kind.is_some() || parts.iter().any(|part| !part.is_empty()) {
-            return Err(Problem::input("`input` is a whole object")
-                .hint("leave out `kind`, `workload`, `metadata`, `spec` and `status`"));
+        if self.kind.is_some()
+            || self.replicas.is_some()
+            || parts.iter().any(|part| !part.is_empty())
+        {
+            return Err(Problem::input("`input` is a whole object").hint(
+                "leave out `kind`, `replicas`, `workload`, `metadata`, `spec` and `status`",
+            ));
         }
         let [object] = input.read(folder)?.try_into().map_err(|all: Vec<_>| {
             Problem::input(format!("`input` must hold one object, and holds {}", all.len()))
@@ -150,6 +158,12 @@ impl Case {
         }
         object["apiVersion"] = format!("{}/v1", built_in.group).trim_start_matches('/').into();
         object["kind"] = kind.into();
+        if let Some(replicas) = self.replicas {
+            if !kinds::SCALED.contains(&kind) {
+                return Err(Problem::input(format!("a {kind} has no `replicas`")));
+            }
+            object["spec"]["replicas"] = replicas.into();
+        }
         if object["metadata"]["name"].is_null() {
             object["metadata"]["name"] = "web".into();
         }

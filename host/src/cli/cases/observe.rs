@@ -17,6 +17,7 @@ use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CompiledPlugin, Failure};
 use crate::policy::{self, PolicySet};
 use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::facts::{FactName, FactValue};
 use crate::support::error::{Problem, Result};
 use crate::workload::ObjectView;
 
@@ -207,6 +208,16 @@ impl CaseRun<'_> {
         let input = Input { namespace: Some(name), ..Input::default() };
         // A case's context is all that exists, even if it is empty.
         let snapshot = ClusterSnapshot { has_all_lookups: true, ..Default::default() };
+        for (image, platforms) in &self.case.images {
+            if let Some(odd) = platforms.iter().find(|one| one.split('/').count() != 2) {
+                return Err(Problem::input(format!("`{odd}` in `images` is not a platform"))
+                    .hint("write it as OS/ARCH, such as linux/arm64"));
+            }
+            let mut platforms = platforms.clone();
+            platforms.sort();
+            let name = FactName::Image(image.clone());
+            snapshot.on_demand.store.insert(name, FactValue::Platforms(Ok(platforms)));
+        }
         let batch = Batch::new(&input, policies, snapshot, &[context]);
         batch.map_err(|Problems(all)| {
             Problem::input(all.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))

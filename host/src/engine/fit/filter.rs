@@ -9,6 +9,7 @@ use super::pools::{GrowthDoubt, PoolCheck, PoolOffer, PoolQuery, PoolRefusal};
 use super::requirements::PodRequirements;
 use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint, Toleration};
+use crate::snapshot::usage::ClusterUsage;
 use crate::snapshot::{ClusterSnapshot, NodeId, NodeIndex};
 use crate::support::text::count;
 
@@ -55,8 +56,16 @@ impl<'a> FitContext<'a> {
     }
 
     pub fn in_cluster(snapshot: &'a ClusterSnapshot, volumes: &'a [VolumeReach]) -> Self {
-        let adds_resource_tolerations = snapshot.usage.adds_resource_tolerations != Some(false);
-        Self { index: snapshot.node_index(), volumes, adds_resource_tolerations }
+        Self::with_usage(snapshot.node_index(), &snapshot.usage, volumes)
+    }
+
+    pub fn with_usage(
+        index: &'a NodeIndex,
+        usage: &ClusterUsage,
+        volumes: &'a [VolumeReach],
+    ) -> Self {
+        let adds_resource_tolerations = usage.adds_resource_tolerations != Some(false);
+        Self { index, volumes, adds_resource_tolerations }
     }
 
     pub fn fit(self, pod: PodRequirements) -> Fit {

@@ -63,6 +63,9 @@ impl RecordedEdit {
             {
                 key(3) == "resources"
             }
+            ("spec", list, [_, _, Step::Named { .. }, _], _) => {
+                view::CONTAINER_LISTS.contains(&list) && key(3) == "resizePolicy"
+            }
             ("spec", field, ..) => view::EDITABLE.contains(&field),
             _ => false,
         }

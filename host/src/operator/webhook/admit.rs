@@ -78,8 +78,13 @@ pub async fn object(
     let OwnerChain { owners, sized, .. } = chain;
     let owner_metadata =
         of_cache.or_else(|| snapshot.metadata_of(owners.last()?, &review.namespace));
-    let context =
-        EvalContext { namespace, cluster: snapshot.facts.clone(), owners, owner_metadata };
+    let context = EvalContext {
+        namespace,
+        cluster: snapshot.facts.clone(),
+        owners,
+        owner_metadata,
+        facts: None,
+    };
     let mut lookback = None;
     match (route, &review.old) {
         (AdmissionRoute::Pod { .. }, Some(_)) => {

@@ -71,7 +71,7 @@ pub struct RepeatedReview<'a> {
 impl PodCircumstances {
     fn equals(&self, other: &Self) -> bool {
         // The cluster's facts are a part of the snapshot.
-        let EvalContext { namespace, owners, owner_metadata, cluster: _ } = &self.context;
+        let EvalContext { namespace, owners, owner_metadata, cluster: _, facts: _ } = &self.context;
         self.policies.ptr_eq(&other.policies)
             && self.snapshot.ptr_eq(&other.snapshot)
             && self.gates.ptr_eq(&other.gates)

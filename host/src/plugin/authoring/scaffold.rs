@@ -63,6 +63,7 @@ const SDK: Files = embed!("vendor/sdk/src":
     "model/node_rules.rs", "model/pod_labels.rs", "model/quantity.rs", "model/read.rs",
     "model/totals.rs", "model/types.rs", "model/wire.rs",
     "model/pod/mod.rs", "model/pod/details.rs", "model/pod/fields.rs", "model/pod/placement.rs", "model/pod/resources.rs",
+    "model/pod/claims.rs", "model/pod/facts.rs", "model/pod/lifecycle.rs",
     "model/pod/removals.rs", "model/pod/result.rs", "model/pod/tolerations.rs", "model/pod/view.rs",
 );
 
@@ -117,7 +118,7 @@ impl Project {
     /// The contract, below a package of one world, so that no build has to be told which.
     fn wit(&mut self, folder: &str, handle: &str, adapt: fn(&str) -> String) {
         let world = format!(
-            "package local:plugin;\n\nworld plugin {{\n    include podloom:plugin/{handle}-mutator@1.1.0;\n}}\n"
+            "package local:plugin;\n\nworld plugin {{\n    include podloom:plugin/{handle}-mutator@1.2.0;\n}}\n"
         );
         self.file(&format!("{folder}/world.wit"), world);
         WIT.iter().for_each(|(file, text)| {

@@ -28,7 +28,8 @@ pub enum Failure {
     /// With the expression that gave no answer, or one that the plugin does not accept.
     #[error("cannot be run: {0}")]
     Expression(String),
-    /// A [`Brief`](super::CallBudget::Brief) call gave up. It says nothing about the plugin's result.
+    /// A [`Brief`](super::CallBudget::Brief) call gave up, or a fact has yet to be fetched. It says nothing about
+    /// the plugin's result.
     #[error("needs more time than a brief call has")]
     Interrupted,
 }

@@ -14,9 +14,9 @@ wasmtime::component::bindgen!({
     inline: "
         package podloom:host;
         world host {
-            import podloom:plugin/diagnostics@1.1.0;
-            import podloom:plugin/pods@1.1.0;
-            import podloom:plugin/nodes@1.1.0;
+            import podloom:plugin/diagnostics@1.2.0;
+            import podloom:plugin/pods@1.2.0;
+            import podloom:plugin/nodes@1.2.0;
         }
     ",
     world: "podloom:host/host",
@@ -175,6 +175,14 @@ impl pods::HostPod for Call {
         fn effective_resources() -> Resources;
         fn overhead() -> Amounts;
         fn qos_class() -> String;
+        fn resource_claims() -> Vec<ResourceClaim>;
+        fn container_claims(container: String => &container) -> Vec<String>;
+        fn resize_policy(container: String => &container, name: String => &name) -> String;
+        fn termination_grace_period() -> i64;
+        fn replicas() -> Option<i32>;
+        fn platforms() -> Option<Vec<String>>;
+        fn image_platforms(image: String => &image) -> Option<Vec<String>>;
+        fn could_run(labels: Labels => &labels, tolerations: Vec<Toleration> => &tolerations) -> Option<bool>;
 
         fn set_runtime_class(name: Text => name.as_deref(), if_set: IfSet, reason: String => &reason) -> ();
         fn set_priority_class(name: Text => name.as_deref(), if_set: IfSet, reason: String => &reason) -> ();
@@ -207,6 +215,14 @@ impl pods::HostPod for Call {
             container: String => &container, bound: Bound, name: String => &name,
             amount: Text => amount.as_deref(), if_set: IfSet, reason: String => &reason
         ) -> ();
+        fn add_resource_claim(claim: ResourceClaim => &claim, if_set: IfSet, reason: String => &reason) -> ();
+        fn use_resource_claim(container: String => &container, name: String => &name, reason: String => &reason) -> ();
+        fn remove_resource_claim(name: String => &name, reason: String => &reason) -> ();
+        fn set_resize_policy(
+            container: String => &container, name: String => &name, policy: String => &policy,
+            if_set: IfSet, reason: String => &reason
+        ) -> ();
+        fn set_termination_grace_period(seconds: i64, if_set: IfSet, reason: String => &reason) -> ();
         fn set_label(
             key: String => &key, value: Text => value.as_deref(), if_set: IfSet, reason: String => &reason
         ) -> ();
@@ -229,6 +245,8 @@ impl nodes::HostNode for Call {
         fn taints() -> Vec<Taint>;
         fn conditions() -> Vec<Condition>;
         fn boot_id() -> String;
+        fn allocatable() -> Amounts;
+        fn system_info() -> Labels;
         fn pods() -> Vec<Resident>;
         fn daemon_set_tolerations(namespace: String => &namespace, name: String => &name) -> Option<Vec<Toleration>>;
 

@@ -19,7 +19,7 @@ use crate::support::text::clip;
 
 const WIT_PACKAGE: &str = "podloom:plugin/";
 const WIT_MAJOR: u32 = 1;
-const WIT_MINOR: u32 = 1;
+const WIT_MINOR: u32 = 2;
 
 fn check_header(bytes: &[u8]) -> Result<()> {
     match bytes {

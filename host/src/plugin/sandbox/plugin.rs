@@ -119,7 +119,10 @@ impl Code {
         };
         ExtraReads {
             workload_metadata: imports("workload-labels") || imports("workload-annotations"),
-            pod_details: imports("volumes") || imports("ports"),
+            pod_details: ["volumes", "ports", "set-resize-policy"].into_iter().any(imports),
+            replicas: imports("replicas"),
+            platforms: imports("platforms") || imports("image-platforms"),
+            fit: imports("could-run"),
         }
     }
 }
@@ -345,6 +348,7 @@ impl CompiledPlugin {
         match verdict {
             Ok(verdict) => self.result_of(verdict),
             Err(Failure::TimedOut(_)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
+            Err(Failure::Edit(EditError::MissingFact)) => Err(Failure::Interrupted),
             // This is how wasmtime words a call that passes more than `transfer_bytes`.
             Err(Failure::Trapped(cause)) if cause.starts_with("too much data") => {
                 Err(Failure::Edit(EditError::OverCap(format!(

@@ -39,7 +39,7 @@ pub enum ExpressionError {
     Failed(String),
     /// It reads the labels or annotations of a namespace that is not known.
     UnknownNamespace,
-    /// A brief attempt was not enough.
+    /// A brief attempt was not enough, or a fact has yet to be fetched.
     Interrupted,
 }
 
@@ -67,6 +67,7 @@ impl ReferenceResolver<'_, '_> {
         ExpressionError::Failed(
             match (unfetched.and_then(|one| Some((one, one.fetch(self.variables).err()?))), error) {
                 (Some((_, Missing::Namespace)), _) => return ExpressionError::UnknownNamespace,
+                (Some((_, Missing::Fact)), _) => return ExpressionError::Interrupted,
                 (Some((reference, missing)), _) => missing.describe(&reference.path),
                 (_, ExecutionError::NoSuchKey(key)) => {
                     format!("there is no key `{}`", clip(&key, 200))
@@ -153,6 +154,9 @@ impl Expression {
                 ["pod", "spec", field, ..] => pod::needs_details(field),
                 _ => false,
             }),
+            replicas: any(|path| path[0] == "replicas"),
+            platforms: any(|path| path[0] == "platforms"),
+            fit: false,
         }
     }
 

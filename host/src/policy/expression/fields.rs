@@ -118,9 +118,16 @@ pub fn spell(path: &[String]) -> String {
 /// The keys of the variables and of their upper parts, which are put together from several sources.
 pub fn known_keys(kind: ExpressionSubject, path: &[&str]) -> Keys {
     Some(match (kind, path) {
-        (ExpressionSubject::Pod, []) => {
-            &["workload", "pod", "namespaceObject", "requests", "limits", "lookups"]
-        }
+        (ExpressionSubject::Pod, []) => &[
+            "workload",
+            "pod",
+            "namespaceObject",
+            "requests",
+            "limits",
+            "replicas",
+            "platforms",
+            "lookups",
+        ],
         (ExpressionSubject::Node, []) => &["node", "lookups"],
         (ExpressionSubject::Object, []) => &["object"],
         (_, ["workload"]) => &["apiVersion", "kind", "metadata"],

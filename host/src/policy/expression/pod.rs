@@ -114,7 +114,6 @@ pub fn spec_field<'v>(view: &'v Value, context: &PodContext, key: &str) -> Optio
         "affinity" if context.workload.kind == "DaemonSet" => own_affinity(&*field?)?,
         "schedulerName" if field.is_none() => defaults::SCHEDULER.into(),
         "priorityClassName" => return field.filter(|name| !is_default_class(name)),
-        "resourceClaims" if context.details.resource_claims.is_empty() => return None,
         _ if DETAIL_FIELDS.contains(&key) => context.details.field(key),
         _ => return field,
     }))

@@ -11,6 +11,7 @@ use super::fields::{ExpressionSubject, known_keys, spell};
 use super::pod;
 use super::quantity::CelQuantity;
 use super::values::{self, CelValue, from_json, string};
+use crate::model::journal::EditError;
 use crate::model::pod::PodContext;
 use crate::model::read;
 use crate::model::totals::{Total, Totals};
@@ -49,6 +50,8 @@ pub enum Missing {
     },
     /// The Namespace object was not given.
     Namespace,
+    /// It has yet to be fetched.
+    Fact,
     Unreadable(String),
 }
 
@@ -71,6 +74,7 @@ impl Missing {
             }
             Self::NoMap { .. } => format!("{holder} is no map, so it has no key `{key}`"),
             Self::Namespace => "the namespace is not known".to_owned(),
+            Self::Fact => format!("{} has yet to be fetched", path[0]),
             Self::Unreadable(why) => why.clone(),
         }
     }
@@ -93,6 +97,14 @@ fn in_json<'b>(value: &Value, path: &[String]) -> Found<'b> {
             .ok_or(Missing::Key { left: rest.len() })?,
         rest,
     )
+}
+
+fn in_fact<'b>(fact: Result<impl Into<Value>, EditError>, path: &[String]) -> Found<'b> {
+    match fact {
+        Ok(value) => in_json(&value.into(), path),
+        Err(EditError::MissingFact) => Err(Missing::Fact),
+        Err(error) => Err(Missing::Unreadable(error.to_string())),
+    }
 }
 
 fn in_labels<'b>(labels: &Labels, path: &[String]) -> Found<'b> {
@@ -226,6 +238,8 @@ impl<'a> Variables<'a> {
             ["namespaceObject", _, _] => in_labels(&namespace.annotations, rest(3)),
             ["pod", "metadata", key] => present(pod::metadata_field(self.view, key, path.get(3))),
             ["pod", _, key] => present(pod::spec_field(self.view, context, key)),
+            ["replicas", ..] => in_fact(context.facts().replicas(context), rest(1)),
+            ["platforms", ..] => in_fact(context.platforms(self.view), rest(1)),
             [side, ..] => {
                 let amounts = self.amounts.get_or_init(|| pod::amounts(self.view, context));
                 let amounts = amounts.as_ref().map_err(|why| Missing::Unreadable(why.clone()))?;

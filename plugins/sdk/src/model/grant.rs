@@ -2,7 +2,7 @@
 
 /// Grants that name a field. Labels and annotations are granted by `labels:PREFIX` and
 /// `annotations:PREFIX` instead.
-pub const FIELD_GRANTS: [&str; 17] = [
+pub const FIELD_GRANTS: [&str; 21] = [
     "runtime-class",
     "tolerations",
     "remove-tolerations",
@@ -18,6 +18,10 @@ pub const FIELD_GRANTS: [&str; 17] = [
     "scheduling-gates",
     "pod-resources",
     "container-resources",
+    "resource-claims",
+    "remove-resource-claims",
+    "resize-policy",
+    "termination-grace-period",
     "taints",
     "remove-taints",
 ];

@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -15,6 +16,8 @@ use super::{grant, names};
 
 /// The API server's limit on all of an object's annotations.
 pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+/// Each goes through all of a cluster's nodes, and no deadline interrupts the host.
+const MAX_FIT_QUERIES: usize = 64;
 
 /// How much one call may pass to the host.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +46,8 @@ pub enum EditError {
         path: Path,
         cause: String,
     },
+    /// It needs a fact that has yet to be fetched. The call is made again after that.
+    MissingFact,
 }
 
 impl fmt::Display for EditError {
@@ -52,6 +57,7 @@ impl fmt::Display for EditError {
             Self::OverCap(what) => write!(f, "went past the cap of {what}"),
             Self::Invalid(cause) => write!(f, "made an edit that is not valid: {cause}"),
             Self::Malformed { path, cause } => write!(f, "{path}: {cause}"),
+            Self::MissingFact => f.write_str("needs a fact that has yet to be fetched"),
         }
     }
 }
@@ -103,6 +109,8 @@ pub struct Journal {
     field_rules: Arc<[FieldRule]>,
     caps: Caps,
     calls: usize,
+    /// Atomic only so that a read can count.
+    fit_queries: AtomicUsize,
 }
 
 pub fn json(value: &impl Serialize) -> Value {
@@ -129,6 +137,7 @@ impl Journal {
     /// Starts one plugin's call, which ends with `commit` or `roll_back`.
     pub fn begin(&mut self, grants: Arc<[String]>, caps: Caps) {
         (self.grants, self.caps, self.calls) = (grants, caps, 0);
+        *self.fit_queries.get_mut() = 0;
     }
 
     pub fn obey(&mut self, field_rules: Arc<[FieldRule]>) {
@@ -183,6 +192,13 @@ impl Journal {
             return Err(EditError::OverCap(format!("{} edits in one call", self.caps.edits)));
         }
         self.measure_text(text)
+    }
+
+    pub fn count_fit_query(&self) -> Result<(), EditError> {
+        match self.fit_queries.fetch_add(1, Relaxed) {
+            ..MAX_FIT_QUERIES => Ok(()),
+            _ => Err(EditError::OverCap(format!("{MAX_FIT_QUERIES} fit queries in one call"))),
+        }
     }
 
     pub fn record(&mut self, path: Path, change: Change, reason: &str) -> Result<(), EditError> {

@@ -69,6 +69,20 @@ impl NodeDraft {
         self.at(&["status", "nodeInfo", "bootID"])
     }
 
+    pub fn allocatable(&self) -> Result<Amounts, EditError> {
+        self.at(&["status", "allocatable"])
+    }
+
+    pub fn system_info(&self) -> Result<Labels, EditError> {
+        let mut all = Labels::new();
+        read::each_entry(self.journal.document(), &["status", "nodeInfo"], |key, value| {
+            let text = value.as_str().filter(|text| !text.is_empty());
+            all.extend(text.map(|text| (key.to_owned(), text.to_owned())));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
     pub fn pods(&self) -> Result<Vec<Resident>, EditError> {
         Ok(self.pods.clone())
     }

@@ -249,6 +249,18 @@ pub struct Port {
     pub protocol: String,
 }
 
+/// One of a pod's claims for devices. It names either a ResourceClaim or a template for one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ResourceClaim {
+    /// What the pod's containers call it.
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resource_claim_name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub resource_claim_template_name: String,
+}
+
 /// A node condition. Times are RFC 3339, or empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Condition {

@@ -111,6 +111,9 @@ macro_rules! mirror {
         mirror!(struct pods::Container { name, image, role, resources });
         mirror!(struct pods::Volume { name, kind });
         mirror!(struct pods::Port { container, name, container_port, host_port, protocol });
+        mirror!(struct pods::ResourceClaim {
+            name, resource_claim_name, resource_claim_template_name
+        });
         mirror!(struct nodes::Taint { key, value, effect });
         mirror!(struct nodes::Condition { kind, status, last_transition, last_heartbeat });
         mirror!(struct nodes::Resident { namespace, name, daemon_set, ready, incarnation });

@@ -214,6 +214,7 @@ impl PodIndex {
                 cluster: snapshot.facts.clone(),
                 owner_metadata: chain.workload_metadata(),
                 owners: chain.owners,
+                facts: None,
             };
             let pod = self.watch.forms.admitted(form);
             let syncs = pod_sync::of_pod(policies, &pod, &context, chain.inherits);

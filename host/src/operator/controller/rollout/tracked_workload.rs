@@ -128,7 +128,16 @@ impl TrackedWorkload {
     pub fn object(&self, cluster: &Arc<ClusterFacts>) -> (Value, EvalContext) {
         let object = serde_json::from_str(&self.cached.text).unwrap_or_default();
         let (namespace, owners) = (self.namespace.clone(), stated_owners(&object));
-        (object, EvalContext { namespace, cluster: cluster.clone(), owners, owner_metadata: None })
+        (
+            object,
+            EvalContext {
+                namespace,
+                cluster: cluster.clone(),
+                owners,
+                owner_metadata: None,
+                facts: None,
+            },
+        )
     }
 
     /// The policies that can have to do with it, and whether those differ from the last time.

@@ -9,7 +9,7 @@ use crate::model::journal::is_reserved_annotation;
 use crate::model::types::Labels;
 
 /// The fields of a pod spec that the details are read from, besides its containers' ports.
-pub const DETAIL_FIELDS: [&str; 3] = ["volumes", "serviceAccountName", "resourceClaims"];
+pub const DETAIL_FIELDS: [&str; 2] = ["volumes", "serviceAccountName"];
 /// Controllers write these with each rollout, so a rule that read them would never settle.
 const REVISION_ANNOTATIONS: [&str; 2] =
     ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
@@ -31,7 +31,8 @@ pub struct PodDetails {
     /// By the container's name. Each has `containerPort` and `protocol`, and may have `name`, `hostPort` and `hostIP`.
     pub ports: BTreeMap<String, Vec<Value>>,
     pub service_account: String,
-    pub resource_claims: Vec<Value>,
+    /// Whether its `restartPolicy` is `Never`.
+    pub never_restarts: bool,
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -102,7 +103,7 @@ impl PodDetails {
                 .find_map(|key| spec[key].as_str().filter(|name| !name.is_empty()))
                 .unwrap_or("default")
                 .to_owned(),
-            resource_claims: items(&spec["resourceClaims"]).cloned().collect(),
+            never_restarts: spec["restartPolicy"] == "Never",
         }
     }
 
@@ -122,8 +123,7 @@ impl PodDetails {
             "volumes" => {
                 self.volumes.iter().map(|(name, kind)| json!({"name": name, kind: {}})).collect()
             }
-            "serviceAccountName" => self.service_account.clone().into(),
-            _ => self.resource_claims.clone().into(),
+            _ => self.service_account.clone().into(),
         }
     }
 
@@ -134,6 +134,7 @@ impl PodDetails {
         spec.extend(
             stated.into_iter().filter(|(_, value)| *value != json!([]) && value != "default"),
         );
+        spec.extend(self.never_restarts.then(|| ("restartPolicy".to_owned(), "Never".into())));
         for list in CONTAINER_LISTS {
             let containers = spec.get_mut(list).and_then(Value::as_array_mut);
             containers.into_iter().flatten().for_each(|container| self.add_ports(container));

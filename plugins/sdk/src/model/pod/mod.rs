@@ -1,8 +1,12 @@
 //! A pod template under edit: the reads of the `pod` resource in `wit/`. The edits are in
-//! `placement`, `removals`, `tolerations`, `resources` and `fields`, and `result` judges what they come to.
+//! `placement`, `removals`, `tolerations`, `resources`, `claims`, `lifecycle` and `fields`, and `result` judges what
+//! they come to.
 
+mod claims;
 pub mod details;
+pub mod facts;
 mod fields;
+mod lifecycle;
 mod placement;
 mod removals;
 mod resources;
@@ -16,6 +20,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::details::{PodDetails, WorkloadMetadata};
+use self::facts::{FactSource, ScaleTarget};
 use super::footprint::Footprint;
 use super::journal::{EditError, Journal};
 use super::node_rules::NodeRules;
@@ -68,6 +73,11 @@ pub struct PodContext {
     /// These two are filled in only where some policy reads them.
     pub metadata: Arc<WorkloadMetadata>,
     pub details: Arc<PodDetails>,
+    /// Likewise these two. A Pod states no replicas, and its owner is asked.
+    pub scale_target: Option<ScaleTarget>,
+    pub stated_replicas: Option<i32>,
+    /// Absent where there is no cluster and no registry to tell any.
+    pub facts: Option<Arc<dyn FactSource>>,
 }
 
 #[derive(Debug, Default)]
@@ -325,6 +335,8 @@ impl PodDraft {
             && self.footprint().is_ok()
             && self.overhead().is_ok()
             && self.priority().is_ok()
+            && self.resource_claims().is_ok()
+            && self.termination_grace_period().is_ok()
     }
 
     pub fn note(&mut self, text: &str) -> Result<(), EditError> {

@@ -14,6 +14,14 @@ fn amount_path(block: Path, bound: Bound, name: &str) -> Path {
 }
 
 impl PodDraft {
+    pub(super) fn container_path(&self, container: &str) -> Result<Path, EditError> {
+        super::view::CONTAINER_LISTS
+            .into_iter()
+            .map(|list| Path::of(&["spec", list]).then(Step::Named { name: container.to_owned() }))
+            .find(|path| path.get(self.journal.document()).is_some())
+            .ok_or_else(|| format!("the pod has no container `{container}`").into())
+    }
+
     fn set_amount(
         &mut self,
         path: Path,
@@ -64,11 +72,7 @@ impl PodDraft {
     ) -> Result<(), EditError> {
         self.journal.authorize("container-resources", reason)?;
         amount.map_or(Ok(()), |_| names::container_resource(name))?;
-        let block = super::view::CONTAINER_LISTS
-            .into_iter()
-            .map(|list| Path::of(&["spec", list]).then(Step::Named { name: container.to_owned() }))
-            .find(|path| path.get(self.journal.document()).is_some())
-            .ok_or_else(|| format!("the pod has no container `{container}`"))?;
+        let block = self.container_path(container)?;
         // Knative lets containers go unnamed, and an edit for the second would land in the first.
         if container.is_empty()
             && self.containers()?.iter().filter(|one| one.name.is_empty()).count() > 1

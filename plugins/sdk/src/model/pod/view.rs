@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use crate::model::journal::is_reserved_annotation;
 
-/// The pod spec fields that some grant reaches, apart from containers' resources.
-pub const EDITABLE: [&str; 12] = [
+/// The pod spec fields that some grant reaches, apart from those of its containers.
+pub const EDITABLE: [&str; 14] = [
     "runtimeClassName",
     "overhead",
     "tolerations",
@@ -19,11 +19,14 @@ pub const EDITABLE: [&str; 12] = [
     "schedulerName",
     "schedulingGates",
     "resources",
+    "resourceClaims",
+    "terminationGracePeriodSeconds",
 ];
 pub const READ_ONLY: [&str; 5] = ["nodeName", "os", "hostNetwork", "hostPID", "hostIPC"];
 pub const HOST_NAMESPACES: [&str; 3] = ["hostNetwork", "hostPID", "hostIPC"];
 pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
-pub const CONTAINER_FIELDS: [&str; 4] = ["name", "image", "restartPolicy", "resources"];
+pub const CONTAINER_FIELDS: [&str; 5] =
+    ["name", "image", "restartPolicy", "resources", "resizePolicy"];
 
 /// Copies the entries of a mapping that `keep` gives a value for, and any other value as it is, so
 /// that a read can report its wrong type.
