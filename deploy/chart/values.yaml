@@ -20,6 +20,12 @@ controllerManagerUsers: []
 # How many workloads may be rolling out at once in the whole cluster, whatever the policies allow. Unset means 10.
 maxInFlight: null
 
+policyReports:
+  # Keep a PolicyReport for each workload that a policy matches. The cluster needs their CRD.
+  enabled: false
+  # Beyond this many, the workloads that pass get none.
+  max: 5000
+
 webhook:
   # False runs the controller alone, which then patches workloads itself.
   enabled: true

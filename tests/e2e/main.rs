@@ -12,3 +12,4 @@ mod plan;
 mod plugins;
 mod released;
 mod support;
+mod survey;

@@ -78,6 +78,9 @@ spec:
             {{- with .Values.maxInFlight }}
             - --max-in-flight={{ int . }}
             {{- end }}
+            {{- if dig "enabled" false (.Values.policyReports | default dict) }}
+            - --policy-reports={{ int (dig "max" 5000 .Values.policyReports) }}
+            {{- end }}
             {{- range .Values.excludedNamespaces }}
             - --exclude-namespace={{ . }}
             {{- end }}

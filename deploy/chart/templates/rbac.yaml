@@ -41,6 +41,9 @@ rules:
   {{- if dig "enabled" true (.Values.eviction | default dict) }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
+  {{- if dig "enabled" false (.Values.policyReports | default dict) }}
+  - {apiGroups: [wgpolicyk8s.io], resources: [policyreports], verbs: [list, watch, create, patch, delete]}
+  {{- end }}
   {{- range .Values.webhook.extraWorkloads }}
   {{- if .paced }}
   - {apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, list, watch, patch]}

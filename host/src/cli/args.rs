@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
+use clap::{Arg, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use super::plugin_args::PluginArgs;
 use crate::cluster::ConnectionArgs;
+use crate::engine::inquiry::survey::Severity;
 use crate::manifest::Format;
+use crate::model::names;
 use crate::operator::{ALWAYS_EXCLUDED, ServeArgs};
 use crate::plugin::authoring::scaffold::{Language, PluginWorld};
+use crate::snapshot::node_change::{LabelEdit, TaintEdit};
+use crate::snapshot::selector::Selector;
 use crate::support::time;
 
 /// Decides where Kubernetes pods run, with sandboxed WebAssembly mutators
@@ -19,7 +23,7 @@ use crate::support::time;
     version,
     mut_args = for_every_command,
     after_help = "With no command and a ResourceList on stdin, podloom is a KRM function.\n\n\
-                  Exit status: 0 done; 1 denied, a plugin failed, a watched rollout halted, or --check, plan or test found something; \
+                  Exit status: 0 done; 1 denied, a plugin failed, a watched rollout halted, or --check, --fail-on, plan or test found something; \
                   2 bad usage, policy or input."
 )]
 pub struct Cli {
@@ -61,7 +65,9 @@ pub enum Command {
     },
     /// Mutate manifests and send them to a cluster by server-side apply
     Apply(ApplyArgs),
-    /// Show what a policy would change, restart, strand or block in a cluster, changing nothing
+    /// Find what is wrong with placement in a cluster, with no policy and no operator
+    Survey(SurveyArgs),
+    /// Show what a policy, a drain or the loss of nodes would restart, strand or block, changing nothing
     Plan(PlanArgs),
     /// Show where a live object's scheduling fields came from, and why its pods are Pending
     Why(WhyArgs),
@@ -99,6 +105,18 @@ pub enum PlanFormat {
     Json,
     Markdown,
     Html,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum SurveyFormat {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Markdown,
+    Html,
+    Sarif,
+    /// Policies in Audit mode, for the findings that bundled plugins can mend
+    Policy,
 }
 
 #[derive(Args, Default)]
@@ -149,7 +167,46 @@ pub struct ApplyArgs {
     pub connection: ConnectionArgs,
 }
 
+/// Where `plan` and `survey` get their objects.
 #[derive(Args)]
+pub struct ClusterSource {
+    /// Report on only this namespace, and make do with its rights
+    #[arg(short, long, value_parser = namespace_name)]
+    pub namespace: Option<String>,
+    /// Objects that stand for the cluster. With --live, objects to add to it, such as pools at zero nodes
+    #[arg(long, value_name = "FILE")]
+    pub context: Vec<PathBuf>,
+    /// Read the cluster as well as --context. Implied by --kubeconfig, and when --context has no workload
+    #[arg(long)]
+    pub live: bool,
+    /// The node label that names a node's pool, for the loads. Default: the usual ones of the cloud providers
+    #[arg(long, value_name = "KEY")]
+    pub pool_label: Option<String>,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+fn namespace_name(text: &str) -> Result<String, String> {
+    names::dns_subdomain(text).map(|()| text.to_owned())
+}
+
+#[derive(Args)]
+pub struct SurveyArgs {
+    /// Exit 1 if there is a finding of this severity, or a worse one
+    #[arg(long, value_enum, value_name = "SEVERITY")]
+    pub fail_on: Option<Severity>,
+    /// Report nothing of this namespace. May be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub exclude_namespace: Vec<String>,
+    #[arg(short, long, value_enum, default_value = "text")]
+    pub output: SurveyFormat,
+    #[command(flatten)]
+    pub source: ClusterSource,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what_if").args(["drain", "lose", "nodes"]))]
+#[command(group = ArgGroup::new("node_edits").args(["taint", "label"]).multiple(true))]
 pub struct PlanArgs {
     /// A policy file, or a folder of them. It replaces an installed policy of the same name. Default: the installed policies
     #[arg(short, long = "policy", value_name = "POLICY")]
@@ -157,22 +214,28 @@ pub struct PlanArgs {
     /// Plan the deletion of an installed policy, which takes its edits back. May be repeated
     #[arg(long, value_name = "NAME")]
     pub undo: Vec<String>,
-    /// Objects that stand for the cluster. With --live, objects to add to it, such as pools at zero nodes
-    #[arg(long, value_name = "FILE")]
-    pub context: Vec<PathBuf>,
-    /// Read the cluster as well as --context. Implied by --kubeconfig, and when --context has no workload
-    #[arg(long)]
-    pub live: bool,
-    /// Leave out a namespace, besides those that the operator leaves out. May be repeated
+    /// Drain the nodes that this label selector picks, for good. With -p, the policy is rolled out first
+    #[arg(long, value_name = "SELECTOR")]
+    pub drain: Option<Selector>,
+    /// Lose the nodes that this label selector picks, without warning
+    #[arg(long, value_name = "SELECTOR")]
+    pub lose: Option<Selector>,
+    /// Change the nodes that this label selector picks, with --taint and --label
+    #[arg(long, value_name = "SELECTOR", requires = "node_edits")]
+    pub nodes: Option<Selector>,
+    /// A taint as KEY[=VALUE]:EFFECT, with a trailing - to remove it. May be repeated
+    #[arg(long, requires = "nodes", conflicts_with_all = ["drain", "lose"])]
+    pub taint: Vec<TaintEdit>,
+    /// A label as KEY=VALUE, or KEY- to remove it. May be repeated
+    #[arg(long, requires = "nodes", conflicts_with_all = ["drain", "lose"])]
+    pub label: Vec<LabelEdit>,
+    /// Keep the policies out of a namespace, besides those that the operator leaves out. May be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', default_values = ALWAYS_EXCLUDED)]
     pub exclude_namespace: Vec<String>,
-    /// The node label that names a node's pool, for the loads. Default: the usual ones of the cloud providers
-    #[arg(long, value_name = "KEY")]
-    pub pool_label: Option<String>,
     #[arg(short, long, value_enum, default_value = "text")]
     pub output: PlanFormat,
     #[command(flatten)]
-    pub connection: ConnectionArgs,
+    pub source: ClusterSource,
 }
 
 #[derive(Args)]

@@ -21,6 +21,7 @@ mod plugin_args;
 mod progress;
 mod rollout;
 mod status;
+mod survey;
 mod test;
 mod variables;
 mod why;
@@ -77,6 +78,7 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
             explain::run(&input, output, keep_going, &catalog()?)
         }
         Some(Command::Apply(args)) => apply::run(&args, &catalog()?),
+        Some(Command::Survey(args)) => survey::run(&args, &catalog()?),
         Some(Command::Plan(args)) => plan::run(&args, &catalog()?),
         Some(Command::Why(args)) => why::run(&args, &catalog()?),
         Some(Command::Status(args)) => Ok(status::run(&args)?),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kube::api::ApiResource;
+use kube::api::{ApiResource, ListParams};
 use serde_json::{Value, json};
 
 use super::client::Cluster;
@@ -15,7 +15,7 @@ use crate::snapshot::node_pools::PoolKind;
 use crate::snapshot::pods::SharedPodParts;
 use crate::snapshot::usage::{AUTOSCALER_NAMESPACE, AUTOSCALER_STATUS, UsageEntry, UsagePart};
 use crate::snapshot::{ClusterSnapshot, SnapshotEntry};
-use crate::support::error::{ErrorKind, Result};
+use crate::support::error::{ErrorKind, Problem, Result};
 use crate::workload::ObjectView;
 use crate::workload::kinds::{self, KindRegistry};
 
@@ -28,6 +28,13 @@ pub enum SnapshotPart {
     PriorityClasses,
     Pools(PoolKind),
     DeviceClasses,
+}
+
+#[derive(PartialEq)]
+enum Listed {
+    All,
+    OwnNamespace,
+    Nothing,
 }
 
 impl SnapshotPart {
@@ -44,13 +51,20 @@ impl SnapshotPart {
         Self::DeviceClasses,
     ];
 
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Nodes => "nodes",
+            Self::Namespaces => "namespaces",
+            Self::RuntimeClasses => "runtimeclasses",
+            Self::PriorityClasses => "priorityclasses",
+            Self::Pools(kind) => kind.names()[2],
+            Self::DeviceClasses => "deviceclasses",
+        }
+    }
+
     /// For a kind that many clusters lack, and that podloom can do without: its plural.
     pub(super) fn optional(self) -> Option<&'static str> {
-        match self {
-            Self::Pools(kind) => Some(kind.names()[2]),
-            Self::DeviceClasses => Some("deviceclasses"),
-            _ => None,
-        }
+        matches!(self, Self::Pools(_) | Self::DeviceClasses).then(|| self.plural())
     }
 
     /// The API server has validated the object, so it always reads.
@@ -93,6 +107,42 @@ impl Cluster {
         allowed(self.list(resource, visit).await, resource)
     }
 
+    /// Lists all namespaces' objects if that is allowed, and else those of `own`.
+    async fn list_or_own(
+        &self,
+        resource: &ApiResource,
+        own: Option<&str>,
+        mut visit: impl FnMut(Value),
+    ) -> Result<Listed> {
+        if self.list_if_allowed(resource, &mut visit).await? {
+            return Ok(Listed::All);
+        }
+        let Some(own) = own else { return Ok(Listed::Nothing) };
+        let read = self.list_in(resource, Some(own), ListParams::default(), visit).await;
+        Ok(if allowed(read, resource)? { Listed::OwnNamespace } else { Listed::Nothing })
+    }
+
+    /// For a user who may have rights in only the namespace `own`, what may not be listed is noted and is no error.
+    pub async fn read_parts(
+        &self,
+        own: Option<&str>,
+        snapshot: &mut ClusterSnapshot,
+    ) -> Result<()> {
+        for part in SnapshotPart::ALL {
+            match self.read_part(part, snapshot).await {
+                Err(problem) if own.is_none() || problem.kind != ErrorKind::Forbidden => {
+                    return Err(problem);
+                }
+                Err(_)
+                    if part == SnapshotPart::Namespaces
+                        && self.read_namespace(own.unwrap_or(""), snapshot).await.is_ok() => {}
+                Err(_) => Arc::make_mut(&mut snapshot.usage).forbidden.push(part.plural()),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
     pub async fn read_part(
         &self,
         part: SnapshotPart,
@@ -113,10 +163,11 @@ impl Cluster {
         Ok(())
     }
 
-    /// What may not be listed is noted in the usage, and is no error.
+    /// What may not be listed is noted in the usage, and is no error. It then tries the namespace `own`.
     pub async fn read_usage(
         &self,
         shapes: &SharedPodParts,
+        own: Option<&str>,
         snapshot: &mut ClusterSnapshot,
     ) -> Result<()> {
         let usage = Arc::make_mut(&mut snapshot.usage);
@@ -129,17 +180,16 @@ impl Cluster {
                     usage.insert(view.namespace().unwrap_or(""), view.name(), entry);
                 }
             };
-            let read = match part {
-                UsagePart::Autoscaler => {
-                    let status =
-                        self.get(&resource, Some(AUTOSCALER_NAMESPACE), AUTOSCALER_STATUS).await;
-                    status.map(|status| status.into_iter().for_each(&mut add))
-                }
-                _ => self.list(&resource, add).await,
+            let listed = if part == UsagePart::Autoscaler {
+                let status =
+                    self.get(&resource, Some(AUTOSCALER_NAMESPACE), AUTOSCALER_STATUS).await;
+                let read = status.map(|status| status.into_iter().for_each(&mut add));
+                if allowed(read, &resource)? { Listed::All } else { Listed::Nothing }
+            } else {
+                self.list_or_own(&resource, own.filter(|_| part.is_namespaced()), add).await?
             };
-            if !allowed(read, &resource)? {
-                usage.forbidden.push(part.plural());
-            }
+            usage.forbidden.extend((listed == Listed::Nothing).then(|| part.plural()));
+            usage.lacks_other_pods |= listed == Listed::OwnNamespace && part == UsagePart::Pods;
         }
         Ok(())
     }
@@ -167,21 +217,35 @@ impl Cluster {
         }
     }
 
-    /// Visits each workload whose template can change.
+    /// Visits each workload whose template can change. With a namespace to fall back on, a kind that may not be listed
+    /// is no error, and it returns the plurals of those.
     pub async fn read_workloads(
         &self,
         kinds: &KindRegistry,
+        own: Option<&str>,
         mut visit: impl FnMut(Value),
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
         let mut all: Vec<_> = kinds::updatable().map(resources::workload).collect();
         for (group, kind) in kinds.custom().collect::<BTreeSet<_>>() {
             let served = self.preferred(group, kind).await;
             all.extend(served.map_err(|error| error.explain(format_args!("look up {group}")))?);
         }
-        for resource in all {
-            self.list_explained(&resource, &mut visit).await?;
+        let mut forbidden = Vec::new();
+        for resource in &all {
+            if own.is_none() {
+                self.list_explained(resource, &mut visit).await?;
+            } else if self.list_or_own(resource, own, &mut visit).await? == Listed::Nothing {
+                forbidden.push(resource.plural.clone());
+            }
         }
-        Ok(())
+        match own.filter(|_| forbidden.len() == all.len()) {
+            Some(own) => Err(Problem::new(
+                ErrorKind::Forbidden,
+                format!("you may list no workloads in the namespace `{own}`"),
+            )
+            .hint("check its name, and use credentials that have this permission")),
+            None => Ok(forbidden),
+        }
     }
 
     /// Finds whether the API server drops pod-level resources, which it does silently, by a dry run in the

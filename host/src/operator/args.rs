@@ -71,6 +71,9 @@ pub struct ServeArgs {
     /// How many workloads may be rolling out at once in the whole cluster, whatever the policies allow
     #[arg(long, env = "PODLOOM_MAX_IN_FLIGHT", value_name = "N", default_value = "10")]
     pub max_in_flight: NonZeroUsize,
+    /// Keep a PolicyReport for each workload that a policy matches, up to this many
+    #[arg(long, env = "PODLOOM_POLICY_REPORTS", value_name = "N", conflicts_with = "policies")]
+    pub policy_reports: Option<usize>,
     /// How long to keep serving after SIGTERM, while the Service stops sending requests here
     #[arg(
         long,

@@ -173,6 +173,7 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
                 changes,
                 webhook: access,
                 max_in_flight: args.max_in_flight.get(),
+                policy_reports: args.policy_reports,
             };
             let joining =
                 join_replicas(Arc::new(context), keeper, probes.clone(), stop_leading.clone());

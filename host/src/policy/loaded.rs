@@ -112,6 +112,12 @@ impl Policy {
         !inherits || self.spec.target == Target::Pods
     }
 
+    /// With its Audit mode set aside.
+    pub fn enforced(mut self) -> Self {
+        self.spec.mode = Mode::Enforce;
+        self
+    }
+
     pub fn audits(&self) -> bool {
         self.spec.mode == Mode::Audit
     }

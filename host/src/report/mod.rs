@@ -3,6 +3,10 @@
 
 pub mod explain;
 mod format;
+mod load;
+mod markdown;
+mod page;
 pub mod plan;
 pub mod status;
+pub mod survey;
 pub mod why;

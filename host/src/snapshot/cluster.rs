@@ -10,6 +10,7 @@ use super::facts::FactSheet;
 use super::node_pools::{PoolEntry, PoolKind, PoolObjects};
 use super::nodes::{NodeFacts, NodeIndex};
 use super::residents;
+use super::selector::Selector;
 use super::usage::ClusterUsage;
 use crate::manifest::{Document, Located};
 use crate::model::journal::EditError;
@@ -47,6 +48,8 @@ pub struct NodeSet {
     pub by_name: BTreeMap<String, Arc<NodeFacts>>,
     pub pools: PoolObjects,
     pub devices: BTreeMap<String, DeviceClass>,
+    /// In a what-if, it picks the nodes that are gone, so no pool makes one like them.
+    pub gone: Option<Selector>,
     index: OnceLock<NodeIndex>,
 }
 
@@ -89,6 +92,7 @@ impl Clone for NodeSet {
             by_name: self.by_name.clone(),
             pools: self.pools.clone(),
             devices: self.devices.clone(),
+            gone: self.gone.clone(),
             index: OnceLock::new(),
         }
     }

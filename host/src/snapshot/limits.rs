@@ -7,6 +7,7 @@ use super::selector::Selector;
 use crate::model::journal::EditError;
 use crate::model::read::{self, Read};
 use crate::model::types::{Amounts, Requirement};
+use crate::workload::attachments::items;
 use crate::workload::strategy::Share;
 
 /// One entry of a LimitRange, with the defaults that the API server gives it.
@@ -34,6 +35,9 @@ pub struct DisruptionBudget {
     pub selector: Option<Selector>,
     min_available: Option<Share>,
     max_unavailable: Option<Share>,
+    pub always_evicts_unready: bool,
+    /// Whether its status says that the replicas of its Pods' owners cannot be read.
+    pub cannot_count: bool,
 }
 
 impl Read for Limit {
@@ -119,7 +123,16 @@ impl DisruptionBudget {
             selector: Selector::read(&spec["selector"]),
             min_available: Share::of(&spec["minAvailable"]),
             max_unavailable: Share::of(&spec["maxUnavailable"]),
+            always_evicts_unready: spec["unhealthyPodEvictionPolicy"] == "AlwaysAllow",
+            cannot_count: items(&budget["status"]["conditions"])
+                .any(|one| one["reason"] == "SyncFailed"),
         }
+    }
+
+    /// Whether it goes by its Pods' owners' replicas. Absent for one that sets no bound, and so expects no Pod.
+    pub fn counts_replicas(&self) -> Option<bool> {
+        let by_min = self.min_available.map(|share| matches!(share, Share::Percent(_)));
+        self.max_unavailable.map(|_| true).or(by_min)
     }
 
     /// How many of the pods that it selects must be available.

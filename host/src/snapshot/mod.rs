@@ -4,7 +4,9 @@ mod cluster;
 pub mod devices;
 #[expect(dead_code, reason = "no caller fetches a fact yet")]
 pub mod facts;
+mod kept_pod;
 pub mod limits;
+pub mod node_change;
 mod node_id;
 pub mod node_pools;
 mod nodes;

@@ -24,13 +24,15 @@ const MAX_NEAR_CANDIDATES: usize = 256;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeFacts {
     pub name: String,
-    labels: Labels,
-    taints: Vec<Taint>,
+    pub(super) labels: Labels,
+    pub(super) taints: Vec<Taint>,
     /// Absent for a declared pool that does not say; any request then fits.
     allocatable: Option<Amounts>,
     /// Whether an API server has it.
     pub is_real: bool,
     max_nodes: Option<u64>,
+    /// Whether a what-if has taken it away.
+    pub(super) is_gone: bool,
 }
 
 impl Read for NodeFacts {
@@ -54,6 +56,7 @@ impl Read for NodeFacts {
                 .or(read::at(node, &["status", "capacity"])?)
                 .or(is_real.then(Amounts::new)),
             is_real,
+            is_gone: false,
             max_nodes: if is_real { None } else { max_nodes(node)? },
         })
     }
@@ -89,6 +92,8 @@ pub struct NodeIndex {
     /// Whether some node does not state its size.
     pub has_unsized: bool,
     pub full: Holders,
+    /// Those that a what-if has taken away.
+    pub gone: FixedBitSet,
     /// The Nodes that stand for pools, each with how many nodes its pool can add.
     pub declared: Vec<(NodeId, u64)>,
     pub pools: Vec<NodePool>,
@@ -125,6 +130,7 @@ impl NodeIndex {
             }
             offers.extend(allocatable.iter().map(|(name, amount)| (name, id, amount.millis())));
         }
+        node_index.gone = (0..nodes.len()).filter(|node| nodes[*node].is_gone).collect();
         node_index.has_unsized = node_index.unnamed.contains(&u128::MAX);
         for (name, id, amount) in offers {
             let by_node =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::kept_pod::KeptPod;
 use super::resize;
 use super::selector::{LabelSet, PodRule};
 use crate::model::footprint::{self, Footprint};
@@ -65,6 +66,7 @@ pub struct PodFacts {
     pub ordinal: Option<u32>,
     /// For a stored Pod that asks for an extended resource: whether it tolerates a taint of that name.
     pub tolerates_its_resources: Option<bool>,
+    pub kept: Option<Arc<KeptPod>>,
 }
 
 /// One copy of what many Pods have in common.
@@ -74,6 +76,14 @@ pub struct SharedPodParts {
     amounts: Interner<[Amount]>,
     /// Node names and traces.
     texts: Interner<str>,
+    keeps_pods: bool,
+}
+
+impl SharedPodParts {
+    /// With `keeps_pods`, each Pod is [kept](PodFacts::kept) by name.
+    pub fn new(keeps_pods: bool) -> Self {
+        Self { keeps_pods, ..Self::default() }
+    }
 }
 
 /// The same in every run.
@@ -119,6 +129,11 @@ impl Hash for PodShape {
 }
 
 impl PodShape {
+    /// The kind and the name of its owner.
+    pub fn owner_parts(&self) -> (&str, &str) {
+        self.owner.split_once('/').unwrap_or_default()
+    }
+
     /// Of a Pod or a template, with no owner yet.
     pub fn of(
         pod: &Value,
@@ -215,6 +230,7 @@ impl PodFacts {
             tolerates_its_resources: extended.filter(|_| !is_declared).map(tolerates),
             node: node.map(|name| shared.texts.share(name.into())),
             shape: shared.shapes.share(shape.into()),
+            kept: shared.keeps_pods.then(|| KeptPod::new(view, &shared.texts).into()),
         }))
     }
 }

@@ -1,5 +1,8 @@
 //! Pods' labels, and the rules by which one pod selects others.
 
+use std::fmt;
+use std::str::FromStr;
+
 use serde_json::Value;
 
 use crate::model::types::{LabelSelector, Labels, PodTerm, Requirement};
@@ -75,6 +78,63 @@ impl Selector {
 
     pub fn matches(&self, labels: &LabelSet) -> bool {
         self.selects(|key| labels.get(key))
+    }
+}
+
+/// One part of a selector, such as `pool in (a, b)`.
+fn parse_rule(text: &str) -> Result<Requirement, String> {
+    let listed = |(start, list): (&str, &str)| {
+        let (key, word) = start.trim().split_once(char::is_whitespace)?;
+        let operator =
+            [("in", "In"), ("notin", "NotIn")].into_iter().find(|(one, _)| *one == word.trim())?.1;
+        let values = list.strip_suffix(')')?.split(',').map(|value| value.trim().to_owned());
+        Some(Requirement { values: values.collect(), ..requirement(key, operator, "") })
+    };
+    let signs = [("!=", "NotIn"), ("==", "In"), ("=", "In")].into_iter();
+    let compared = signs.filter_map(|(sign, operator)| {
+        let (key, value) = text.split_once(sign)?;
+        Some(requirement(key.trim(), operator, value.trim()))
+    });
+    let (key, operator) =
+        text.strip_prefix('!').map_or((text, "Exists"), |key| (key, "DoesNotExist"));
+    let alone = Requirement { values: Vec::new(), ..requirement(key.trim(), operator, "") };
+    let rule = match text.split_once('(') {
+        Some(parts) => listed(parts).ok_or(format!("expected KEY in (A, B), found `{text}`"))?,
+        None => compared.chain([alone]).next().unwrap_or_default(),
+    };
+    rule.check().map(|()| rule)
+}
+
+/// As kubectl's `--selector` takes it.
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            return Err("expected a label selector, such as pool=old".to_owned());
+        }
+        let mut is_in_list = false;
+        let parts = text.split(|c| {
+            is_in_list = c == '(' || (is_in_list && c != ')');
+            c == ',' && !is_in_list
+        });
+        parts.map(|part| parse_rule(part.trim())).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |Requirement { key, operator, values }: &Requirement| match (
+            &**operator,
+            &values[..],
+        ) {
+            ("In", [value]) => format!("{key}={value}"),
+            ("NotIn", [value]) => format!("{key}!={value}"),
+            ("Exists", _) => key.clone(),
+            ("DoesNotExist", _) => format!("!{key}"),
+            _ => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        };
+        f.write_str(&self.0.iter().map(part).collect::<Vec<_>>().join(","))
     }
 }
 

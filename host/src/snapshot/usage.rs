@@ -77,6 +77,8 @@ pub struct ClusterUsage {
     pub is_listed: bool,
     /// The plurals of what the API server would not list.
     pub forbidden: Vec<&'static str>,
+    /// Whether the Pods could be listed in only one namespace.
+    pub lacks_other_pods: bool,
     /// Whether the Pods show that the API server adds tolerations for extended resources.
     pub adds_resource_tolerations: Option<bool>,
 }
@@ -117,6 +119,13 @@ impl UsagePart {
             Self::Budgets => ["policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"],
             Self::Autoscaler => ["v1", "ConfigMap", "configmaps"],
         }
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(
+            self,
+            Self::Volumes | Self::StorageClasses | Self::CsiNodes | Self::CsiDrivers | Self::Slices
+        )
     }
 
     pub fn plural(self) -> &'static str {
@@ -207,6 +216,13 @@ impl ClusterUsage {
         self.adds_resource_tolerations =
             self.adds_resource_tolerations.into_iter().chain(pod.tolerates_its_resources).min();
         self.pods.push(pod);
+    }
+
+    /// The plural of each kind of class that may not be listed, with the field by which a pod names one.
+    pub fn forbidden_classes(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all =
+            [("runtimeclasses", "runtimeClassName"), ("priorityclasses", "priorityClassName")];
+        all.into_iter().filter(|(plural, _)| self.forbidden.contains(plural))
     }
 
     /// Whether no Pod is known, although some may be running.

@@ -21,6 +21,8 @@ const OPERATOR_PAGES: [&str; 3] = ["docs/operator.md", "docs/rollouts.md", "docs
 /// It needs a real kubelet, and `real_node` follows it.
 const ON_CALL: &str = "docs/on-call.md";
 
+const RETIRING: &str = "docs/retire-a-pool.md";
+
 /// Put before a block that shows a rollout half way, which is over in a moment otherwise.
 const PODS_STAY_UNREADY: &str = "<!-- No pod becomes ready during the next block. -->";
 
@@ -184,7 +186,7 @@ impl<'c> Terminal<'c> {
 /// The tutorial's examples, cut where it needs a cluster and where it has installed the operator.
 fn tutorial(text: &str) -> [Vec<Example>; 3] {
     let line_of = |start: &str| text.lines().position(|line| line.starts_with(start)).expect(start);
-    let cuts = [0, line_of("## 4. "), line_of("helm install "), usize::MAX];
+    let cuts = [0, line_of("## 5. "), line_of("helm install "), usize::MAX];
     [0, 1, 2].map(|part| {
         let inside = |index| (cuts[part]..cuts[part + 1]).contains(&index);
         let lines =
@@ -230,11 +232,24 @@ fn the_operators_pages_print_what_they_show() {
 }
 
 #[test]
+fn the_guide_retires_a_pool() {
+    let cluster = Cluster::start();
+    let add_node =
+        |name: &str| cluster.add_node(&node(name, &format!("{{pool: {}}}", &name[..3]), "[]"));
+    add_node("old-1");
+    cluster.kubectl(&format!("apply -f {}", repository("examples/retire/apps.yaml"))).run().ok();
+    cluster.until(0, || cluster.rolling());
+    ["old-2", "new-1"].into_iter().for_each(add_node);
+    let _operator = Operator::install(&cluster, "--set replicas=0");
+    Terminal::open(Some(&cluster)).follow(&examples(RETIRING, &read(RETIRING)));
+}
+
+#[test]
 fn the_pages_that_need_no_cluster_print_what_they_show() {
     let files = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().file_name());
     let pages = files.map(|name| format!("docs/{}", name.display())).filter(|page| {
-        let needs_cluster =
-            page == TUTORIAL || page == ON_CALL || OPERATOR_PAGES.contains(&page.as_str());
+        let needs_cluster = [TUTORIAL, ON_CALL, RETIRING].contains(&page.as_str())
+            || OPERATOR_PAGES.contains(&page.as_str());
         page.ends_with(".md") && !needs_cluster && read(page).contains("```console")
     });
     for page in pages.chain(["README.md".to_owned()]) {

@@ -85,3 +85,15 @@ pub fn says(row: &str, verdict: &str, words: &[&str]) {
 pub fn pools(small: u32) -> [Value; 2] {
     [sized_node("large", 16), sized_node("small", small)]
 }
+
+pub fn in_zone(name: &str, cpu: u32, zone: &str) -> Value {
+    let mut made = sized_node(name, cpu);
+    made["metadata"]["labels"]["topology.kubernetes.io/zone"] = zone.into();
+    made
+}
+
+/// A PodDisruptionBudget for an app, with these further fields of its spec.
+pub fn budget(name: &str, app: &str, spec: &str) -> Value {
+    let spec = format!("{{selector: {{matchLabels: {{app: {app}}}}}, {spec}}}");
+    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": yaml(&spec)})
+}

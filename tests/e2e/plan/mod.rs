@@ -4,10 +4,11 @@ mod agreement;
 mod as_operator;
 mod claims;
 mod controller;
-mod fixtures;
+pub mod fixtures;
 mod generate;
 mod generate_claims;
 mod pools;
+mod real_drains;
 mod real_karpenter;
 mod real_rollouts;
 mod real_scheduler;
@@ -15,6 +16,7 @@ mod reports;
 mod rollouts;
 mod turns;
 mod verdicts;
+mod what_if;
 
 use crate::support::*;
 

@@ -130,7 +130,7 @@ fn key(namespace: &Value, name: &Value) -> String {
 }
 
 /// Each workload, with whether all of its pods are of its template and available.
-fn workloads(cluster: &Cluster) -> Vec<(Value, bool)> {
+pub fn workloads(cluster: &Cluster) -> Vec<(Value, bool)> {
     let mut all = Vec::new();
     for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
         for mut object in cluster.items(&format!(
@@ -173,7 +173,7 @@ fn fates(cluster: &Cluster) -> BTreeMap<String, Fate> {
 }
 
 /// Runs pods until `is_done`, or until none has changed for this long.
-fn settle(cluster: &Cluster, quiet: Duration, is_done: impl Fn() -> bool) {
+pub fn settle(cluster: &Cluster, quiet: Duration, is_done: impl Fn() -> bool) {
     let (mut last, mut since) = (Vec::new(), Instant::now());
     while since.elapsed() < quiet && !is_done() {
         let pods = cluster.items("/api/v1/pods?fieldSelector=metadata.namespace!=podloom");

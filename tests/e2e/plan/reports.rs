@@ -1,17 +1,12 @@
 //! The plan as text, as Markdown, and as a page in a real browser.
 
-use std::process::Command;
-
-use pulldown_cmark::{Event, Options, Parser, Tag};
-
 use super::fixtures::{running, sized, sized_node};
 use super::plan;
+use crate::support::reports::{HOSTILE, assert_plain_markdown, in_chromium};
 use crate::support::*;
 
 const EDITS: &str = "{plugin: node-selector, config: {labels: {pool: small}, override: true}}, \
     {plugin: pod-resources, config: {fromContainers: {headroomPercent: 10}}}";
-const HOSTILE: &str =
-    "<img src=x onerror=document.title=1></script>|`[a](b)` **c** @you\\|\n# d\u{1b}[2J";
 
 /// `api` fits, and `web` is blocked.
 fn report(format: &str, more: Vec<Value>) -> String {
@@ -54,23 +49,8 @@ fn the_table_has_the_worst_first_and_says_what_changes() {
 #[test]
 fn markdown_keeps_text_as_text_and_fits_a_comment() {
     let text = report("markdown", hostile());
-    let (mut cells, mut in_block) = (0, false);
-    for event in Parser::new_ext(&text, Options::ENABLE_TABLES) {
-        match event {
-            Event::Start(Tag::TableCell) => cells += 1,
-            Event::Start(Tag::Link { .. } | Tag::Image { .. }) | Event::Html(_) => {
-                panic!("{event:?} in {text}")
-            }
-            Event::Start(tag) => in_block = matches!(tag, Tag::CodeBlock(_)),
-            Event::InlineHtml(html) => assert_eq!(&*html, "<br>"),
-            Event::Text(plain) => {
-                assert!(in_block || !plain.contains(['@', '<', '`']), "{plain} in {text}")
-            }
-            _ => {}
-        }
-    }
     // Three workloads, and the two pools whose load changes.
-    assert_eq!(cells, 4 * 7 + 3 * 5, "{text}");
+    assert_eq!(assert_plain_markdown(&text), 4 * 7 + 3 * 5, "{text}");
     mentions(&text, &["**BLOCKED**", "| `small` | 1 | 0 of 4 → 2.2 of 4 |"]);
 
     let many =
@@ -96,45 +76,25 @@ fn markdown_counts_the_pools_that_it_leaves_out() {
     mentions(pools, &["| and 3 more |"]);
 }
 
-/// Loads the page in a frame, types and chooses as a reader would, and prints what is then shown.
-const READER: &str = r##"<iframe src="plan.html" width="1200" height="900"></iframe><pre></pre><script>
-onload = () => {
-  const page = frames[0].document;
-  const visible = () => [...page.querySelectorAll("#workloads tbody tr")].filter((row) => row.offsetHeight > 0);
-  const after = (id, value, event) => {
-    page.getElementById(id).value = value;
-    page.getElementById(id).dispatchEvent(new Event(event));
-    return visible().map((row) => row.cells[0].textContent.slice(19, 22)).join(" ");
+const READER: &str = r##"
+  const rows = () => visible("#workloads tbody tr");
+  const after = (control, value) => {
+    choose("workloads", control, value);
+    return rows().map((row) => row.cells[0].textContent.slice(19, 22)).join(" ");
   };
   const bars = page.querySelectorAll("#pools tbody tr:last-child td:nth-child(3) rect");
-  const width = (bar) => bar.getBoundingClientRect().width;
-  document.querySelector("pre").textContent = encodeURIComponent(JSON.stringify({
-    rows: [after("search", "", "input"), after("search", "35.2MI api", "input"), after("search", "", "input"), after("verdict", "BLOCKED", "change")],
-    name: visible()[1].cells[0].textContent,
+  return {
+    rows: [after("input", ""), after("input", "35.2MI api"), after("input", ""), after("select", "BLOCKED")],
+    name: rows()[1].cells[0].textContent,
     markup: page.querySelectorAll("img, a, link, [src]").length + page.scripts.length,
     percents: [1, 3].map((place) => Math.round(100 * width(bars[place]) / width(bars[0]))),
     isStyled: frames[0].getComputedStyle(bars[3]).fill !== frames[0].getComputedStyle(bars[0]).fill,
-  }));
-};
-</script>"##;
+  };
+"##;
 
 #[test]
 fn the_page_draws_the_pools_and_filters_its_table_in_chromium() {
-    let scratch = Scratch::new();
-    scratch.write("plan.html", report("html", hostile()));
-    let reader = scratch.write("reader.html", READER);
-    let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-        --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom";
-    let mut chromium = Command::new(tool("chromium", "chromium"));
-    chromium
-        .args(flags.split_whitespace())
-        .arg(format!("--user-data-dir={}", scratch.path("profile")));
-    chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    let dom = chromium.arg(format!("file://{reader}")).run().ok();
-    let printed = dom.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0;
-    let seen: Value =
-        serde_json::from_str(&percent_encoding::percent_decode_str(printed).decode_utf8_lossy())
-            .expect(&dom);
+    let seen = in_chromium(&report("html", hostile()), READER);
     assert_eq!(seen["rows"], json!(["web z<i api", "api", "web z<i api", "web z<i"]));
     mentions(seen["name"].as_str().unwrap(), &["<img src=x onerror=document.title=1></script>"]);
     assert_eq!(

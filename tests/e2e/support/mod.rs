@@ -11,6 +11,7 @@ pub mod operator;
 pub mod proxy;
 #[cfg(target_os = "linux")]
 pub mod real_node;
+pub mod reports;
 pub mod scene;
 pub mod server;
 

@@ -1,30 +1,37 @@
 //! Gathers a plan's objects from `--context` files, the API server or both.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 use super::objects::{PlanEntry, PlanObjects};
-use crate::cli::args::PlanArgs;
+use crate::cli::args::ClusterSource;
 use crate::cli::console::Problems;
 use crate::cli::context::{self, ObjectName};
 use crate::cli::{documents, live};
-use crate::cluster::{Cluster, SnapshotPart, resources};
+use crate::cluster::{Cluster, resources};
 use crate::manifest::{Piece, Source};
 use crate::operator::excluded_namespaces;
+use crate::plugin::PolicyKind;
 use crate::policy::{self, PolicySet};
 use crate::snapshot::pods::SharedPodParts;
-use crate::support::error::Result;
+use crate::support::error::{ErrorKind, Problem, Result};
 use crate::workload::projection::PodProjection;
 use crate::workload::{ObjectView, malformed};
 
 /// What is kept of each object of a file.
 type FileObjects = Vec<(ObjectName, Vec<PlanEntry>)>;
 
-pub fn gather(args: &PlanArgs, given: &PolicySet) -> Result<PlanObjects, Problems> {
-    let shapes = SharedPodParts::default();
+/// With `keeps_pods`, each Pod is kept by name.
+pub fn gather(
+    args: &ClusterSource,
+    given: &PolicySet,
+    keeps_pods: bool,
+) -> Result<PlanObjects, Problems> {
+    let shapes = SharedPodParts::new(keeps_pods);
     let (names, declared): (Vec<_>, Vec<_>) = from_files(args, &shapes, given)?.into_iter().unzip();
     let warnings = context::warnings(&{ names });
     let documents = declared.iter().flatten().filter_map(|entry| match entry {
@@ -36,11 +43,14 @@ pub fn gather(args: &PlanArgs, given: &PolicySet) -> Result<PlanObjects, Problem
     let asked =
         args.live || args.connection.kubeconfig.is_some() || args.connection.kube_context.is_some();
     let mut objects = match asked || !declared.iter().flatten().any(is_workload) {
-        true => live::runtime()?.block_on(from_cluster(args, given, &known, &shapes))?,
+        true => live::runtime()?.block_on(from_cluster(args, given, &known, &shapes)).map_err(|problem| match problem.kind {
+            ErrorKind::Forbidden if args.namespace.is_none() => problem.hint("use credentials that have this permission, or name a namespace in which you have rights with -n"),
+            _ => problem,
+        })?,
         false => PlanObjects::default(),
     };
     declared.into_iter().flatten().for_each(|entry| objects.insert(entry));
-    objects.warnings = warnings;
+    objects.warnings.extend(warnings);
     Ok(objects)
 }
 
@@ -54,7 +64,7 @@ fn outlines<'a>(known: &PolicySet, documents: impl IntoIterator<Item = &'a Value
 
 /// A large cluster's files are too large to hold together, so each is dropped once it is read.
 fn from_files(
-    args: &PlanArgs,
+    args: &ClusterSource,
     shapes: &SharedPodParts,
     given: &PolicySet,
 ) -> Result<FileObjects, Problems> {
@@ -109,7 +119,7 @@ fn from_json_list(
 }
 
 async fn from_cluster(
-    args: &PlanArgs,
+    args: &ClusterSource,
     given: &PolicySet,
     known: &PolicySet,
     shapes: &SharedPodParts,
@@ -120,18 +130,31 @@ async fn from_cluster(
         )
     })?;
     let mut objects = PlanObjects::default();
-    for part in SnapshotPart::ALL {
-        cluster.read_part(part, &mut objects.snapshot).await?;
-    }
-    let installed = cluster.read_policies().await?;
+    let own = args.namespace.as_deref();
+    let is_spared = |problem: &Problem| own.is_some() && problem.kind == ErrorKind::Forbidden;
+    cluster.read_parts(own, &mut objects.snapshot).await?;
+    let installed = match cluster.read_policies().await {
+        Err(problem) if is_spared(&problem) => {
+            Arc::make_mut(&mut objects.snapshot.usage).forbidden.push(PolicyKind::Pod.plural());
+            objects.warnings.push(
+                "you may not list the installed policies, so what they do to new Pods is left out"
+                    .to_owned(),
+            );
+            Vec::new()
+        }
+        read => read?,
+    };
     let known = outlines(known, &installed);
     if given.all().is_empty() {
         // Only installed policies are planned, and whoever may read them may not be allowed a dry run.
         let _ = cluster.read_features(&["kube-system"], &mut objects.snapshot).await;
     }
     live::probe(&cluster, given, &mut objects.snapshot).await;
-    cluster.read_lookups(&known, &mut objects.snapshot).await?;
-    cluster.read_usage(shapes, &mut objects.snapshot).await?;
+    match cluster.read_lookups(&known, &mut objects.snapshot).await {
+        Err(problem) if is_spared(&problem) => objects.warnings.push(problem.message),
+        read => read?,
+    }
+    cluster.read_usage(shapes, own, &mut objects.snapshot).await?;
     // The API server has validated these, so they always read.
     let mut add = |object: Value| {
         PlanEntry::read(object, shapes)
@@ -140,7 +163,7 @@ async fn from_cluster(
             .for_each(|entry| objects.insert(entry));
     };
     installed.into_iter().for_each(&mut add);
-    cluster.read_workloads(known.kinds(), &mut add).await?;
+    let forbidden = cluster.read_workloads(known.kinds(), own, &mut add).await?;
     // podloom's webhook configuration lists the namespaces that the operator leaves alone. So does its
     // Deployment, which serves a user who may not list webhooks.
     let ours = |object: Value| {
@@ -149,5 +172,9 @@ async fn from_cluster(
         }
     };
     cluster.list_if_allowed(&resources::mutating_webhooks(), ours).await?;
+    let unseen = forbidden.iter().filter(|plural| *plural != "podtemplates");
+    objects
+        .warnings
+        .extend(unseen.map(|plural| format!("you may not list {plural}, so those are left out")));
     Ok(objects)
 }

@@ -3,20 +3,29 @@
 mod inputs;
 mod objects;
 mod policies;
+mod setup;
 
 use std::collections::BTreeSet;
 
-use self::policies::PlannedPolicies;
+pub use self::setup::{PlanSetup, PlanSubject};
 use super::args::{PlanArgs, PlanFormat};
 use super::console::{self, Problems};
 use super::progress;
-use crate::engine::assess::{Planner, RunningPods, play_all};
+use crate::engine::assess::{PlanOptions, play_all};
 use crate::engine::rollout::RolloutPreview;
-use crate::operator::ALWAYS_EXCLUDED;
 use crate::plugin::{Catalog, PolicyKind};
 use crate::policy;
 use crate::report::plan::PlanReport;
+use crate::snapshot::node_change::{NodeAction, NodeChange};
 use crate::support::error::{Problem, Result};
+
+fn node_change(args: &PlanArgs) -> Option<NodeChange> {
+    let edit = NodeAction::Edit { taints: args.taint.clone(), labels: args.label.clone() };
+    let all =
+        [(&args.drain, NodeAction::Drain), (&args.lose, NodeAction::Lose), (&args.nodes, edit)];
+    all.into_iter()
+        .find_map(|(selector, action)| Some(NodeChange { selector: selector.clone()?, action }))
+}
 
 pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
     let given = policy::load_files(&args.policies, catalog)?;
@@ -26,60 +35,53 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
             .into());
     }
     console::warnings(&given.warnings());
-    let mut objects = inputs::gather(args, &given)?;
-    let mut policies = PlannedPolicies::new(&given, &args.undo, &objects.policies, catalog)?;
-    for set in [&mut policies.installed, &mut policies.proposed] {
-        *set = std::mem::take(set).with_lookups(&|lookup| objects.looked_up(lookup, &given));
-    }
-    let mut warnings = objects.settle(&policies.proposed);
-    warnings.extend(policies.resume(&objects.policies));
-    let index = objects.snapshot.node_index();
-    if index.is_empty() {
-        console::warnings(&warnings);
-        let problem = Problem::input(
-            "there is no node to check against, so whether anything fits is unknown",
-        );
-        return Err(problem
-            .hint("give Nodes with --context; one Node can stand for a pool that scales from zero")
-            .into());
-    } else if let Some(key) =
-        args.pool_label.as_ref().filter(|key| !index.labels.contains_key(*key))
-    {
-        let near = index.near_key(key).map(|near| format!(" (did you mean {near}?)"));
-        warnings.push(format!(
-            "no node has the label {key} of --pool-label{}",
-            near.unwrap_or_default()
-        ));
-    }
-    objects
-        .excluded
-        .extend(args.exclude_namespace.iter().cloned().chain(ALWAYS_EXCLUDED.map(str::to_owned)));
-    let excluded = Vec::from_iter(objects.excluded.iter().cloned());
-    let planner = Planner {
-        snapshot: &objects.snapshot,
-        running: &RunningPods::new(&objects.snapshot.usage.pods, objects.snapshot.node_index()),
-        installed: &policies.installed,
-        proposed: &policies.proposed,
-        given: &policies.given,
-        excluded: &excluded,
-        referrers: &objects.referrers,
+    let change = node_change(args);
+    let subject =
+        PlanSubject { given: &given, undone: &args.undo, is_about_pods: change.is_some() };
+    let mut setup = PlanSetup::read(&args.source, subject, &args.exclude_namespace, catalog)?;
+    let mut warnings = std::mem::take(&mut setup.warnings);
+    let PlanSetup { objects, policies, .. } = &setup;
+    let (snapshot, may_not_list) =
+        (&objects.snapshot, objects.snapshot.usage.forbidden.contains(&"nodes"));
+    let no_nodes = match snapshot.node_index().is_empty() {
+        true if may_not_list && change.is_none() => None,
+        true if may_not_list => {
+            Some("you may not list nodes, so it is unknown which ones those are")
+        }
+        true => Some("there is no node to check against, so whether anything fits is unknown"),
+        false => None,
     };
+    if let Some(message) = no_nodes {
+        console::warnings(&warnings);
+        let hint = "give Nodes with --context; one Node can stand for a pool that scales from zero";
+        return Err(Problem::input(message).hint(hint).into());
+    }
+    if let Some(change) = &change {
+        change.check(snapshot.node_index())?;
+        warnings.extend(snapshot.usage.lacks_pods().then(|| {
+            "no Pods are known, so each workload was taken to run wherever it fits, and which pods move or stall is a guess".to_owned()
+        }));
+    }
+    let planner = setup.planner();
     let paced = planner.due().map(|(id, policy)| (id, &policies.statuses[&policy.name]));
     let preview = RolloutPreview::new(&policies.proposed, paced);
+    let options = PlanOptions {
+        pool_label: args.source.pool_label.as_deref(),
+        nodes: change.as_ref(),
+        namespace: args.source.namespace.as_deref(),
+    };
     let bar = progress::documents(objects.workloads.len());
     let plan =
-        play_all(&planner, &objects.workloads, preview, args.pool_label.as_deref(), |done| {
-            bar.inc(done as u64)
-        })?;
+        play_all(&planner, &objects.workloads, preview, options, |done| bar.inc(done as u64))?;
     drop(bar);
-    let in_use = objects.workloads.iter().map(|stored| stored.key.namespace());
-    let namespaces: BTreeSet<_> =
-        in_use.chain(objects.snapshot.namespaces.keys().map(String::as_str)).collect();
+    let namespaces: BTreeSet<_> = objects.namespaces().collect();
     warnings.extend(policies.mismatches(&plan, &Vec::from_iter(namespaces)));
     console::warnings(&warnings);
 
-    let report = PlanReport::new(plan, &objects.snapshot, policies.given, excluded, warnings);
-    drop(objects);
+    let mut report =
+        PlanReport::new(plan, snapshot, policies.given.clone(), setup.excluded.clone(), warnings);
+    report.namespace = args.source.namespace.clone();
+    drop(setup);
     match args.output {
         PlanFormat::Text => console::data(report.to_text()),
         PlanFormat::Json => console::json(&report),

@@ -162,6 +162,13 @@ impl PlanObjects {
         }
     }
 
+    /// Those that are known to exist. One may come more than once.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let of_pods = self.snapshot.usage.pods.iter().map(|pod| &*pod.shape.namespace);
+        let of_workloads = self.workloads.iter().map(|stored| stored.key.namespace());
+        self.snapshot.namespaces.keys().map(String::as_str).chain(of_workloads).chain(of_pods)
+    }
+
     /// The objects that a lookup chooses from: those of the cluster, then those of the files.
     pub fn looked_up(
         &self,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::cli::console;
 use crate::engine::assess::Plan;
 use crate::plugin::{Catalog, PolicyKind};
-use crate::policy::spec::{Mode, MutatorSpec, OnError};
+use crate::policy::spec::{MutatorSpec, OnError};
 use crate::policy::status::{PolicyStatus, pinned_reference};
 use crate::policy::{self, Policy, PolicySet};
 use crate::support::error::{Problem, Result};
@@ -51,10 +51,12 @@ fn load_installed(document: &Value, catalog: &Catalog) -> Result<Policy> {
 }
 
 impl PlannedPolicies {
+    /// With no policy to plan and `needs_none`, the installed ones stay as they are.
     pub fn new(
         given: &PolicySet,
         undone: &[String],
         documents: &BTreeMap<String, Value>,
+        needs_none: bool,
         catalog: &Catalog,
     ) -> Result<Self> {
         for name in undone {
@@ -79,7 +81,12 @@ impl PlannedPolicies {
             }
         }
         if given.all().is_empty() && undone.is_empty() {
-            return Self::of_installed(installed);
+            if !needs_none {
+                return Self::of_installed(installed);
+            }
+            let (proposed, installed) =
+                (PolicySet::new(installed.clone()), PolicySet::new(installed));
+            return Ok(Self { installed, proposed, given: Vec::new(), statuses: BTreeMap::new() });
         }
         let before = PolicySet::new(installed.clone());
         let kept = installed.iter().filter(|old| given.named(&old.name).is_none());
@@ -88,10 +95,7 @@ impl PlannedPolicies {
             false => old.clone(),
         });
         // A plan asks what enforcing the given policies would do, so their Audit mode is set aside.
-        let enforced = given.of(PolicyKind::Pod).cloned().map(|mut policy| {
-            policy.spec.mode = Mode::Enforce;
-            Arc::new(policy)
-        });
+        let enforced = given.of(PolicyKind::Pod).map(|policy| Arc::new(policy.clone().enforced()));
         Ok(Self {
             proposed: PolicySet::new(kept.chain(enforced)).reading_as(&before),
             given: given

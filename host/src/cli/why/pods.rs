@@ -8,7 +8,7 @@ use crate::cluster::{SnapshotPart, resources};
 use crate::engine::inquiry::{self, Lineage, OriginEdit, PendingAnalysis};
 use crate::engine::simulation::Simulator;
 use crate::model::edit::Path;
-use crate::model::{defaults, names};
+use crate::model::names;
 use crate::plugin::PolicyKind;
 use crate::report::why::{NextPod, StuckPod};
 use crate::snapshot::ClusterSnapshot;
@@ -47,22 +47,6 @@ pub async fn owners(reader: &mut ObjectReader, object: &Value) -> Result<Vec<Val
     Ok(found)
 }
 
-/// Why a Pod with no node has none, in the scheduler's words if it has spoken.
-fn waiting(pod: &Value) -> String {
-    let gates: Vec<_> =
-        items(&pod["spec"]["schedulingGates"]).filter_map(|gate| gate["name"].as_str()).collect();
-    let condition =
-        items(&pod["status"]["conditions"]).find(|condition| condition["type"] == "PodScheduled");
-    match condition.and_then(|condition| condition["message"].as_str()) {
-        _ if !gates.is_empty() => format!("it waits for the scheduling gates {}", gates.join(", ")),
-        Some(message) => format!("the scheduler says: {message}"),
-        None => format!(
-            "the scheduler `{}` has said nothing of it",
-            pod["spec"]["schedulerName"].as_str().unwrap_or(defaults::SCHEDULER)
-        ),
-    }
-}
-
 /// Why a Pod that has its node does not run, if it shows a reason.
 async fn failing(reader: &mut ObjectReader, pod: &Value) -> Result<Option<Diagnosis>> {
     let (view, uid) = (ObjectView::of(pod), pod["metadata"]["uid"].as_str().unwrap_or(""));
@@ -98,6 +82,7 @@ fn author_of(
 
 async fn simulator(
     reader: &mut ObjectReader,
+    about: ObjectView<'_>,
     snapshot: &ClusterSnapshot,
 ) -> Result<Option<Simulator>> {
     let mut whole = snapshot.clone();
@@ -110,7 +95,7 @@ async fn simulator(
         reader.note("any node, so what keeps a pod off each is unknown".to_owned());
         return Ok(None);
     }
-    reader.add_usage(&mut whole).await?;
+    reader.add_usage(about.namespace().unwrap_or("default"), &mut whole).await?;
     if matches!(reader.source, ObjectSource::Files(_))
         && whole.usage.pods.iter().all(|pod| pod.node.is_none())
     {
@@ -126,7 +111,9 @@ pub async fn next(
     templates: &[Template],
     snapshot: &ClusterSnapshot,
 ) -> Result<Vec<NextPod>> {
-    let Some(mut simulator) = simulator(reader, snapshot).await? else { return Ok(Vec::new()) };
+    let Some(mut simulator) = simulator(reader, workload, snapshot).await? else {
+        return Ok(Vec::new());
+    };
     let subject = if workload.kind == "CronJob" { "Its next Job" } else { "Its next Pod" };
     let next = |template: &Template| {
         let (outcome, analysis) = inquiry::analyse_template(&mut simulator, workload, template)?;
@@ -169,8 +156,10 @@ pub async fn stuck(
         }
     }
     alike.sort_by_key(|((is_pending, _), _)| !is_pending);
-    let is_any_pending = alike.iter().any(|((is_pending, _), _)| *is_pending);
-    let mut simulator = if is_any_pending { simulator(reader, snapshot).await? } else { None };
+    let mut simulator = match alike.first().filter(|((is_pending, _), _)| *is_pending) {
+        Some((_, group)) => simulator(reader, ObjectView::of(group[0]), snapshot).await?,
+        None => None,
+    };
     let mut found = Vec::new();
     for ((is_pending, _), group) in &alike {
         if found.len() == MAX_POD_GROUPS {
@@ -183,7 +172,7 @@ pub async fn stuck(
         let diagnosis = if *is_pending { None } else { failing(reader, pod).await? };
         let message = match &diagnosis {
             Some(Diagnosis { reason, message, .. }) => format!("{reason}: {message}"),
-            None if *is_pending => waiting(pod),
+            None if *is_pending => inquiry::scheduler_words(pod),
             None => continue,
         };
         let lineage = Lineage::of_pod(pod, &owners(reader, pod).await?);

@@ -88,11 +88,21 @@ impl ObjectReader {
         namespace: Option<&str>,
         params: ListParams,
     ) -> Result<Vec<Value>> {
-        let mut found = Vec::new();
+        Ok(self.list_if_allowed(resource, namespace, params).await?.unwrap_or_default())
+    }
+
+    async fn list_if_allowed(
+        &mut self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        params: ListParams,
+    ) -> Result<Option<Vec<Value>>> {
+        let (mut found, mut is_allowed) = (Vec::new(), true);
         match &self.source {
             ObjectSource::Live(cluster) => {
                 let listed =
                     cluster.list_in(resource, namespace, params, |object| found.push(object)).await;
+                is_allowed = !matches!(listed, Err(ApiError { code: 403, .. }));
                 self.empty_if_denied_or_absent(listed, "list", &resource.plural)?;
             }
             ObjectSource::Files(objects) => {
@@ -105,7 +115,7 @@ impl ObjectReader {
                     .extend(objects.iter().filter(|object| is_it(ObjectView::of(object))).cloned());
             }
         }
-        Ok(found)
+        Ok(is_allowed.then_some(found))
     }
 
     pub async fn get(
@@ -214,8 +224,14 @@ impl ObjectReader {
         parts: &[SnapshotPart],
         snapshot: &mut ClusterSnapshot,
     ) -> Result<()> {
-        for resource in parts.iter().map(|part| part.resource()) {
-            for object in self.list(&resource, None, ListParams::default()).await? {
+        for part in parts {
+            let Some(objects) =
+                self.list_if_allowed(&part.resource(), None, ListParams::default()).await?
+            else {
+                Arc::make_mut(&mut snapshot.usage).forbidden.push(part.plural());
+                continue;
+            };
+            for object in objects {
                 let view = ObjectView::of(&object);
                 snapshot.add(view).map_err(|error| Problem::input(error.to_string()).at(view))?;
             }
@@ -224,10 +240,16 @@ impl ObjectReader {
     }
 
     /// Adds the running Pods, the volumes and whatever else decides how much room a node has.
-    pub async fn add_usage(&mut self, snapshot: &mut ClusterSnapshot) -> Result<()> {
+    pub async fn add_usage(
+        &mut self,
+        namespace: &str,
+        snapshot: &mut ClusterSnapshot,
+    ) -> Result<()> {
         let shapes = SharedPodParts::default();
         match &self.source {
-            ObjectSource::Live(cluster) => cluster.read_usage(&shapes, snapshot).await?,
+            ObjectSource::Live(cluster) => {
+                cluster.read_usage(&shapes, Some(namespace), snapshot).await?
+            }
             ObjectSource::Files(objects) => {
                 for view in objects.iter().map(ObjectView::of) {
                     let entry = UsageEntry::read(view, &shapes)
@@ -249,9 +271,10 @@ impl ObjectReader {
                 UsagePart::Budgets,
                 UsagePart::Autoscaler,
             ];
-            !others.map(UsagePart::plural).contains(plural)
+            UsagePart::ALL.iter().any(|part| part.plural() == **plural && !others.contains(part))
         };
-        for plural in snapshot.usage.forbidden.iter().filter(matters) {
+        let of_others = snapshot.usage.lacks_other_pods.then_some(&"pods");
+        for plural in snapshot.usage.forbidden.iter().filter(matters).chain(of_others) {
             self.note(format!(
                 "the cluster's {plural}, for lack of the permission to list them in all namespaces"
             ));

@@ -17,6 +17,8 @@ pub struct Advisor<'a> {
     /// The pod as its owner wrote it, if leaving the workload out of the policy would do. None of its values is then
     /// advised against.
     pub owners: Option<&'a Value>,
+    /// Whether the rollout is one of a policy's.
+    pub has_policy: bool,
 }
 
 impl Advisor<'_> {
@@ -93,8 +95,8 @@ impl Advisor<'_> {
         (changed.spec.strategy, changed.pools_grow) = (rollout.spec.strategy, true);
         changed.spec.replicas = rollout.spec.replicas.min(MAX_REPLICAS_GROWN);
         if !rollout.pools_grow && obstacle.claim().is_none() && finishes(&changed, self.pod) {
-            options
-                .push("add nodes (set rollout.poolsGrow if the pool grows by itself)".to_owned());
+            let of_policy = " (set rollout.poolsGrow if the pool grows by itself)";
+            options.push(format!("add nodes{}", if self.has_policy { of_policy } else { "" }));
         }
         self.or_leave_out(options)
     }

@@ -30,7 +30,7 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
     let found = compare(&after.pods.pod);
     let advise = |can_leave_out: bool| {
         let owners = can_leave_out.then(|| after.pods.without_edits().pod.view);
-        Advisor { pod: &after.pods.pod, owners: owners.as_deref() }
+        Advisor { pod: &after.pods.pod, owners: owners.as_deref(), has_policy: true }
             .for_fit(after.context(), &found.after)
     };
     let (mut reason, mut next_step, mut cause) = (None, None, None);
@@ -66,12 +66,8 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         reason,
         cause,
         next_step,
-        eligible_before: found.before.eligible(),
-        eligible_after: found.after.eligible(),
         loses_some_node: !found.before.nodes.is_subset(&found.after.nodes),
-        cautions: Vec::new(),
-        warnings: Vec::new(),
-        unchecked: Vec::new(),
+        ..Assessment::fitting(found.before.eligible(), found.after.eligible())
     };
     let assessment = match (verdict, found.after.doubt(), of_empty_group(after.pods, &found.after))
     {

@@ -10,10 +10,11 @@ use serde_json::Value;
 
 use super::admitted::{AdmittedPods, PodAdmission};
 use super::field_changes::{FieldChange, field_changes};
+use super::pod_move::PodMove;
 use super::proposal::Proposal;
 use super::running::{PodsSoFar, RunningPods};
 use super::size::FootprintChange;
-use super::stored::{PlannedStep, RunningWorkload};
+use super::stored::{PlannedStep, RunningWorkload, StoredWorkload, is_planned};
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::chain::{self, Outcome};
 use crate::engine::write::{Decision, Intent, Record, Write, same_scheduling};
@@ -22,9 +23,11 @@ use crate::plugin::sandbox::{CallBudget, Failure};
 use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicyId, PolicySet};
 use crate::snapshot::ClusterSnapshot;
+use crate::support::error::{Problem, Result};
+use crate::workload::field_types::check_template;
 use crate::workload::health::{ArgoStatus, restarting_pods};
 use crate::workload::ownership::Ownership;
-use crate::workload::{EvalContext, Template};
+use crate::workload::{EvalContext, ObjectView, Template, WorkloadKey};
 
 /// When a change reaches a workload's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -59,6 +62,48 @@ pub struct PlannedChange {
     pub held: Option<PlannedHold>,
     /// Whether it waits for its next deploy since only an upgrade of podloom has changed its edits.
     pub deferred: bool,
+    /// In a what-if, its pods on the nodes in question.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub moves: Box<[PodMove]>,
+}
+
+impl PlannedChange {
+    /// For a workload that no policy changes. `pod` is absent where its next pod is not known.
+    pub(super) fn unedited(
+        key: &WorkloadKey,
+        pod: Option<&Template>,
+        replicas: u64,
+        assessment: Assessment,
+    ) -> Self {
+        let footprint = pod.and_then(|pod| FootprintChange::of(pod, pod, Some(replicas)));
+        Self {
+            kind: key.kind().to_owned(),
+            namespace: key.namespace().to_owned(),
+            name: key.name().to_owned(),
+            template: pod.map(|pod| pod.path.to_string()).unwrap_or_default(),
+            assessment,
+            when: Timing::Now,
+            restarts: 0,
+            changes: Box::default(),
+            footprint: serde_json::to_string(&footprint).unwrap_or_default().into(),
+            settles: true,
+            order: None,
+            on_trial: false,
+            held: None,
+            deferred: false,
+            moves: Box::default(),
+        }
+    }
+
+    /// Takes in the row of what a what-if does to the same template afterwards.
+    pub(super) fn add(&mut self, later: Self) {
+        self.assessment.add(later.assessment);
+        if later.when == Timing::Now && self.changes.is_empty() {
+            self.when = Timing::Now;
+        }
+        self.restarts = self.restarts.saturating_add(later.restarts);
+        self.moves = std::mem::take(&mut self.moves).into_iter().chain(later.moves).collect();
+    }
 }
 
 /// Why the controller would not take a step.
@@ -102,6 +147,8 @@ pub struct ProposedChange {
     pub proposal: Proposal,
     /// Absent unless it is the controller that makes the change.
     pub step: Option<PlannedStep>,
+    /// The given policies that have something new to do to it.
+    pub policies: BTreeSet<String>,
 }
 
 fn as_json<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -109,6 +156,61 @@ fn as_json<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> 
 }
 
 impl<'a> Planner<'a> {
+    /// `None` for an object that no plan covers.
+    pub(super) fn with_templates<T>(
+        &self,
+        stored: &StoredWorkload,
+        look: impl FnOnce(RunningWorkload, &[Template], &EvalContext) -> Result<T, EditError>,
+    ) -> Result<Option<T>> {
+        self.visit(stored, false, look)
+    }
+
+    /// The same, and for a workload of a built-in kind whose edits are its owner's matter.
+    pub(super) fn with_any_templates<T>(
+        &self,
+        stored: &StoredWorkload,
+        look: impl FnOnce(RunningWorkload, &[Template], &EvalContext) -> Result<T, EditError>,
+    ) -> Result<Option<T>> {
+        self.visit(stored, stored.rollout.is_some(), look)
+    }
+
+    fn visit<T>(
+        &self,
+        stored: &StoredWorkload,
+        is_covered: bool,
+        look: impl FnOnce(RunningWorkload, &[Template], &EvalContext) -> Result<T, EditError>,
+    ) -> Result<Option<T>> {
+        let object = stored.object();
+        let view = ObjectView::of(&object);
+        if !(is_covered || is_planned(view, self.proposed.kinds())) {
+            return Ok(None);
+        }
+        let context = self.snapshot.context(view, "default");
+        let referrers = self.referrers.get(stored.key.as_str()).map_or(&[][..], Vec::as_slice);
+        let workload = RunningWorkload { view, rollout: stored.rollout.as_deref(), referrers };
+        let templates = view.templates(self.proposed.kinds(), &context);
+        let found = templates.and_then(|templates| {
+            let templates = templates.unwrap_or_default();
+            // Those of a built-in kind were checked as they were read.
+            let mut custom = templates.iter().filter(|_| stored.rollout.is_none());
+            custom.try_for_each(|template| check_template(&object, &template.path))?;
+            look(workload, &templates, &context)
+        });
+        found.map(Some).map_err(|error| Problem::input(error.to_string()).at(view))
+    }
+
+    pub fn excludes(&self, namespace: &str) -> bool {
+        self.excluded.iter().any(|name| name == namespace)
+    }
+
+    /// What the given policies have yet to do to the workload, going by empty nodes.
+    pub fn changes_of(&self, stored: &StoredWorkload) -> Result<Vec<ProposedChange>> {
+        let found = self.with_templates(stored, |workload, templates, context| {
+            self.candidates(workload, templates, context, &[])
+        });
+        Ok(found?.unwrap_or_default())
+    }
+
     pub(super) fn candidates(
         &self,
         workload: RunningWorkload,
@@ -307,13 +409,14 @@ impl<'a> Planner<'a> {
             on_trial: false,
             held: None,
             deferred: subject.is_deferred && when != Timing::Now,
+            moves: Box::default(),
         };
         let step = (when == Timing::Now && !ids.is_empty()).then(|| PlannedStep {
             policies: ids,
             evicts: proposal.rollout.spec.is_evicted,
             protected: subject.pods.protected.clone(),
         });
-        Some(ProposedChange { row, proposal, step })
+        Some(ProposedChange { row, proposal, step, policies: reaching })
     }
 }
 

@@ -43,6 +43,17 @@ impl Proposal {
             matched.chain(due).any(|policy| policy.spec.rollout.pools_grow && !policy.audits());
         let side = |pods| ChangeSide { pods, volumes: &rollout.volumes.reach };
         let (mut assessment, fit) = assess(side(before), side(after));
+        if snapshot.node_index().is_empty()
+            && snapshot.usage.forbidden.contains(&"nodes")
+            && assessment.verdict != PlanVerdict::Denied
+        {
+            assessment = Assessment {
+                verdict: PlanVerdict::Unknown,
+                reason: Some(Unchecked::Forbidden("nodes").to_string()),
+                next_step: Some("give the Nodes with --context".to_owned()),
+                ..Assessment::fitting(0, 0)
+            };
+        }
         let is_open = matches!(assessment.verdict, PlanVerdict::Fits | PlanVerdict::LosesNodes);
         if is_open {
             assessment.unchecked = Unchecked::of(snapshot, &rollout, &after.pod, &fit);
@@ -57,6 +68,10 @@ impl Proposal {
             rollout,
             assessment,
         }
+    }
+
+    pub(super) fn new_pod(&self) -> &Template {
+        &self.after
     }
 
     /// For a workload that a policy matches whose plugin could not be run.
@@ -209,7 +224,7 @@ impl Proposal {
     ) -> Assessment {
         let can_leave_out = assessment.cause.as_ref().is_some_and(Cause::is_an_edit);
         let owners = can_leave_out.then(|| self.suspects.taken_out(&self.after));
-        let advisor = Advisor { pod: &self.after, owners: owners.as_ref() };
+        let advisor = Advisor { pod: &self.after, owners: owners.as_ref(), has_policy: true };
         let advice = advisor.for_stall(stall, &self.rollout, finishes);
         Assessment {
             verdict: PlanVerdict::Blocked,
@@ -240,7 +255,7 @@ fn could_roll_again(
     could
 }
 
-fn with_growth(mut assessment: Assessment, growth: &[(NodeSource, u64)]) -> Assessment {
+pub(super) fn with_growth(mut assessment: Assessment, growth: &[(NodeSource, u64)]) -> Assessment {
     for (source, _) in growth {
         match source {
             NodeSource::Doubtful(doubt) => return assessment.in_doubt(doubt),

@@ -7,16 +7,17 @@ use rayon::prelude::*;
 
 use super::admitted::AdmittedPods;
 use super::planner::{PlannedChange, PlannedHold, Planner, ProposedChange, Timing};
-use super::stored::{RunningWorkload, StoredWorkload, WorkloadId, is_planned};
+use super::pod_sets::{PodSets, RolledOut};
+use super::stored::{StoredWorkload, WorkloadId};
 use super::unchecked::Unchecked;
 use super::verdict::{Hold, PlanVerdict};
+use super::what_if::{self, WhatIfSummary};
 use crate::engine::rollout::{QueuedWorkload, RolloutPreview};
 use crate::engine::simulation::{NewPod, PoolLoad, Simulator, WorkloadRollout};
-use crate::model::journal::EditError;
-use crate::support::error::{Problem, Result};
-use crate::workload::field_types::check_template;
+use crate::snapshot::node_change::NodeChange;
+use crate::support::error::Result;
 use crate::workload::ownership::Ownership;
-use crate::workload::{EvalContext, ObjectView, Template};
+use crate::workload::{Template, WorkloadKey};
 
 /// Workloads are evaluated in parallel, this many at a time, which bounds the memory.
 const BATCH: usize = 128;
@@ -27,11 +28,21 @@ const MAX_RETRIES: usize = 5000;
 pub struct Plan {
     /// For each workload that is covered, in the order given, a change for each template that changes.
     pub workloads: Vec<Vec<PlannedChange>>,
+    pub what_if: Option<WhatIfSummary>,
     pub pools_before: Vec<PoolLoad>,
     pub pools_after: Vec<PoolLoad>,
     /// The given policies that match some workload, and those that match one in an excluded namespace.
     pub matching: BTreeSet<String>,
     pub matching_excluded: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct PlanOptions<'a> {
+    pub pool_label: Option<&'a str>,
+    /// What is done to some nodes once the policies have rolled out.
+    pub nodes: Option<&'a NodeChange>,
+    /// The one whose workloads are listed. The others are played all the same, since they take room.
+    pub namespace: Option<&'a str>,
 }
 
 /// What evaluating one workload gives.
@@ -54,41 +65,14 @@ struct Sequence<'a> {
     retries: usize,
     /// The workloads whose Pods were not given.
     assumed: HashSet<WorkloadId>,
+    /// Absent unless a what-if follows.
+    rolled_out: Option<RolledOut>,
 }
 
 impl Planner<'_> {
-    /// `None` for an object that no plan covers.
-    fn with_templates<T>(
-        &self,
-        stored: &StoredWorkload,
-        look: impl FnOnce(RunningWorkload, &[Template], &EvalContext) -> Result<T, EditError>,
-    ) -> Result<Option<T>> {
-        let object = stored.object();
-        let view = ObjectView::of(&object);
-        if !is_planned(view, self.proposed.kinds()) {
-            return Ok(None);
-        }
-        let context = self.snapshot.context(view, "default");
-        let referrers = self.referrers.get(stored.key.as_str()).map_or(&[][..], Vec::as_slice);
-        let workload = RunningWorkload { view, rollout: stored.rollout.as_deref(), referrers };
-        let templates = view.templates(self.proposed.kinds(), &context);
-        let found = templates.and_then(|templates| {
-            let templates = templates.unwrap_or_default();
-            // Those of a built-in kind were checked as they were read.
-            let mut custom = templates.iter().filter(|_| stored.rollout.is_none());
-            custom.try_for_each(|template| check_template(&object, &template.path))?;
-            look(workload, &templates, &context)
-        });
-        found.map(Some).map_err(|error| Problem::input(error.to_string()).at(view))
-    }
-
-    fn is_excluded(&self, stored: &StoredWorkload) -> bool {
-        self.excluded.iter().any(|name| name == stored.key.namespace())
-    }
-
     fn evaluate(&self, queued: &QueuedWorkload) -> Result<Option<WorkloadFindings>> {
         let QueuedWorkload { stored, deferred, .. } = queued;
-        let is_excluded = self.is_excluded(stored);
+        let is_excluded = self.excludes(stored.key.namespace());
         let found = self.with_templates(stored, |workload, templates, context| {
             let matches = |name: &&String| {
                 self.proposed
@@ -109,6 +93,29 @@ impl Planner<'_> {
         found.or_else(|problem| if is_excluded { Ok(None) } else { Err(problem) })
     }
 
+    /// The cluster as it is. A workload whose Pods are not known is taken to run wherever it fits, in this order, and
+    /// is among those that it returns.
+    pub fn simulator(
+        &self,
+        workloads: &[(WorkloadId, &StoredWorkload)],
+    ) -> (Simulator, HashSet<WorkloadId>) {
+        let mut simulator = Simulator::new(Arc::new(self.snapshot.clone()), workloads.len());
+        let mut assumed = HashSet::new();
+        for batch in workloads.chunks(BATCH).filter(|_| !self.snapshot.usage.has_all_pods()) {
+            let missing: Vec<_> =
+                batch.par_iter().map(|(_, stored)| self.missing_pods(stored, &simulator)).collect();
+            for ((id, _), templates) in batch.iter().zip(missing) {
+                for (rollout, pod) in templates {
+                    simulator.assume(&rollout, &pod);
+                    assumed.extend((rollout.spec.has_lasting_pods()).then_some(*id));
+                }
+            }
+            simulator.commit();
+        }
+        simulator.heed_quota_statuses();
+        (simulator, assumed)
+    }
+
     /// The Pods that a workload would have as it is, for each template that has none in the simulator.
     fn missing_pods(
         &self,
@@ -125,7 +132,7 @@ impl Planner<'_> {
             let missing = |template: &Template| {
                 let rollout = Some(workload.rollout(self.snapshot, template))
                     .filter(|one| !simulator.has_pods(&one.owner))?;
-                let pods = match self.is_excluded(stored) {
+                let pods = match self.excludes(stored.key.namespace()) {
                     true => AdmittedPods::unedited(self.snapshot, template),
                     false => admission.admit(template),
                 };
@@ -140,7 +147,7 @@ impl Planner<'_> {
 
 impl Sequence<'_> {
     fn finish(&mut self, id: WorkloadId, change: ProposedChange) {
-        let ProposedChange { mut row, step, .. } = change;
+        let ProposedChange { mut row, step, proposal, .. } = change;
         let assessment = &mut row.assessment;
         let is_played = !matches!(
             assessment.verdict,
@@ -153,6 +160,11 @@ impl Sequence<'_> {
         {
             assessment.unchecked.insert(0, Unchecked::OwnPods);
         }
+        let is_taken = row.held.is_none()
+            && (assessment.verdict == PlanVerdict::Unknown || !assessment.verdict.is_bad());
+        if let Some(all) = self.rolled_out.as_mut().filter(|_| is_taken) {
+            all.insert((id, row.template.clone()), proposal.new_pod().view.to_string().into());
+        }
         if let Some(step) = step.filter(|_| row.held.is_none()) {
             row.on_trial = self.preview.start(id, &step);
             self.started.push((id, row.on_trial));
@@ -162,7 +174,7 @@ impl Sequence<'_> {
 
     /// Plays the rollout, and takes it back if the controller would hold it. False if it is to wait for room.
     fn attempt(&mut self, id: WorkloadId, change: &mut ProposedChange) -> bool {
-        let ProposedChange { row, proposal, step } = change;
+        let ProposedChange { row, proposal, step, .. } = change;
         let disruptions = step.as_ref().map(|_| proposal.disruptions(&self.simulator));
         let start = self.simulator.checkpoint();
         row.assessment = proposal.play(&mut self.simulator);
@@ -210,7 +222,7 @@ impl Sequence<'_> {
     }
 
     /// Numbers the steps. One that restarts nothing may have had its turn early, and still waits for the trial.
-    fn into_rows(mut self) -> Vec<Vec<PlannedChange>> {
+    fn take_rows(&mut self) -> BTreeMap<WorkloadId, Vec<PlannedChange>> {
         self.started.dedup_by_key(|(id, _)| *id);
         self.started.sort_by_key(|(_, is_on_trial)| !is_on_trial);
         for ((id, _), order) in self.started.iter().zip(1..) {
@@ -218,8 +230,33 @@ impl Sequence<'_> {
             let steps = rows.filter(|row| row.when == Timing::Now && row.held.is_none());
             steps.for_each(|row| row.order = Some(order));
         }
-        self.done.into_values().collect()
+        std::mem::take(&mut self.done)
     }
+}
+
+/// One entry for each workload, with the what-if's rows added to those of the policies.
+fn with_what_if(
+    sets: &PodSets,
+    of_policies: Vec<Vec<PlannedChange>>,
+    of_what_if: Vec<PlannedChange>,
+    is_listed: impl Fn(&str) -> bool,
+) -> Vec<Vec<PlannedChange>> {
+    let keys = sets.all.iter().map(|set| &set.key).filter(|key| is_listed(key.namespace()));
+    let mut all: BTreeMap<_, Vec<PlannedChange>> =
+        keys.map(|key| (key.clone(), Vec::new())).collect();
+    for row in
+        of_policies.into_iter().flatten().chain(of_what_if).filter(|row| is_listed(&row.namespace))
+    {
+        let rows = all.entry(WorkloadKey::new(&row.kind, &row.namespace, &row.name)).or_default();
+        match rows.iter_mut().find(|earlier| earlier.template == row.template) {
+            Some(earlier) => earlier.add(row),
+            None => {
+                rows.reserve_exact(1);
+                rows.push(row)
+            }
+        }
+    }
+    all.into_values().collect()
 }
 
 /// `advance` is told of each workload that is done.
@@ -227,26 +264,16 @@ pub fn play_all<'a>(
     planner: &Planner,
     workloads: &'a [StoredWorkload],
     mut preview: RolloutPreview<'a>,
-    pool_label: Option<&str>,
+    options: PlanOptions,
     advance: impl Fn(usize),
 ) -> Result<Plan> {
-    let order = preview.queue(workloads, planner.referrers, planner.snapshot);
-    let mut simulator = Simulator::new(Arc::new(planner.snapshot.clone()), workloads.len());
-    let mut assumed = HashSet::new();
-    for batch in order.chunks(BATCH).filter(|_| !planner.snapshot.usage.has_all_pods()) {
-        let missing: Vec<_> =
-            batch.par_iter().map(|one| planner.missing_pods(one.stored, &simulator)).collect();
-        for (one, templates) in batch.iter().zip(missing) {
-            for (rollout, pod) in templates {
-                simulator.assume(&rollout, &pod);
-                assumed.extend((rollout.spec.has_lasting_pods()).then_some(one.id));
-            }
-        }
-        simulator.commit();
+    let mut order = preview.queue(workloads, planner.referrers, planner.snapshot);
+    let queued: Vec<_> = order.iter().map(|one| (one.id, one.stored)).collect();
+    let (simulator, assumed) = planner.simulator(&queued);
+    if planner.given.is_empty() {
+        order = Vec::new();
     }
-    simulator.heed_quota_statuses();
-
-    let pools_before = simulator.loads(pool_label);
+    let pools_before = simulator.loads(options.pool_label);
     let mut sequence = Sequence {
         simulator,
         preview,
@@ -255,6 +282,7 @@ pub fn play_all<'a>(
         waiting: Vec::new(),
         retries: 0,
         assumed,
+        rolled_out: options.nodes.map(|_| RolledOut::new()),
     };
     let (mut matching, mut matching_excluded) = (BTreeSet::new(), BTreeSet::new());
     let evaluate = |batch: &[QueuedWorkload]| {
@@ -285,11 +313,24 @@ pub fn play_all<'a>(
     for (id, change) in std::mem::take(&mut sequence.waiting) {
         sequence.finish(id, change);
     }
-    Ok(Plan {
-        pools_after: sequence.simulator.loads(pool_label),
-        workloads: sequence.into_rows(),
+    let mut rows = sequence.take_rows();
+    let Sequence { mut simulator, rolled_out, .. } = sequence;
+    let is_listed = |namespace: &str| options.namespace.is_none_or(|only| only == namespace);
+    let listed = WorkloadId::with_each(workloads).filter(|(_, one)| is_listed(one.key.namespace()));
+    let mut plan = Plan {
+        workloads: listed.filter_map(|(id, _)| rows.remove(&id)).collect(),
+        what_if: None,
         pools_before,
+        pools_after: simulator.loads(options.pool_label),
         matching,
         matching_excluded,
-    })
+    };
+    if let Some((change, rolled_out)) = options.nodes.zip(rolled_out) {
+        let sets = PodSets::new(planner, workloads, &mut simulator, rolled_out)?;
+        let found = what_if::play(&sets, &mut simulator, change, options.pool_label);
+        drop(simulator);
+        plan.workloads = with_what_if(&sets, plan.workloads, found.rows, is_listed);
+        (plan.what_if, plan.pools_after) = (Some(found.summary), found.pools);
+    }
+    Ok(plan)
 }

@@ -10,7 +10,7 @@ use crate::model::types::LabelSelector;
 use crate::policy::{Policy, PolicyId};
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::selector::Selector;
-use crate::workload::health::{ArgoStatus, Health, is_evictable};
+use crate::workload::health::{ArgoStatus, Health, has_rolled_out, is_evictable};
 use crate::workload::kinds::{self, KindRegistry, OnChange};
 use crate::workload::ownership::Ownership;
 use crate::workload::strategy::RolloutSpec;
@@ -26,6 +26,8 @@ pub struct StoredWorkload {
     /// Where no status shows it, the workload is taken to be well.
     pub health: Health,
     pub generation: i64,
+    /// Whether its status shows a rollout that is under way, and has not been given up.
+    pub is_rolling_out: bool,
 }
 
 /// A workload's position among those of a plan. Its key will not do, since objects with no name share one.
@@ -61,10 +63,12 @@ impl StoredWorkload {
         let rollout = RolloutSpec::of_built_in(view).map(Box::new);
         let idle =
             || rollout.as_ref().map(|_| Health::of(&object)).filter(|health| !health.is_unwell());
+        let health = Health::of_known_kind(&object).or_else(idle).unwrap_or(Health::Settled);
         Self {
+            is_rolling_out: matches!(health, Health::Rolling(_)) && !has_rolled_out(&object),
             key: WorkloadKey::of(view, view.namespace().unwrap_or("default")),
             api_version: view.api_version.into(),
-            health: Health::of_known_kind(&object).or_else(idle).unwrap_or(Health::Settled),
+            health,
             generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
             rollout,
             text: condensed(object).to_string().into(),
@@ -77,13 +81,18 @@ impl StoredWorkload {
 }
 
 impl RunningWorkload<'_> {
-    pub fn rollout(&self, snapshot: &ClusterSnapshot, template: &Template) -> WorkloadRollout {
+    pub fn spec(&self, template: &Template) -> RolloutSpec {
         let mut spec =
             self.rollout.cloned().unwrap_or_else(|| RolloutSpec::of(self.view, &template.path));
         for referrer in self.referrers {
             (spec.replicas, spec.strategy) =
                 (spec.replicas.saturating_add(referrer.replicas), referrer.strategy);
         }
+        spec
+    }
+
+    pub fn rollout(&self, snapshot: &ClusterSnapshot, template: &Template) -> WorkloadRollout {
+        let spec = self.spec(template);
         let owner = self.owner(template);
         let volumes = WorkloadVolumes::of(snapshot, &owner.namespace, self.view.name(), &spec);
         WorkloadRollout { owner, spec, volumes, pools_grow: false }

@@ -18,6 +18,7 @@ use crate::workload::unmodelled::Unmodelled;
 pub enum Unchecked {
     RunningPods,
     OwnPods,
+    OtherNamespaces,
     /// With the plural of what may not be listed.
     Forbidden(&'static str),
     Volume(Box<str>),
@@ -46,6 +47,7 @@ impl Unchecked {
         match self {
             Self::RunningPods => "running pods",
             Self::OwnPods => "its pods",
+            Self::OtherNamespaces => "other namespaces",
             Self::Forbidden(plural) => plural,
             Self::Volume(_) | Self::Unmodelled(Unmodelled::InlineDisk(_)) => "volumes",
             Self::AttachLimits => "attach limits",
@@ -117,6 +119,8 @@ impl Unchecked {
             .filter(|plural| usage.forbidden.contains(plural))
             .map(Self::Forbidden)
             .collect();
+        let classes = usage.forbidden_classes().filter(|(_, field)| spec[field].is_string());
+        all.extend(classes.map(|(plural, _)| Self::Forbidden(plural)));
         let requests = || fit.pod.amounts.requests.iter().filter(|(_, amount)| !amount.is_zero());
         let is_unsized = |node: NodeId| index.unnamed[node] == u128::MAX;
         let scheduler = read::spec_name(&template.view, "schedulerName").ok().flatten();
@@ -127,6 +131,7 @@ impl Unchecked {
         all.extend(
             [
                 (usage.lacks_pods() && !usage.is_listed).then_some(Self::RunningPods),
+                usage.lacks_other_pods.then_some(Self::OtherNamespaces),
                 rollout.volumes.unknown.as_deref().map(|claim| Self::Volume(claim.into())),
                 (attaches && usage.attach_limits.is_empty() && !usage.is_listed)
                     .then_some(Self::AttachLimits),
@@ -165,6 +170,7 @@ impl fmt::Display for Unchecked {
         match self {
             Self::RunningPods => f.write_str("the context has no Pods, so only the workloads in it were taken to use room"),
             Self::OwnPods => f.write_str("the context has none of its Pods, so they were taken to run wherever they fit"),
+            Self::OtherNamespaces => f.write_str("you may list the Pods of only one namespace, so those of the others were taken to use no room"),
             Self::Forbidden(plural) => write!(f, "you lack the permission to list {plural}"),
             Self::Volume(claim) => write!(f, "it is not known where the volume of claim `{claim}` is"),
             Self::AttachLimits => f.write_str("the context has no CSINodes, so a node was taken to attach any number of volumes"),

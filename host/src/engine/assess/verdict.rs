@@ -49,6 +49,14 @@ pub struct Hold {
     pub why: String,
 }
 
+fn extend_new<T: PartialEq>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !all.contains(&item) {
+            all.push(item);
+        }
+    }
+}
+
 impl PlanVerdict {
     /// Whether it fails a plan.
     pub fn is_bad(self) -> bool {
@@ -57,6 +65,34 @@ impl PlanVerdict {
 }
 
 impl Assessment {
+    pub(super) fn fitting(eligible_before: usize, eligible_after: usize) -> Self {
+        Self {
+            verdict: PlanVerdict::Fits,
+            reason: None,
+            cause: None,
+            next_step: None,
+            eligible_before,
+            eligible_after,
+            cautions: Vec::new(),
+            warnings: Vec::new(),
+            unchecked: Vec::new(),
+            loses_some_node: false,
+        }
+    }
+
+    /// For two things that happen to one workload, `later` after this one. The worse gives the verdict.
+    pub(super) fn add(&mut self, mut later: Self) {
+        let eligible = (self.eligible_before, later.eligible_after);
+        if later.verdict < self.verdict {
+            std::mem::swap(self, &mut later);
+        }
+        (self.eligible_before, self.eligible_after) = eligible;
+        let other = later.finding().filter(|other| Some(other) != self.finding().as_ref());
+        extend_new(&mut self.warnings, other.into_iter().chain(later.warnings));
+        extend_new(&mut self.cautions, later.cautions);
+        extend_new(&mut self.unchecked, later.unchecked);
+    }
+
     /// The reason with its cause.
     pub fn finding(&self) -> Option<String> {
         let cause = self.cause.as_ref().map(|cause| format!("; caused by {cause}"));
@@ -83,7 +119,7 @@ impl Assessment {
     }
 
     pub(super) fn caution(&mut self, kind: Caution, text: String) {
-        self.cautions.extend((!self.cautions.contains(&kind)).then_some(kind));
+        extend_new(&mut self.cautions, [kind]);
         self.warnings.push(text);
     }
 }

@@ -24,6 +24,8 @@ pub struct FitContext<'a> {
     pub index: &'a NodeIndex,
     pub volumes: &'a [VolumeReach],
     pub adds_resource_tolerations: bool,
+    /// False where the classes may not be listed, so that one which is not known may still exist.
+    pub knows_classes: bool,
 }
 
 /// Where a pod can run.
@@ -52,7 +54,7 @@ struct NodeFilter<'a> {
 impl<'a> FitContext<'a> {
     /// A context with nodes only: it has no volumes, and assumes that extended resources get their tolerations.
     pub fn of(index: &'a NodeIndex) -> Self {
-        Self { index, volumes: &[], adds_resource_tolerations: true }
+        Self { index, volumes: &[], adds_resource_tolerations: true, knows_classes: true }
     }
 
     pub fn in_cluster(snapshot: &'a ClusterSnapshot, volumes: &'a [VolumeReach]) -> Self {
@@ -65,7 +67,8 @@ impl<'a> FitContext<'a> {
         volumes: &'a [VolumeReach],
     ) -> Self {
         let adds_resource_tolerations = usage.adds_resource_tolerations != Some(false);
-        Self { index, volumes, adds_resource_tolerations }
+        let knows_classes = usage.forbidden_classes().next().is_none();
+        Self { index, volumes, adds_resource_tolerations, knows_classes }
     }
 
     pub fn fit(self, pod: PodRequirements) -> Fit {
@@ -85,6 +88,8 @@ impl<'a> FitContext<'a> {
         if self.adds_resource_tolerations {
             pod.tolerations.extend(pod.resource_tolerations.iter().cloned());
         }
+        pod.refusals
+            .retain(|one| self.knows_classes || !matches!(one, PodRefusal::MissingClass { .. }));
         let (shared, own): (Vec<_>, Vec<_>) =
             self.volumes.iter().partition(|volume| volume.ordinal.is_none());
         let mut filter = NodeFilter { excluded, ..NodeFilter::new(self.index, &pod) };
@@ -94,6 +99,7 @@ impl<'a> FitContext<'a> {
         shared.iter().filter(|one| one.is_hopeless()).for_each(|volume| filter.by_volume(volume));
         filter.by_labels();
         filter.by_topology_keys();
+        filter.remove(NodeId::all_in(&self.index.gone), || Obstacle::Gone);
         filter.by_taints();
         filter.by_size();
         shared.iter().for_each(|volume| filter.by_volume(volume));

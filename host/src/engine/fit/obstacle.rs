@@ -28,6 +28,8 @@ pub enum Obstacle {
         request: Quantity,
     },
     TakesNoPods,
+    /// A what-if has taken the node away.
+    Gone,
     TopologyKey {
         key: String,
         near: Option<String>,
@@ -102,6 +104,11 @@ impl Obstacle {
 
     /// Such as "2 lack pool=sandbox".
     pub fn describe(&self, nodes: usize) -> String {
+        format!("{nodes} {}", self.predicate(nodes > 1))
+    }
+
+    /// Such as "lack pool=sandbox".
+    pub fn predicate(&self, is_plural: bool) -> String {
         const ARE: [&str; 2] = ["is", "are"];
         const HAVE: [&str; 2] = ["has", "have"];
         const LACK: [&str; 2] = ["lacks", "lack"];
@@ -117,6 +124,7 @@ impl Obstacle {
             Self::TooSmall { resource, request } => {
                 (HAVE, format!("less than {request} {resource} allocatable"))
             }
+            Self::Gone => (ARE, "gone".to_owned()),
             Self::TakesNoPods => (["takes", "take"], "no pods".to_owned()),
             Self::TopologyKey { key, near } => {
                 let near = near.as_ref().map(|near| format!(" (did you mean {near}?)"));
@@ -174,13 +182,16 @@ impl Obstacle {
                 format!("the ReadWriteOncePod claim `{claim}` while another pod has it"),
             ),
         };
-        format!("{nodes} {} {what}", verb[usize::from(nodes > 1)])
+        format!("{} {what}", verb[usize::from(is_plural)])
     }
 
     /// What to do where this rules out the last nodes, even when they are empty.
     pub fn next_step(&self) -> String {
         match self {
             Self::NodeName(_) => "remove nodeName".to_owned(),
+            Self::Gone => {
+                "move it to other nodes first, and try the policy for that with -p".to_owned()
+            }
             Self::Label { key, near: Some((near_key, value)), .. } if key == near_key => {
                 format!("set {key} to {value}")
             }

@@ -15,7 +15,7 @@ use crate::engine::fit::{
     Fit, NodesByObstacle, Obstacle, PodRefusal, PodRequirements, limit_range,
 };
 use crate::engine::simulation::{NewPod, NodeAvailability, Simulator, WorkloadRollout};
-use crate::model::read;
+use crate::model::{defaults, read};
 use crate::snapshot::NodeId;
 use crate::snapshot::pods::with_overhead;
 use crate::support::text::count;
@@ -215,6 +215,31 @@ fn at_most(resource: &str, millis: u128) -> String {
     }
 }
 
+/// Why a Pod with no node has none, in the scheduler's words if it has spoken.
+pub fn scheduler_words(pod: &Value) -> String {
+    let gates: Vec<_> =
+        items(&pod["spec"]["schedulingGates"]).filter_map(|gate| gate["name"].as_str()).collect();
+    let condition =
+        items(&pod["status"]["conditions"]).find(|condition| condition["type"] == "PodScheduled");
+    match condition.and_then(|condition| condition["message"].as_str()) {
+        _ if !gates.is_empty() => format!("it waits for the scheduling gates {}", gates.join(", ")),
+        Some(message) => format!("the scheduler says: {message}"),
+        None => format!(
+            "the scheduler `{}` has said nothing of it",
+            pod["spec"]["schedulerName"].as_str().unwrap_or(defaults::SCHEDULER)
+        ),
+    }
+}
+
+/// Whether the scheduler has tried the Pod, and found no node.
+pub(super) fn is_refused(pod: &Value) -> bool {
+    items(&pod["status"]["conditions"]).any(|condition| {
+        condition["type"] == "PodScheduled"
+            && condition["status"] == "False"
+            && condition["reason"] != "SchedulingGated"
+    })
+}
+
 /// `None` for a Pod that cannot be read.
 pub fn analyse(
     simulator: &mut Simulator,
@@ -234,12 +259,7 @@ pub fn analyse(
         change.revert(&path, &mut view);
     }
     let mut analysis = Inquiry { simulator, template, rollout }.analyse(lineage, &view);
-    let is_refusal = |condition: &Value| {
-        condition["type"] == "PodScheduled"
-            && condition["status"] == "False"
-            && condition["reason"] != "SchedulingGated"
-    };
-    if items(&pod["status"]["conditions"]).any(is_refusal) {
+    if is_refused(pod) {
         analysis.unexplained_nodes = std::mem::take(&mut analysis.open_nodes).len();
     }
     Some(analysis)

@@ -80,6 +80,23 @@ impl Stall {
         present.iter().max_by_key(|(nodes, _)| *nodes).map(|(_, obstacle)| obstacle)
     }
 
+    /// That one, or else the one that rules out the last of the empty nodes.
+    pub fn last_obstacle(&self) -> Option<&Obstacle> {
+        let Self::NoNode { fixed, .. } = self else { return self.main_obstacle() };
+        self.main_obstacle().or(fixed.last().map(|(_, obstacle)| obstacle))
+    }
+
+    /// What becomes of the pod that it is about, such as "would find no node: of 3 nodes, …".
+    pub fn fate(&self) -> String {
+        match self {
+            Self::NoNode { fixed, present, pool_limits, .. } => {
+                format!("would find no node: {}", no_node_causes(fixed, present, pool_limits))
+            }
+            Self::Quota { why, .. } => format!("would be refused: {why}"),
+            other => format!("would not start: {other}"),
+        }
+    }
+
     /// Whether it has the same kind of cause.
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
@@ -101,6 +118,31 @@ impl Stall {
         )
     }
 
+    /// Whether some node is ruled out by where other pods are, and not by its room.
+    pub fn is_by_other_pods(&self) -> bool {
+        use Obstacle::{
+            Affinity, AntiAffinity, ClaimElsewhere, ClaimInUse, OthersAntiAffinity, Spread,
+        };
+        let Self::NoNode { present, .. } = self else { return false };
+        present.iter().any(|(_, obstacle)| {
+            matches!(
+                obstacle,
+                Affinity(_)
+                    | AntiAffinity(_)
+                    | OthersAntiAffinity(_)
+                    | Spread(_)
+                    | ClaimElsewhere(_)
+                    | ClaimInUse(_)
+            )
+        })
+    }
+
+    /// Whether no node could take the pod even when empty, and no pool could make one.
+    pub fn is_hopeless(&self) -> bool {
+        matches!(self, Self::NoNode { present, pool_limits, .. }
+            if pool_limits.is_empty() && present.iter().all(|(_, obstacle)| obstacle.claim().is_some()))
+    }
+
     /// Where the cure is a change to the cluster, which cannot be tried.
     pub fn next_step(&self) -> Option<String> {
         Some(match self {
@@ -108,6 +150,9 @@ impl Stall {
                 format!(
                     "create a ResourceQuota in its namespace whose scope is the PriorityClass {class}"
                 )
+            }
+            Self::Refused(AdmissionRefusal::Denied(_)) => {
+                "change what the policy objects to".to_owned()
             }
             Self::Refused(_) => "change the resources, or what the namespace allows".to_owned(),
             Self::Budgets(_) => "leave one PodDisruptionBudget on its Pods".to_owned(),
@@ -118,6 +163,21 @@ impl Stall {
             Self::Daemons { .. } => "make room on those nodes".to_owned(),
             Self::NoNode { .. } => return None,
         })
+    }
+}
+
+fn no_node_causes(
+    fixed: &[(usize, Obstacle)],
+    present: &[(usize, Obstacle)],
+    pool_limits: &[String],
+) -> String {
+    let all = [fixed, present].concat();
+    let nodes = count(all.iter().map(|(nodes, _)| nodes).sum(), "node");
+    let of_nodes = (!all.is_empty()).then(|| format!("of {nodes}, {}", describe_obstacles(&all)));
+    let causes: Vec<_> = of_nodes.into_iter().chain(pool_limits.iter().cloned()).collect();
+    match causes.is_empty() {
+        true => "no pool can make a node that meets its rules".to_owned(),
+        false => causes.join(", and "),
     }
 }
 
@@ -145,21 +205,12 @@ impl fmt::Display for Stall {
                 f,
                 "its Pods cannot be evicted: the PodDisruptionBudgets `{a}` and `{b}` both select them, which the Eviction API refuses"
             ),
-            Self::Refused(AdmissionRefusal::Resources(why)) => {
+            Self::Refused(AdmissionRefusal::Resources(why) | AdmissionRefusal::Denied(why)) => {
                 write!(f, "the API server would refuse its Pods: {why}")
             }
             Self::Quota { progress, why } => write!(f, "{progress}: {why}"),
             Self::NoNode { progress, fixed, present, pool_limits } => {
-                let all = [&fixed[..], present].concat();
-                let nodes = count(all.iter().map(|(nodes, _)| nodes).sum(), "node");
-                let of_nodes =
-                    (!all.is_empty()).then(|| format!("of {nodes}, {}", describe_obstacles(&all)));
-                let causes: Vec<_> =
-                    of_nodes.into_iter().chain(pool_limits.iter().cloned()).collect();
-                match causes.is_empty() {
-                    true => write!(f, "{progress}: no pool can make a node that meets its rules"),
-                    false => write!(f, "{progress}: {}", causes.join(", and ")),
-                }
+                write!(f, "{progress}: {}", no_node_causes(fixed, present, pool_limits))
             }
             Self::Daemons { stuck, present } => {
                 write!(f, "its Pods would stay Pending on {}", count(*stuck, "node"))?;

@@ -61,6 +61,8 @@ pub struct PodGroups {
     pub node_groups: NodeGroups,
     pub lowest_priority: i32,
     pub idle: IdleClaims,
+    /// The replicas that each owner wants, by the hash of its key, as far as that has been stated.
+    scales: HashMap<u64, u64>,
     all: Vec<PodGroup>,
     /// By the hash of a key. A collision only adds candidates, which are all tested.
     index: HashMap<u64, Vec<GroupId>>,
@@ -125,6 +127,7 @@ impl PodGroups {
                 }),
             lowest_priority: i32::MAX,
             idle: IdleClaims::new(&snapshot, pods),
+            scales: HashMap::new(),
             all: Vec::new(),
             index: HashMap::new(),
             snapshot,
@@ -159,6 +162,23 @@ impl PodGroups {
         let of_running =
             || Some(ClaimUse::of(&self.snapshot, &shape.namespace, shape.claims.as_ref()?).into());
         uses.get_or_init(of_running).as_deref()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = GroupId> + use<> {
+        0..self.all.len() as GroupId
+    }
+
+    /// States how many replicas the owner of this group wants.
+    pub fn set_scale(&mut self, id: GroupId, replicas: u64) {
+        self.scales.insert(self.owner_hash(id), replicas);
+    }
+
+    pub fn scale(&self, id: GroupId) -> u64 {
+        self.scales.get(&self.owner_hash(id)).copied().unwrap_or(1)
+    }
+
+    pub fn owner_hash(&self, id: GroupId) -> u64 {
+        stable_hash(IndexKey::Owner(&self[id].shape.namespace, &self[id].shape.owner))
     }
 
     /// Drops the last group, which is not listed and has no pod.

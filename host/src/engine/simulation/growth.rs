@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::node_groups::Headroom;
 use super::scheduler::{PodScheduler, Replica};
-use super::state::{Location, allocatable};
+use super::state::Location;
 use super::topology::{Domain, WHOLE_CLUSTER};
 use crate::engine::fit::{GrowthDoubt, PoolOffer, PoolQuery};
 use crate::model::types::Requirement;
@@ -225,13 +225,7 @@ impl<'a> PodScheduler<'a> {
         let mut sources =
             declared.chain(running).copied().take_while(|_| copies.len() < MAX_ADDED_NODES);
         let (original, free) = sources.find_map(|original| {
-            // The new node gets the same DaemonSets.
-            let mut free: Vec<_> = allocatable(groups, original).collect();
-            let daemons = self.state.residents[original].iter().map(|group| &groups[*group]);
-            let daemons = daemons.filter(|group| group.shape.owner.starts_with("DaemonSet/"));
-            daemons
-                .flat_map(|group| &group.requests)
-                .for_each(|(resource, request)| free[*resource] -= request);
+            let free = self.state.free_on_copy(groups, original);
             if self.rejection_with(replica, next, original, &free).is_some() {
                 return None;
             }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::groups::PodGroups;
 use super::state::{ClusterState, Location, UNLIMITED, allocatable};
-use crate::snapshot::NodeId;
 use crate::snapshot::node_pools::KARPENTER_POOL;
+use crate::snapshot::{NodeId, NodeIndex};
 
 /// A node is in the pool that the first of these labels names.
-const POOL_LABELS: [&str; 11] = [
+pub const POOL_LABELS: [&str; 11] = [
     KARPENTER_POOL,
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",
@@ -33,13 +33,19 @@ pub struct PoolLoad {
     pub allocatable: [Option<u128>; 3],
 }
 
-pub fn pool_loads(groups: &PodGroups, state: &ClusterState, label: Option<&str>) -> Vec<PoolLoad> {
-    let index = groups.snapshot.node_index();
+/// The pool of each node, going by this label or else by a usual one.
+pub fn pool_names<'a>(index: &'a NodeIndex, label: Option<&str>) -> Vec<&'a str> {
     let mut names = vec![NO_POOL; index.len()];
     let keys = label.as_ref().map_or(&POOL_LABELS[..], std::slice::from_ref);
     for (value, holders) in keys.iter().rev().filter_map(|key| index.labels.get(*key)).flatten() {
         holders.iter().for_each(|node| names[*node] = value);
     }
+    names
+}
+
+pub fn pool_loads(groups: &PodGroups, state: &ClusterState, label: Option<&str>) -> Vec<PoolLoad> {
+    let index = groups.snapshot.node_index();
+    let names = pool_names(index, label);
     let mut pools = BTreeMap::new();
     let empty = |name: &str| PoolLoad {
         name: name.to_owned(),
@@ -53,7 +59,7 @@ pub fn pool_loads(groups: &PodGroups, state: &ClusterState, label: Option<&str>)
     for (node, residents) in (0..).map(NodeId::at).zip(&state.residents) {
         let original = state.original(node);
         let pool = pools.entry(names[original]).or_insert_with(|| empty(names[original]));
-        if node == original && index.is_declared(node) {
+        if node == original && (index.is_declared(node) || node.is_in(&index.gone)) {
             continue;
         }
         pool.nodes += 1;

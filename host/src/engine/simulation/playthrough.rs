@@ -122,6 +122,37 @@ impl<'a> Playthrough<'a> {
         Ok(())
     }
 
+    /// Starts a pod in place of one that has left its node and waits as Pending.
+    pub fn replace(&mut self, gone: PlacedPod) -> Result<Location, Stall> {
+        let of = self.scheduler.of;
+        if let Some(refusal) = &of.pod.refusal {
+            return Err(Stall::Refused(refusal.clone()));
+        }
+        let is_ordinal = matches!(of.rollout.spec.strategy, Strategy::Ordinal { .. });
+        let replica = self.replica(gone.ordinal.filter(|_| is_ordinal).map(u64::from), None);
+        self.scheduler.remove(gone.evicted());
+        if let Err(stall) = self.start(&replica) {
+            self.scheduler.add(gone.evicted());
+            return Err(stall);
+        }
+        let placed = self.scheduler.state.pods(of.group).last().copied().unwrap_or(gone);
+        // What kept the old pod from being ready is likely to go with it.
+        if !gone.is_ready {
+            self.scheduler.remove(placed);
+            self.scheduler.add(PlacedPod { is_ready: false, ..placed });
+        }
+        Ok(placed.location)
+    }
+
+    /// Has new pods keep away from those of these groups, as they do from each other.
+    pub fn with_siblings(mut self, groups: impl Iterator<Item = GroupId>) -> Self {
+        let PodScheduler { state, picker, .. } = &mut self.scheduler;
+        groups
+            .flat_map(|group| state.pods(group))
+            .for_each(|pod| picker.count(pod.location, true, true));
+        self
+    }
+
     pub fn run(&mut self) -> Result<(), Stall> {
         let spec = &self.scheduler.of.rollout.spec;
         let any = self.replica(None, None);

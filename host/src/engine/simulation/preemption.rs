@@ -50,8 +50,9 @@ impl PodScheduler<'_> {
         };
         let start = self.picker.rng.clone().usize(..);
         // The scheduler evicts no pod for its devices.
-        let has_units =
-            |node: &NodeId| self.claims(*node, *node).lacks_units(replica.ordinal).is_none();
+        let has_units = |node: &NodeId| {
+            self.claims(*node, self.state.original(*node)).lacks_units(replica.ordinal).is_none()
+        };
         let nodes: Vec<_> = self
             .candidates(replica, start)
             .filter(has_lower)

@@ -42,6 +42,8 @@ pub enum AdmissionRefusal {
     Resources(String),
     /// With the priority class.
     CriticalQuota(String),
+    /// With a policy's words.
+    Denied(String),
 }
 
 /// The Pod that a template makes.
@@ -63,7 +65,7 @@ impl WorkloadRollout {
     }
 
     /// The label by which its controller tells the pods of one template from those of another.
-    pub(super) fn revision_label(&self) -> Option<&'static str> {
+    pub fn revision_label(&self) -> Option<&'static str> {
         match self.owner.names.last()?.split_once('/')?.0 {
             "Deployment" => Some("pod-template-hash"),
             "Rollout" => Some("rollouts-pod-template-hash"),
@@ -83,6 +85,11 @@ impl NewPod {
     ) -> Self {
         let fit = rollout.fit_context(snapshot).fit(PodRequirements::of(template));
         Self::with_fit(snapshot, rollout, template, revision, fit)
+    }
+
+    /// Says why a policy refuses it, if one does.
+    pub fn refuse(&mut self, denial: Option<String>) {
+        self.refusal = denial.map(AdmissionRefusal::Denied).or(self.refusal.take());
     }
 
     pub fn with_fit(

@@ -7,7 +7,7 @@ use super::groups::{GroupId, PodGroups};
 use super::picking::Picker;
 use super::rollout::{NewPod, WorkloadRollout};
 use super::state::{ClusterState, Location, PlacedPod};
-use super::topology::{Domain, DomainCounts, PodDemand};
+use super::topology::{Domain, DomainCounts, PodDemand, Topologies, demands};
 use crate::engine::fit::Obstacle;
 use crate::engine::fit::units::UnitRequest;
 use crate::engine::fit::volumes::VolumeReach;
@@ -55,7 +55,33 @@ pub struct PodScheduler<'a> {
     pub picker: Picker<'a>,
 }
 
-impl PreparedPod<'_> {
+impl<'a> PreparedPod<'a> {
+    /// `group` is that of the new pods.
+    pub fn new(
+        groups: &'a PodGroups,
+        topologies: &mut Topologies,
+        rollout: &'a WorkloadRollout,
+        pod: &'a NewPod,
+        group: GroupId,
+    ) -> Self {
+        let index = groups.snapshot.node_index();
+        let mut demands = demands(groups, topologies, pod, group, &rollout.volumes);
+        // With no list of Pods, an affinity that matches no known pod may still be met.
+        demands
+            .retain(|demand| !(groups.snapshot.usage.lacks_pods() && demand.wants_unknown_pods()));
+        let weights = pod.preferences.iter().map(|one| one.weight.max(1) as f32).sum::<f32>();
+        let preferred = pod.preferences.iter().filter_map(|one| {
+            Some((
+                index.meeting_any(std::slice::from_ref(&one.preference))?,
+                one.weight as f32 / weights,
+            ))
+        });
+        let eligible = index.running(pod.fit.nodes.clone());
+        let mut nodes = Vec::with_capacity(eligible.count_ones(..));
+        nodes.extend(NodeId::all_in(&eligible));
+        Self { groups, rollout, pod, group, demands, nodes, preferred: preferred.collect() }
+    }
+
     /// Whether it asks for nodes by name, so that a copy of one is of no use to it.
     pub fn is_pinned(&self, replica: &Replica) -> bool {
         let pod = &self.pod.fit.pod;
@@ -179,7 +205,11 @@ impl<'a> PodScheduler<'a> {
         let all = if replica.node.is_some() { &[] } else { &self.of.nodes[..] };
         let (earlier, later) = all.split_at(start.checked_rem(all.len()).unwrap_or(0));
         let own = replica.node.filter(|node| node.is_in(&self.of.pod.fit.nodes));
-        later.iter().chain(earlier).copied().chain(own)
+        let is_open = |node: &&NodeId| {
+            self.state.original(**node).is_in(&self.of.pod.fit.nodes) && !self.of.is_pinned(replica)
+        };
+        let spare = self.state.spare.iter().filter(is_open).copied().collect::<Vec<_>>();
+        spare.into_iter().chain(later.iter().chain(earlier).copied()).chain(own)
     }
 
     /// A node with room for the replica.

@@ -12,7 +12,7 @@ use super::playthrough::{Effects, Playthrough};
 use super::rollout::{NewPod, PodOwner, WorkloadRollout};
 use super::scheduler::{PodScheduler, PreparedPod, Replica};
 use super::state::{ClusterState, Location, PlacedPod, allocatable};
-use super::topology::{Topologies, demands};
+use super::topology::Topologies;
 use crate::engine::fit::Obstacle;
 use crate::snapshot::pods::{PodFacts, stable_hash};
 use crate::snapshot::{ClusterSnapshot, NodeId};
@@ -20,7 +20,7 @@ use crate::support::text::count;
 use crate::workload::strategy::Strategy;
 
 /// A rollout is blocked if it stalls in every likely copy, and tight if it stalls in only some copies.
-const COPIES: [PickingStyle; 16] = {
+pub(super) const COPIES: [PickingStyle; 16] = {
     use PickingStyle::{Likely, Random, Unlucky};
     let mut styles = [Random; 16];
     (styles[0], styles[1], styles[3], styles[4], styles[5], styles[6]) =
@@ -32,17 +32,19 @@ const FEWEST_COPIES: usize = 3;
 /// Beyond those, a cluster gets as many copies as hold this many pods together.
 const PODS_IN_ALL_COPIES: usize = 100_000;
 /// Larger rollouts are not played, and neither is any after this many pods in all.
-const MAX_REPLICAS: u64 = 10_000;
+pub const MAX_REPLICAS: u64 = 10_000;
 const MAX_PODS_PLAYED: u64 = 2_000_000;
 
 pub struct Simulator {
-    groups: PodGroups,
-    topologies: Topologies,
-    copies: Vec<ClusterState>,
-    sizes: Vec<[f32; 2]>,
+    pub(super) groups: PodGroups,
+    pub(super) topologies: Topologies,
+    pub(super) copies: Vec<ClusterState>,
+    pub(super) sizes: Vec<[f32; 2]>,
+    /// The group of the pods that replace those of a group.
+    pub(super) replacements: HashMap<GroupId, GroupId>,
     pods_played: u64,
     /// The groups whose pods are only taken to be running.
-    assumed: HashSet<GroupId>,
+    pub(super) assumed: HashSet<GroupId>,
 }
 
 /// What one node has for a new pod.
@@ -132,6 +134,7 @@ impl Simulator {
             sizes: (0..index.len()).map(NodeId::at).map(size).collect(),
             copies: vec![state; (PODS_IN_ALL_COPIES / pods).clamp(FEWEST_COPIES, COPIES.len())],
             topologies: Topologies::default(),
+            replacements: HashMap::new(),
             pods_played: 0,
             assumed: HashSet::new(),
             groups,
@@ -177,28 +180,7 @@ impl Simulator {
         let old = self.groups.owned_by(&rollout.owner);
         let is_assumed = old.iter().any(|group| self.assumed.contains(group));
         let group = self.groups.add(pod.shape.clone(), Some(rollout));
-        let groups = &self.groups;
-        let index = groups.snapshot.node_index();
-        let mut demands = demands(groups, &mut self.topologies, pod, group, &rollout.volumes);
-        // With no list of Pods, an affinity that matches no known pod may still be met.
-        demands
-            .retain(|demand| !(groups.snapshot.usage.lacks_pods() && demand.wants_unknown_pods()));
-        let weights = pod.preferences.iter().map(|one| one.weight.max(1) as f32).sum::<f32>();
-        let preferred = pod.preferences.iter().filter_map(|one| {
-            Some((
-                index.meeting_any(std::slice::from_ref(&one.preference))?,
-                one.weight as f32 / weights,
-            ))
-        });
-        let of = PreparedPod {
-            groups,
-            rollout,
-            pod,
-            group,
-            demands,
-            nodes: NodeId::all_in(&index.running(pod.fit.nodes.clone())).collect(),
-            preferred: preferred.collect(),
-        };
+        let of = PreparedPod::new(&self.groups, &mut self.topologies, rollout, pod, group);
         let (result, stays) = play(
             &PreparedRollout { of: &of, old: &old, sizes: &self.sizes, is_assumed },
             &mut self.copies,
@@ -326,7 +308,11 @@ impl Simulator {
 
     /// As they are in the first likely copy, with nodes grouped by this label or else by a usual one.
     pub fn loads(&self, label: Option<&str>) -> Vec<PoolLoad> {
-        pool_loads(&self.groups, &self.copies[0], label)
+        self.loads_in(0, label)
+    }
+
+    pub fn loads_in(&self, copy: usize, label: Option<&str>) -> Vec<PoolLoad> {
+        pool_loads(&self.groups, &self.copies[copy], label)
     }
 }
 

@@ -43,6 +43,8 @@ pub struct ClusterState {
     pub residents: Vec<Vec<GroupId>>,
     /// For each added node, the node that it is a copy of.
     pub copies: Vec<NodeId>,
+    /// The added nodes that count as running, so that no pod has to wait for them.
+    pub spare: Vec<NodeId>,
     pub quota_used: Vec<i128>,
     /// For each NodePool, what is left of each of its limits.
     pub pool_left: Vec<Vec<i128>>,
@@ -95,6 +97,7 @@ impl ClusterState {
             pods: Vec::new(),
             residents: vec![Vec::new(); index.len()],
             copies: Vec::new(),
+            spare: Vec::new(),
             quota_used: vec![0; groups.quotas.all.len()],
             pool_left: pool_left.collect(),
             pending: 0,
@@ -175,6 +178,17 @@ impl ClusterState {
         self.journal.push(StateChange::Removed(pod));
     }
 
+    /// What a new node like this one has free, once it has the same DaemonSets.
+    pub fn free_on_copy(&self, groups: &PodGroups, original: NodeId) -> Vec<i128> {
+        let mut free: Vec<_> = allocatable(groups, original).collect();
+        let residents = self.residents[original].iter().map(|group| &groups[*group]);
+        let daemons = residents.filter(|group| group.shape.owner_parts().0 == "DaemonSet");
+        for (resource, request) in daemons.flat_map(|group| &group.requests) {
+            free[*resource] -= request;
+        }
+        free
+    }
+
     /// Adds a node like another, with this much free.
     pub fn grow(&mut self, original: NodeId, free: Vec<i128>) -> NodeId {
         let node = self.next_node();
@@ -199,6 +213,7 @@ impl ClusterState {
                     self.free.truncate(self.free.len() - self.width);
                     self.copies.pop();
                     self.residents.pop();
+                    self.spare.pop_if(|node| node.position() == self.residents.len());
                 }
             }
         }

@@ -140,9 +140,10 @@ pub fn demands(
     volumes: &WorkloadVolumes,
 ) -> Vec<PodDemand> {
     let (index, shape) = (groups.snapshot.node_index(), &*pod.shape);
-    // Its own group is the newest, and so goes last.
     let and_own = |mut others: Vec<GroupId>, counts_own: bool| {
-        others.extend(counts_own.then_some(own));
+        if let (true, Err(place)) = (counts_own, others.binary_search(&own)) {
+            others.insert(place, own);
+        }
         others
     };
     let mut all = Vec::new();
@@ -279,7 +280,7 @@ impl PodDemand {
 
 impl<'a> DomainCounts<'a> {
     pub fn new(of: &'a PodDemand, state: &ClusterState, own: GroupId) -> Self {
-        let counts_own = of.groups.last() == Some(&own);
+        let counts_own = of.groups.binary_search(&own).is_ok();
         let mut counts =
             Self { of, counts: HashMap::new(), added: HashSet::new(), fewest: 0, counts_own };
         for node in state.added_nodes() {

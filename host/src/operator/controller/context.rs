@@ -41,6 +41,8 @@ pub struct ControllerContext {
     pub webhook: Option<ClusterAccess>,
     /// How many workloads may be rolling out in the whole cluster.
     pub max_in_flight: usize,
+    /// How many PolicyReports may be kept, if they are asked for.
+    pub policy_reports: Option<usize>,
 }
 
 pub async fn next_pass(changes: &mut tokio::sync::watch::Receiver<()>, urgency: Urgency) {

@@ -1,12 +1,15 @@
 //! What a plan says, which is its JSON output.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::engine::assess::what_if::WhatIfSummary;
 use crate::engine::assess::{Plan, PlanVerdict, PlannedChange, Timing};
 use crate::engine::simulation::{Caution, PoolLoad};
 use crate::policy::API_VERSION;
+use crate::report::load::PoolUse;
 use crate::snapshot::ClusterSnapshot;
 use crate::support::text::count;
 
@@ -22,6 +25,11 @@ pub struct PlanReport {
     pub not_checked: &'static str,
     pub policies: Vec<String>,
     pub excluded_namespaces: Vec<String>,
+    /// The only one whose workloads are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub what_if: Option<WhatIfSummary>,
     /// About the plan as a whole.
     pub warnings: Vec<String>,
     pub pools: Vec<PoolChange>,
@@ -54,44 +62,6 @@ pub struct PoolChange {
     pub name: String,
     pub before: PoolUse,
     pub after: PoolUse,
-}
-
-#[derive(Serialize)]
-pub struct PoolUse {
-    pub nodes: usize,
-    pub pods: ResourceUse,
-    /// In cores.
-    pub cpu: ResourceUse,
-    /// In bytes.
-    pub memory: ResourceUse,
-}
-
-#[derive(Clone, Copy, Serialize)]
-pub struct ResourceUse {
-    pub requested: f64,
-    /// Absent where that is not known.
-    pub allocatable: Option<f64>,
-}
-
-impl PoolUse {
-    fn of(load: &PoolLoad) -> Self {
-        let units = |millis: u128| millis as f64 / 1000.0;
-        let [pods, cpu, memory] = [0, 1, 2].map(|resource| ResourceUse {
-            requested: units(load.requested[resource]),
-            allocatable: load.allocatable[resource].map(units),
-        });
-        Self { nodes: load.nodes, pods, cpu, memory }
-    }
-
-    pub fn resources(&self) -> [(&'static str, ResourceUse); 3] {
-        [("cpu", self.cpu), ("memory", self.memory), ("pods", self.pods)]
-    }
-}
-
-impl ResourceUse {
-    pub fn percent(self) -> Option<f64> {
-        self.allocatable.filter(|all| *all > 0.0).map(|all| 100.0 * self.requested / all)
-    }
 }
 
 impl Summary {
@@ -144,10 +114,18 @@ impl PlanReport {
         excluded_namespaces: Vec<String>,
         warnings: Vec<String>,
     ) -> Self {
-        let pool = |(before, after): (&PoolLoad, &PoolLoad)| PoolChange {
-            name: after.name.clone(),
-            before: PoolUse::of(before),
-            after: PoolUse::of(after),
+        // A new label can make a pool, or end one.
+        let mut pools = BTreeMap::<_, [PoolLoad; 2]>::new();
+        for (side, loads) in [plan.pools_before, plan.pools_after].into_iter().enumerate() {
+            for load in loads {
+                let name = load.name.clone();
+                pools.entry(name).or_default()[side] = load;
+            }
+        }
+        let pool = |(name, [before, after]): (String, [PoolLoad; 2])| PoolChange {
+            name,
+            before: PoolUse::of(&before),
+            after: PoolUse::of(&after),
         };
         Self {
             api_version: API_VERSION,
@@ -157,7 +135,9 @@ impl PlanReport {
             policies,
             excluded_namespaces,
             warnings,
-            pools: plan.pools_before.iter().zip(&plan.pools_after).map(pool).collect(),
+            namespace: None,
+            what_if: plan.what_if,
+            pools: pools.into_iter().map(pool).collect(),
             workloads: plan.workloads.into_iter().flatten().collect(),
         }
     }

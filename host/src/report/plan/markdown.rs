@@ -3,36 +3,13 @@
 use super::data::{PlanReport, PoolChange};
 use super::wording;
 use crate::engine::assess::PlannedChange;
-use crate::support::text::{clip, count, printable};
+use crate::report::markdown::{ROOM_FOR_NOTES, ROOM_FOR_WORKLOADS, abridged, block, cell, code};
+use crate::support::text::{clip, count};
 
-/// GitHub takes 65,536 characters. These two leave room for the rest, and for a line of the caller's own.
-const ROOM_FOR_WORKLOADS: usize = 48_000;
-const ROOM_FOR_NOTES: usize = 3_000;
 const MAX_POOLS: usize = 12;
-const MAX_PER_ROW: usize = 8;
-
-/// Only in a code span is a user's text safe from becoming a link, a mention or markup.
-fn code(text: &str) -> String {
-    let text = clip(&printable(text), 600).into_owned();
-    let fence = "`".repeat(1 + text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
-    let gap = if text.contains('`') { " " } else { "" };
-    format!("{fence}{gap}{text}{gap}{fence}")
-}
-
-/// A table would end the cell at a bar, even inside a code span. A backslash before one must not undo its escape.
-fn cell(text: &str) -> String {
-    code(&text.replace("\\|", "\\ |")).replace('|', "\\|")
-}
-
-/// The first few, and a last entry that counts the rest.
-fn abridged(mut all: Vec<String>) -> Vec<String> {
-    let left = all.split_off(MAX_PER_ROW.min(all.len())).len();
-    all.extend((left > 0).then(|| format!("and {left} more")));
-    all
-}
 
 fn table_row(change: &PlannedChange) -> String {
-    let fields = abridged(change.changes.iter().map(|field| cell(&field.to_string())).collect());
+    let fields = abridged(wording::changes(change).iter().map(|text| cell(text)).collect());
     let bold = if change.assessment.verdict.is_bad() { "**" } else { "" };
     format!(
         "| {} | {bold}{}{bold} | {} | {} | {} | {} | {} |\n",
@@ -44,11 +21,6 @@ fn table_row(change: &PlannedChange) -> String {
         wording::turn(change),
         wording::unchecked(change),
     )
-}
-
-/// Lines for an indented code block, which nothing in them can end.
-fn block(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| format!("    {}\n", clip(&printable(&line), 600))).collect()
 }
 
 fn remarks(change: &PlannedChange) -> String {
@@ -82,6 +54,12 @@ impl PlanReport {
             .finding()
             .unwrap_or_else(|| "nothing would be stranded or blocked".to_owned());
         let mut sections = vec![format!("### podloom plan: {finding}\n"), self.headline() + "\n"];
+        sections.extend(
+            self.what_if
+                .iter()
+                .map(|found| format!("The selector is {}.\n", code(&found.selector))),
+        );
+        sections.extend(Some(block(self.outlook())).filter(|lines| !lines.is_empty()));
         let (changes, mut table, mut details, mut shown) =
             (self.worst_first(), String::new(), String::new(), 0);
         for change in &changes {

@@ -14,7 +14,7 @@ const OPTIONAL: [&str; 2] = ["TURN", "NOT CHECKED"];
 
 /// A line for each field that changes.
 fn rows(change: &PlannedChange) -> impl Iterator<Item = [String; 7]> {
-    let mut fields = change.changes.iter().map(ToString::to_string);
+    let mut fields = wording::changes(change).into_iter();
     let cells = [
         wording::name,
         wording::verdict,
@@ -62,8 +62,8 @@ impl PlanReport {
                 })
             });
         sections.push(printable_lines(remarks));
-        sections
-            .push(printable_lines([self.headline(), self.basis()].into_iter().chain(self.gaps())));
+        let closing = [vec![self.headline()], self.outlook(), vec![self.basis()], self.gaps()];
+        sections.push(printable_lines(closing.concat()));
         sections.retain(|section| !section.is_empty());
         sections.join("\n")
     }

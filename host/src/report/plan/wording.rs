@@ -1,10 +1,13 @@
 //! What every rendering of a plan says, as plain text.
 
-use super::data::{PlanReport, ResourceUse};
-use crate::engine::assess::{PlanVerdict, PlannedChange, Timing};
-use crate::engine::fit::amount::rounded;
+use super::data::PlanReport;
+use crate::engine::assess::what_if::{MoreNodes, WhatIfAction};
+use crate::engine::assess::{PlanVerdict, PlannedChange, PodFate, PodMove, Timing};
 use crate::engine::simulation::Caution;
 use crate::support::text::count;
+
+/// The JSON has all of them.
+const MAX_MOVES: usize = 6;
 
 pub fn verdict_word(verdict: PlanVerdict) -> &'static str {
     match verdict {
@@ -33,17 +36,6 @@ pub fn arrow(old: String, new: String) -> String {
     if old == new { old } else { format!("{old} → {new}") }
 }
 
-impl ResourceUse {
-    /// Such as "3 of 16".
-    pub(super) fn describe(self, resource: &str) -> String {
-        let show = |units: f64| rounded(resource, (units * 1000.0).round() as u128);
-        match self.allocatable.filter(|all| *all > 0.0) {
-            Some(all) => format!("{} of {}", show(self.requested), show(all)),
-            None => show(self.requested),
-        }
-    }
-}
-
 pub fn name(change: &PlannedChange) -> String {
     format!("{} {}/{}", change.kind, change.namespace, change.name)
 }
@@ -70,6 +62,27 @@ pub fn nodes(change: &PlannedChange) -> String {
         change.assessment.eligible_before.to_string(),
         change.assessment.eligible_after.to_string(),
     )
+}
+
+fn describe_move(PodMove { pod, from, to, fate, is_later }: &PodMove) -> String {
+    let (pod, later) =
+        (pod.as_deref().unwrap_or("a pod"), if *is_later { ", once it is replaced" } else { "" });
+    match fate {
+        PodFate::Moves => format!("{pod}: {from} → {}{later}", to.as_deref().unwrap_or("")),
+        PodFate::Pending => format!("{pod}: {from} → (Pending){later}"),
+        PodFate::Stays => format!("{pod}: not evicted from {from}"),
+        PodFate::Lost => format!("{pod}: {from} → (gone)"),
+    }
+}
+
+/// The fields that change, and the pods that move. Those that do not get anywhere come first.
+pub fn changes(change: &PlannedChange) -> Vec<String> {
+    let mut moves: Vec<_> = change.moves.iter().collect();
+    moves.sort_by_key(|one| one.fate == PodFate::Moves);
+    let more = moves.len().checked_sub(MAX_MOVES).filter(|more| *more > 0);
+    let moves = moves.into_iter().take(MAX_MOVES).map(describe_move);
+    let fields = change.changes.iter().map(ToString::to_string);
+    fields.chain(moves).chain(more.map(|more| format!("and {}", count(more, "more pod")))).collect()
 }
 
 /// When the controller takes it.
@@ -127,10 +140,16 @@ impl PlanReport {
             .filter(|(workloads, _)| *workloads > 0)
             .map(|(workloads, what)| format!(", {workloads} {what}"))
             .collect();
+        let workloads = format!("{} of {}", summary.changed, count(summary.workloads, "workload"));
+        let what = match self.what_if_subject() {
+            Some(subject) if self.policies.is_empty() => {
+                format!("{subject} would affect {workloads},")
+            }
+            Some(subject) => format!("{subject} after the rollout would affect {workloads},"),
+            None => format!("{workloads} would change"),
+        };
         format!(
-            "{} of {} would change and {} would restart{later}; {} stranded, {} blocked, {} denied{rare}.",
-            summary.changed,
-            count(summary.workloads, "workload"),
+            "{what} and {} would restart{later}; {} stranded, {} blocked, {} denied{rare}.",
             count(summary.restarts as usize, "pod"),
             summary.stranded,
             summary.blocked,
@@ -138,12 +157,40 @@ impl PlanReport {
         )
     }
 
+    /// Such as "Draining 3 nodes".
+    pub(super) fn what_if_subject(&self) -> Option<String> {
+        let found = self.what_if.as_ref()?;
+        let verb = match found.action {
+            WhatIfAction::Drain => "Draining",
+            WhatIfAction::Lose => "Losing",
+            WhatIfAction::Change => "Changing",
+        };
+        Some(format!("{verb} {}", count(found.nodes.len(), "node")))
+    }
+
+    /// Where a what-if would stall, and what would give it room.
+    pub(super) fn outlook(&self) -> Vec<String> {
+        let Some(found) = &self.what_if else { return Vec::new() };
+        let stall =
+            found.stalls_at.iter().map(|node| format!("The drain would stall on node `{node}`."));
+        let room = Some(&found.more_nodes).filter(|all| !all.is_empty());
+        stall
+            .chain(
+                room.map(|all| format!("There would be room with {}.", MoreNodes::describe(all))),
+            )
+            .collect()
+    }
+
     pub(super) fn basis(&self) -> String {
-        let nodes = count(self.summary.nodes, "node");
-        format!(
-            "Checked against {nodes}, leaving out the namespaces {}.",
-            self.excluded_namespaces.join(", ")
-        )
+        let (nodes, excluded) =
+            (count(self.summary.nodes, "node"), self.excluded_namespaces.join(", "));
+        match (&self.namespace, &self.what_if) {
+            (Some(only), _) => format!("Checked against {nodes}, for the namespace {only}."),
+            (None, None) => {
+                format!("Checked against {nodes}, leaving out the namespaces {excluded}.")
+            }
+            (None, Some(_)) => format!("Checked against {nodes}, in all namespaces."),
+        }
     }
 
     /// Each word of the rows' "not checked", with what it means for the first row that has it.

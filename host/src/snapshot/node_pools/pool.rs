@@ -76,6 +76,28 @@ impl NodePool {
         self.closed = self.closed.take().or(clash);
     }
 
+    /// Keeps it from making a node that meets all these rules. Where it could break any of several, it has to break
+    /// the first, so it may be left with less than it could make.
+    pub fn avoid(&mut self, rules: &[Requirement]) {
+        let rules: Vec<_> = rules.iter().map(|rule| self.standard(rule)).collect();
+        if self.unmet(&rules).is_some() {
+            return;
+        }
+        let opposite = |rule: &Requirement| {
+            let operator = match rule.operator.as_str() {
+                "In" => "NotIn",
+                "NotIn" => "In",
+                "Exists" => "DoesNotExist",
+                _ => "Exists",
+            };
+            [Requirement { operator: operator.to_owned(), ..rule.clone() }]
+        };
+        match rules.iter().map(opposite).find(|broken| self.unmet(broken).is_none()) {
+            Some(broken) => self.require(broken),
+            None => self.closed = Some("makes only nodes like those that are gone".to_owned()),
+        }
+    }
+
     pub fn is_karpenters(&self) -> bool {
         self.provider != Provider::Gke
     }

@@ -10,6 +10,7 @@ mod evaluator;
 mod fit_checker;
 mod pass;
 mod pod_index;
+mod policy_reports;
 #[cfg(test)]
 #[path = "../../../../../tests/sequences/mod.rs"]
 mod sequences;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::diagnoses::Diagnoses;
 use super::fit_checker::FitChecker;
+use super::policy_reports::PolicyReports;
 use super::step;
 use super::stored::StoredPolicy;
 use super::workload_index::WorkloadIndex;
@@ -47,6 +48,7 @@ struct RolloutController<'a> {
     announced: HashMap<String, HashSet<(WorkloadKey, Reason)>>,
     /// The policy at which the last pass ran out of time for statuses.
     unreported: Option<PolicyId>,
+    policy_reports: Option<PolicyReports>,
 }
 
 /// `registered` is absent where there is no webhook.
@@ -59,6 +61,9 @@ pub async fn run(context: Arc<ControllerContext>, registered: Option<Latest<Regi
         memories: HashMap::new(),
         announced: HashMap::new(),
         unreported: None,
+        policy_reports: context
+            .policy_reports
+            .map(|most| PolicyReports::start(cluster, &context.changes, most)),
     };
     let mut index = WorkloadIndex::start(cluster, &context.changes);
     let mut diagnoses = Diagnoses::default();
@@ -127,6 +132,12 @@ impl RolloutController<'_> {
             self.take(index, step, &mut rollouts).await;
         }
 
+        let mut has_reports_due = false;
+        if let Some(reports) = &mut self.policy_reports {
+            has_reports_due =
+                reports.keep(&self.context.installation.cluster, index, &rollouts).await;
+        }
+
         let revisions: HashSet<_> =
             rollouts.iter().map(|rollout| &rollout.policy.revision).collect();
         self.announced.retain(|revision, _| revisions.contains(revision));
@@ -137,6 +148,7 @@ impl RolloutController<'_> {
         let urgency = if index.counting.contains(&true)
             || self.fit_checker.is_behind()
             || self.unreported.is_some()
+            || has_reports_due
         {
             Urgency::Behind
         } else if rollouts.iter().all(is_at_rest) {

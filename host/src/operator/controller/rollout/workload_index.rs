@@ -101,6 +101,11 @@ impl WorkloadIndex {
         Some(self.tracked.get(key)?.object(&self.snapshot.facts))
     }
 
+    /// Whether it is known as an object, and not only by its Pods.
+    pub fn tracks(&self, key: &WorkloadKey) -> bool {
+        self.tracked.contains_key(key)
+    }
+
     /// `view` is of the workload's [object](Self::object).
     pub fn running<'a>(&'a self, key: &WorkloadKey, view: ObjectView<'a>) -> RunningWorkload<'a> {
         let found = self.tracked.get(key);
