@@ -1,4 +1,4 @@
-"""The fit check at the size of a large cluster: `plan`, and the operator's memory for Pods."""
+"""The fit check at the size of a large cluster: `plan`, `survey`, and the operator's memory for Pods."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from pathlib import Path
 import workload
 from cluster import Api, control_plane, operator, pause_controllers
 from files import timed
-from harness import PODLOOM, compare, report, require, wait_for
+from harness import PODLOOM, Command, compare, report, require, wait_for
 from workload import Json, resource
 
 NODES, WORKLOADS, REPLICAS = 5000, 50_000, 3
@@ -95,6 +95,19 @@ def plan(folder: Path) -> None:
     require(pods == [0, WORKLOADS * REPLICAS], f"every pod ends in the other pool: {pods}")
     compare("planning, against Python's parsing alone", seconds, peer, "s")
     report("peak memory", f"{peak:.0f} MiB")
+
+    def measure(what: str, line: str) -> Json:
+        command: Command = [PODLOOM, *line.split(), "--context", "cluster", "-o", "json"]
+        seconds, peak = timed(command, folder, runs=3)
+        compare(f"{what}, against Python's parsing alone", seconds, peer, "s")
+        report("peak memory", f"{peak:.0f} MiB")
+        found: Json = json.loads((folder / "out.yaml").read_text())
+        return found
+
+    lost = measure("losing a zone", f"plan --lose {ZONE}=z0")["summary"]
+    require(lost["restarts"] == WORKLOADS, f"a third of the pods move: {lost}")
+    surveyed = measure("a survey", "survey")["summary"]
+    require(surveyed["pods"] == WORKLOADS * REPLICAS, f"every pod is surveyed: {surveyed}")
 
 
 def run_replica(api: Api, made: Json, on_node: str) -> None:

@@ -128,7 +128,8 @@ impl<'c> Terminal<'c> {
 
     /// Runs one example. Only one that is sure to change nothing is tried again.
     fn check(&self, Example { place, command, shown, .. }: &Example) -> Result<(), String> {
-        let shows_error = shown.lines().any(|line| line.to_lowercase().starts_with("error"));
+        let is_error = |line: &str| line.starts_with("error:") || line.starts_with("Error");
+        let shows_error = shown.lines().any(is_error);
         let started = Instant::now();
         loop {
             let output = self.run(command);

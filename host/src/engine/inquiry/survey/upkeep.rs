@@ -164,7 +164,7 @@ impl Upkeep<'_> {
         let stall = self.irreplaceable(&pods)?;
         Some(self.of_stall(
             Check::CannotReschedule,
-            "its pods run, but a new one in the place of one",
+            "its pods run, but a replacement",
             &stall,
         ))
     }
