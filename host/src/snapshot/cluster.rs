@@ -80,7 +80,11 @@ impl NodeSet {
         self.index.get_or_init(|| {
             let nodes: Vec<_> = self.by_name.values().map(Arc::as_ref).collect();
             let backed = self.devices.values().map(|class| class.resource.clone());
-            NodeIndex::new(&nodes, self.pools.pools(), backed.collect())
+            let mut pools = self.pools.pools();
+            if let Some(Selector(rules)) = &self.gone {
+                pools.iter_mut().for_each(|pool| pool.avoid(rules));
+            }
+            NodeIndex::new(&nodes, pools, backed.collect())
         })
     }
 }

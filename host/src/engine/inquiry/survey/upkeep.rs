@@ -162,11 +162,7 @@ impl Upkeep<'_> {
         );
         pods.truncate(PODS_TRIED);
         let stall = self.irreplaceable(&pods)?;
-        Some(self.of_stall(
-            Check::CannotReschedule,
-            "its pods run, but a replacement",
-            &stall,
-        ))
+        Some(self.of_stall(Check::CannotReschedule, "its pods run, but a replacement", &stall))
     }
 
     fn cannot_roll_out(&mut self) -> Option<Finding> {
