@@ -126,7 +126,7 @@ impl SurveyReport {
             .collect();
         rows.sort_by_key(|(one, checks)| {
             (
-                checks.first().is_none(),
+                checks.is_empty(),
                 checks.first().map(|check| check.severity()),
                 one.workload.namespace(),
                 one.workload.name(),

@@ -68,13 +68,14 @@ struct Subject<'a> {
 }
 
 fn checks_not_run(snapshot: &ClusterSnapshot) -> Vec<ChecksNotRun> {
+    type Concerns = fn(Check) -> bool;
     let (usage, mut told) = (&snapshot.usage, HashSet::new());
     let reason = |plural, kind| match usage.forbidden.contains(&plural) {
         true => format!("you lack the permission to list {plural}"),
         false => format!("there are no {kind} to go by"),
     };
     let budgets = UsagePart::Budgets.plural();
-    let gaps: [(bool, String, fn(Check) -> bool); 4] = [
+    let gaps: [(_, _, Concerns); 4] = [
         (usage.lacks_pods(), reason("pods", "Pods"), Check::needs_pods),
         (snapshot.node_index().is_empty(), reason("nodes", "Nodes"), Check::needs_nodes),
         (usage.forbidden.contains(&budgets), reason(budgets, ""), |check| {
@@ -156,7 +157,7 @@ impl Surveyor<'_> {
             by_workload.iter().flat_map(|all| all.iter().map(move |set| (set, *all))).collect();
         let prepare = |batch: &[_]| {
             let subjects =
-                batch.par_iter().map(|(set, all)| self.subject(&sets, &traits, *set, *all));
+                batch.par_iter().map(|&(set, all)| self.subject(&sets, &traits, set, all));
             subjects.collect::<Result<Vec<_>>>()
         };
         let (mut findings, mut skips) = (Vec::new(), BTreeSet::new());
