@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cli::console;
 use crate::cli::plan::PlanSetup;
 use crate::engine::assess::{PlanOptions, Planner, play_all};
-use crate::engine::inquiry::survey::{Finding, Mend};
+use crate::engine::inquiry::survey::{Mend, SurveyFinding};
 use crate::engine::rollout::RolloutPreview;
 use crate::manifest::to_yaml;
 use crate::model::names;
@@ -30,7 +30,7 @@ const HEADING: &str = "\
 /// One policy: one edit, for the workloads of one namespace.
 struct MendingPolicy<'a> {
     mend: &'a Mend,
-    findings: Vec<&'a Finding>,
+    findings: Vec<&'a SurveyFinding>,
 }
 
 impl MendingPolicy<'_> {
@@ -105,7 +105,7 @@ pub fn policies(report: &SurveyReport, setup: &PlanSetup, catalog: &Catalog) -> 
     }
     let mut by_edit = BTreeMap::<_, Vec<_>>::new();
     // A policy reads `*` in a name as a wildcard.
-    let is_named = |found: &&Finding| {
+    let is_named = |found: &&SurveyFinding| {
         [found.workload.namespace(), found.workload.name()]
             .iter()
             .all(|name| names::dns_subdomain(name).is_ok())
@@ -131,7 +131,7 @@ pub fn policies(report: &SurveyReport, setup: &PlanSetup, catalog: &Catalog) -> 
         }
         let before = left_out.len();
         for policy in &mut all {
-            let is_bad = |found: &mut &Finding| {
+            let is_bad = |found: &mut &SurveyFinding| {
                 bad.contains(&(
                     found.workload.namespace().to_owned(),
                     found.workload.name().to_owned(),

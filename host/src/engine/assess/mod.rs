@@ -32,7 +32,7 @@ pub use change::{ChangeSide, assess};
 pub use field_changes::{FieldChange, field_changes, summary};
 pub use planner::{PlannedChange, Planner, Timing};
 pub use pod_move::{PodFate, PodMove};
-pub use pod_sets::{PodSet, PodSets, Replacement};
+pub use pod_sets::{PodSet, PodSets, ReplacementPod};
 pub use prospect::{Harm, Interruption, Prospect};
 pub use running::RunningPods;
 pub use sequence::{Plan, PlanOptions, play_all};

@@ -38,7 +38,7 @@ pub struct PodSet<'a> {
 }
 
 /// The next Pod of a set.
-pub struct Replacement {
+pub struct ReplacementPod {
     /// The workload, or the Pod that stands for it.
     pub object: Value,
     /// As the API server admits it.
@@ -90,7 +90,7 @@ impl<'a> PodSet<'a> {
     }
 }
 
-impl Replacement {
+impl ReplacementPod {
     /// One replica of a StatefulSet may have lost its volume while the others can go on, so the fit leaves out what
     /// only one of them claims.
     pub fn pod(&self, snapshot: &ClusterSnapshot) -> NewPod {
@@ -191,7 +191,7 @@ impl<'a> PodSets<'a> {
 
     /// What takes the place of one of its Pods, in this snapshot. Absent where neither the workload nor the Pod is
     /// at hand.
-    pub fn replacement(&self, set: &PodSet, snapshot: &ClusterSnapshot) -> Option<Replacement> {
+    pub fn replacement(&self, set: &PodSet, snapshot: &ClusterSnapshot) -> Option<ReplacementPod> {
         let Some((id, stored, place)) = set.stored else { return self.like_its_pod(set, snapshot) };
         let found = self.planner.with_any_templates(stored, |workload, templates, _| {
             let of_template = |template: &Template| {
@@ -218,7 +218,7 @@ impl<'a> PodSets<'a> {
             revision.and_then(|(shape, label)| shape.labels.get(label)).unwrap_or("").into();
         let strategy =
             Some(own).filter(|spec| !matches!(spec.strategy, Strategy::Batch | Strategy::Unknown));
-        Some(Replacement { object, template, rollout, denial, revision, strategy })
+        Some(ReplacementPod { object, template, rollout, denial, revision, strategy })
     }
 
     /// A policy that is not strict lets a replacement keep its old edits where its new ones would not do.
@@ -257,7 +257,7 @@ impl<'a> PodSets<'a> {
     }
 
     /// The Pod's owner is taken to make the same again.
-    fn like_its_pod(&self, set: &PodSet, snapshot: &ClusterSnapshot) -> Option<Replacement> {
+    fn like_its_pod(&self, set: &PodSet, snapshot: &ClusterSnapshot) -> Option<ReplacementPod> {
         let (planner, mut object) = (self.planner, set.sample()?);
         object["spec"].as_object_mut()?.shift_remove("nodeName");
         let (policies, inherits) = (planner.proposed, OwnerChain::stated(&object).inherits);
@@ -287,7 +287,7 @@ impl<'a> PodSets<'a> {
         let revision =
             rollout.revision_label().and_then(|label| object["metadata"]["labels"][label].as_str());
         let revision = revision.unwrap_or("").into();
-        Some(Replacement {
+        Some(ReplacementPod {
             template: pods.pod.clone(),
             rollout,
             denial,

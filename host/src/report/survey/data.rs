@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use crate::engine::inquiry::survey::{Check, ChecksNotRun, Finding, Severity, Survey, Whereabouts};
+use crate::engine::inquiry::survey::{
+    Check, ChecksNotRun, Severity, Survey, SurveyFinding, Whereabouts,
+};
 use crate::engine::simulation::PoolLoad;
 use crate::policy::API_VERSION;
 use crate::report::load::PoolUse;
@@ -26,7 +28,7 @@ pub struct SurveyReport {
     pub not_seen: Vec<String>,
     pub warnings: Vec<String>,
     #[serde(serialize_with = "findings")]
-    pub findings: Vec<Finding>,
+    pub findings: Vec<SurveyFinding>,
     pub pools: Vec<NamedLoad>,
     pub zones: Vec<NamedLoad>,
     #[serde(serialize_with = "workloads")]
@@ -57,7 +59,7 @@ pub struct SharedCause<'a> {
     pub check: Check,
     pub cause: &'a str,
     pub next_step: &'a str,
-    pub findings: Vec<&'a Finding>,
+    pub findings: Vec<&'a SurveyFinding>,
 }
 
 #[derive(Serialize)]
@@ -83,9 +85,9 @@ fn named<T>(key: &WorkloadKey, rest: T) -> Named<'_, T> {
     Named { kind: key.kind(), namespace: key.namespace(), name: key.name(), rest }
 }
 
-fn findings<S: Serializer>(all: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
+fn findings<S: Serializer>(all: &[SurveyFinding], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(all.iter().map(
-        |Finding { check, workload, cause, message, next_step, .. }| {
+        |SurveyFinding { check, workload, cause, message, next_step, .. }| {
             named(
                 workload,
                 FindingFields {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use maud::{Markup, html};
 
 use super::data::{NamedLoad, SharedCause, SurveyReport, name};
-use crate::engine::inquiry::survey::{Check, Finding, Severity, Whereabouts};
+use crate::engine::inquiry::survey::{Check, Severity, SurveyFinding, Whereabouts};
 use crate::report::page::{self, Filter, bar};
 use crate::support::text::{count, printable};
 
@@ -26,7 +26,7 @@ fn tag(check: Check) -> Markup {
 }
 
 fn entry_row(entry: &SharedCause) -> Markup {
-    let item = |found: &&Finding| html! { li { (printable(&name(&found.workload))) " " span { (printable(&found.message)) } } };
+    let item = |found: &&SurveyFinding| html! { li { (printable(&name(&found.workload))) " " span { (printable(&found.message)) } } };
     let (check, list) =
         (entry.check, html! { ul { @for found in &entry.findings { (item(found)) } } });
     html! {

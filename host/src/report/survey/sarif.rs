@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::data::{SurveyReport, name};
-use crate::engine::inquiry::survey::{Check, Finding};
+use crate::engine::inquiry::survey::{Check, SurveyFinding};
 use crate::support::text::printable;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -21,7 +21,7 @@ struct SarifRun<'a> {
     tool: Value,
     invocations: [Value; 1],
     #[serde(serialize_with = "results")]
-    results: &'a [Finding],
+    results: &'a [SurveyFinding],
 }
 
 /// SARIF reads square brackets as a link, and braces as a placeholder.
@@ -30,7 +30,7 @@ fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
 
-fn result(found: &Finding) -> Value {
+fn result(found: &SurveyFinding) -> Value {
     let key = &found.workload;
     // Some tools take no result that lacks a file, so the workload stands for one.
     let path = [key.namespace(), key.kind(), key.name()]
@@ -47,7 +47,7 @@ fn result(found: &Finding) -> Value {
     })
 }
 
-fn results<S: Serializer>(all: &[Finding], serializer: S) -> Result<S::Ok, S::Error> {
+fn results<S: Serializer>(all: &[SurveyFinding], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(all.iter().map(result))
 }
 

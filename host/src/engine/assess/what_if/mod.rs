@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use self::departures::Scene;
 pub use self::more_nodes::MoreNodes;
 pub use self::rows::stall_advice;
-use self::rows::{Availability, RowWriter};
+use self::rows::{ReadyPods, RowWriter};
 use super::planner::PlannedChange;
 use super::pod_sets::PodSets;
 use super::verdict::PlanVerdict;
@@ -57,7 +57,7 @@ pub fn play(
     let before = sets.planner.snapshot;
     let scene = Scene::new(sets, change);
     let availability: Vec<_> =
-        sets.all.par_iter().map(|set| Availability::of(simulator, set)).collect();
+        sets.all.par_iter().map(|set| ReadyPods::of(simulator, set)).collect();
     simulator.commit();
     let start = simulator.checkpoint();
     simulator.change_nodes(Arc::clone(&scene.after));

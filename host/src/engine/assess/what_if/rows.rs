@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::departures::{Departures, Scene};
 use crate::engine::assess::planner::{PlannedChange, Timing};
 use crate::engine::assess::pod_move::{PodFate, PodMove};
-use crate::engine::assess::pod_sets::{PodSet, Replacement};
+use crate::engine::assess::pod_sets::{PodSet, ReplacementPod};
 use crate::engine::assess::proposal::with_growth;
 use crate::engine::assess::unchecked::Unchecked;
 use crate::engine::assess::verdict::{Assessment, PlanVerdict};
@@ -18,7 +18,7 @@ use crate::snapshot::node_change::NodeAction;
 use crate::support::text::count;
 
 /// How a set stands before the what-if.
-pub struct Availability {
+pub struct ReadyPods {
     pods: usize,
     ready: u64,
     /// The name of its budget, and how many ready pods that can spare.
@@ -33,7 +33,7 @@ pub struct RowWriter<'a> {
     pub copy: usize,
 }
 
-impl Availability {
+impl ReadyPods {
     pub fn of(simulator: &Simulator, set: &PodSet) -> Self {
         let pods = simulator.pods_in(&set.groups);
         let budget = pods.clone().next().and_then(|pod| simulator.budget_standing(pod.group));
@@ -137,13 +137,7 @@ impl RowWriter<'_> {
     }
 
     /// For the pods that leave at once.
-    fn add_cautions(
-        &self,
-        found: &mut Assessment,
-        set: &PodSet,
-        before: &Availability,
-        now: &Moves,
-    ) {
+    fn add_cautions(&self, found: &mut Assessment, set: &PodSet, before: &ReadyPods, now: &Moves) {
         let is_drain = matches!(self.scene.action, NodeAction::Drain);
         let leaving = now.departures.iter().filter(|one| one.pod.is_ready).count() as u64;
         let passed = before.budget.as_ref().filter(|(_, spare)| leaving > *spare);
@@ -196,7 +190,13 @@ impl RowWriter<'_> {
     }
 
     /// For pods that leave, and have a replacement.
-    fn played(&self, base: Assessment, place: usize, next: &Replacement, fit: &Fit) -> Assessment {
+    fn played(
+        &self,
+        base: Assessment,
+        place: usize,
+        next: &ReplacementPod,
+        fit: &Fit,
+    ) -> Assessment {
         let stages = [
             (&self.departures.now, ""),
             (&self.departures.later, "its pods go on running, but when they are replaced, "),
@@ -251,7 +251,7 @@ impl RowWriter<'_> {
     }
 
     /// `None` where the what-if is no matter of this set's.
-    pub fn row(&self, place: usize, availability: &Availability) -> Option<PlannedChange> {
+    pub fn row(&self, place: usize, availability: &ReadyPods) -> Option<PlannedChange> {
         let (Scene { sets, after, action, picked }, none) = (self.scene, Moves::default());
         let (set, before) = (&sets.all[place], sets.planner.snapshot);
         if set.is_daemon() && action.takes_nodes_away() {

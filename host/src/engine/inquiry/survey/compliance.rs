@@ -1,6 +1,6 @@
 //! Which workloads lack an edit of the installed policies, or would be denied.
 
-use super::finding::{Check, Finding};
+use super::finding::{Check, SurveyFinding};
 use crate::engine::assess::{PlanVerdict, Planner, PodSet, Timing};
 use crate::engine::rollout::pod_sync;
 use crate::engine::rollout::sync_state::SyncState;
@@ -10,15 +10,15 @@ use crate::workload::{ObjectView, running_pod};
 
 const DENIED: &str = "change what the policy objects to, or leave it out of the policy";
 
-fn lacking(set: &PodSet, policies: &str, change: &str, next_step: &str) -> Finding {
+fn lacking(set: &PodSet, policies: &str, change: &str, next_step: &str) -> SurveyFinding {
     let cause = format!("they are not as {policies} would make them");
     let message = format!("it is not as {policies} would make it: {change}");
-    Finding::new(Check::OutOfPolicy, &set.key, &cause, &message, next_step)
+    SurveyFinding::new(Check::OutOfPolicy, &set.key, &cause, &message, next_step)
 }
 
-fn denied(set: &PodSet, policies: &str, why: &str) -> Finding {
+fn denied(set: &PodSet, policies: &str, why: &str) -> SurveyFinding {
     let message = format!("it would be denied: {why}");
-    Finding::new(
+    SurveyFinding::new(
         Check::OutOfPolicy,
         &set.key,
         &format!("{policies} would deny them"),
@@ -27,7 +27,7 @@ fn denied(set: &PodSet, policies: &str, why: &str) -> Finding {
     )
 }
 
-fn of_pod(planner: &Planner, set: &PodSet) -> Option<Finding> {
+fn of_pod(planner: &Planner, set: &PodSet) -> Option<SurveyFinding> {
     let pod = set.sample()?;
     let (context, inherits) = (
         planner.snapshot.context(ObjectView::of(&pod), "default"),
@@ -50,7 +50,7 @@ fn of_pod(planner: &Planner, set: &PodSet) -> Option<Finding> {
 }
 
 /// `planner` proposes all the installed policies, enforced.
-pub fn out_of_policy(planner: &Planner, set: &PodSet) -> Result<Option<Finding>> {
+pub fn out_of_policy(planner: &Planner, set: &PodSet) -> Result<Option<SurveyFinding>> {
     if planner.given.is_empty() || planner.excludes(set.key.namespace()) {
         return Ok(None);
     }

@@ -36,7 +36,7 @@ pub enum Severity {
     Warning,
 }
 
-pub struct Finding {
+pub struct SurveyFinding {
     pub check: Check,
     pub workload: WorkloadKey,
     /// It is the same for all workloads that have this fault for the same reason.
@@ -126,7 +126,7 @@ impl fmt::Display for Severity {
     }
 }
 
-impl Finding {
+impl SurveyFinding {
     pub(super) fn new(
         check: Check,
         workload: &WorkloadKey,

@@ -12,12 +12,12 @@ use std::collections::{BTreeSet, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub use self::finding::{Check, Finding, SKIP_ANNOTATION, Severity};
+pub use self::finding::{Check, SKIP_ANNOTATION, Severity, SurveyFinding};
 pub use self::mend::Mend;
 pub use self::placement::Whereabouts;
 use self::placement::{NodeTraits, Placed};
 use self::upkeep::Upkeep;
-use crate::engine::assess::{Planner, PodSet, PodSets, Replacement, StoredWorkload, WorkloadId};
+use crate::engine::assess::{Planner, PodSet, PodSets, ReplacementPod, StoredWorkload, WorkloadId};
 use crate::engine::simulation::{NewPod, PoolLoad, WorkloadRollout};
 use crate::snapshot::ClusterSnapshot;
 use crate::snapshot::usage::UsagePart;
@@ -41,7 +41,7 @@ pub struct Surveyor<'a> {
 
 pub struct Survey {
     /// By check, and then by workload.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<SurveyFinding>,
     /// How many more a workload's annotation has silenced.
     pub silenced: usize,
     pub workloads: Vec<Whereabouts>,
@@ -58,12 +58,12 @@ pub struct ChecksNotRun {
 }
 
 /// What can be found out about one set without the simulator, and what that needs of it.
-struct Subject<'a> {
+struct PreparedSet<'a> {
     set: &'a PodSet<'a>,
-    findings: Vec<Finding>,
+    findings: Vec<SurveyFinding>,
     /// The names in its annotation.
     skips: Vec<String>,
-    next: Option<(Replacement, NewPod)>,
+    next: Option<(ReplacementPod, NewPod)>,
     rollout: Option<(WorkloadRollout, NewPod)>,
 }
 
@@ -114,11 +114,11 @@ impl Surveyor<'_> {
         traits: &NodeTraits,
         set: &'s PodSet<'s>,
         all: &[PodSet],
-    ) -> Result<Subject<'s>> {
+    ) -> Result<PreparedSet<'s>> {
         let snapshot = self.planner.snapshot;
         let next = sets.replacement(set, snapshot).map(|next| (next.pod(snapshot), next));
         let mut subject =
-            Subject { set, findings: Vec::new(), skips: Vec::new(), next: None, rollout: None };
+            PreparedSet { set, findings: Vec::new(), skips: Vec::new(), next: None, rollout: None };
         if cron_job_of(&set.key, sets).is_none() {
             subject.findings.extend(compliance::out_of_policy(self.enforcing, set)?);
         }
@@ -161,17 +161,18 @@ impl Surveyor<'_> {
             subjects.collect::<Result<Vec<_>>>()
         };
         let (mut findings, mut skips) = (Vec::new(), BTreeSet::new());
-        let mut check = |Subject { set, findings: found, skips: names, next, rollout }: Subject| {
-            let of_next = |(next, pod): &_| {
-                Upkeep { simulator: &mut simulator, set, next, pod, rollout: rollout.as_ref() }
-                    .finding()
+        let mut check =
+            |PreparedSet { set, findings: found, skips: names, next, rollout }: PreparedSet| {
+                let of_next = |(next, pod): &_| {
+                    Upkeep { simulator: &mut simulator, set, next, pod, rollout: rollout.as_ref() }
+                        .finding()
+                };
+                let played = next.as_ref().and_then(of_next);
+                findings.extend(
+                    found.into_iter().chain(played).chain(upkeep::blocks_drain(&simulator, set)),
+                );
+                skips.extend(names.into_iter().map(|name| (set.key.clone(), name)));
             };
-            let played = next.as_ref().and_then(of_next);
-            findings.extend(
-                found.into_iter().chain(played).chain(upkeep::blocks_drain(&simulator, set)),
-            );
-            skips.extend(names.into_iter().map(|name| (set.key.clone(), name)));
-        };
         let (mut batches, mut ready) = (each.chunks(BATCH), Some(Vec::new()));
         while let Some(subjects) = ready {
             let next = batches.next();

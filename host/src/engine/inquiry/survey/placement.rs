@@ -6,9 +6,9 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 use serde::Serialize;
 
-use super::finding::{Check, Finding};
+use super::finding::{Check, SurveyFinding};
 use super::mend::Mend;
-use crate::engine::assess::{PodSet, Replacement};
+use crate::engine::assess::{PodSet, ReplacementPod};
 use crate::engine::fit::{Fit, footprint_in_cluster};
 use crate::engine::simulation::{POOL_LABELS, pool_names};
 use crate::model::types::Taint;
@@ -63,7 +63,7 @@ pub struct ZoneShare {
 pub struct Placed<'a> {
     pub traits: &'a NodeTraits<'a>,
     pub set: &'a PodSet<'a>,
-    pub next: &'a Replacement,
+    pub next: &'a ReplacementPod,
     /// With no regard for the volumes of single replicas.
     pub fit: &'a Fit,
     /// The node of each running Pod that is a replica of the same thing.
@@ -137,8 +137,8 @@ impl<'a> NodeTraits<'a> {
 }
 
 impl Placed<'_> {
-    fn finding(&self, check: Check, cause: &str, message: &str, next_step: &str) -> Finding {
-        Finding::new(check, &self.set.key, cause, message, next_step)
+    fn finding(&self, check: Check, cause: &str, message: &str, next_step: &str) -> SurveyFinding {
+        SurveyFinding::new(check, &self.set.key, cause, message, next_step)
     }
 
     /// Whether it is a service whose Pods are where they will stay.
@@ -183,7 +183,7 @@ impl Placed<'_> {
         key: &'static str,
         nodes: &FixedBitSet,
         place: &str,
-    ) -> Option<Finding> {
+    ) -> Option<SurveyFinding> {
         let is_found = self.nodes.len() > 1
             && self.nodes.iter().all(|node| node.is_in(nodes))
             && self.could_leave(nodes, key);
@@ -212,7 +212,7 @@ impl Placed<'_> {
         })
     }
 
-    fn one_node(&self) -> Option<Finding> {
+    fn one_node(&self) -> Option<SurveyFinding> {
         let (index, node) =
             (self.traits.index, self.nodes.first().filter(|node| self.nodes.get(1) == Some(node))?);
         self.in_one(
@@ -223,7 +223,7 @@ impl Placed<'_> {
         )
     }
 
-    fn one_zone(&self) -> Option<Finding> {
+    fn one_zone(&self) -> Option<SurveyFinding> {
         let zone = self.traits.zone_of[*self.nodes.first()?]
             .filter(|zone| self.traits.zone_of[self.nodes[self.nodes.len() - 1]] == Some(*zone))?;
         let (name, nodes) = &self.traits.zones[zone];
@@ -234,7 +234,7 @@ impl Placed<'_> {
             .filter(|_| is_zoned)
     }
 
-    fn all_on_spot(&self) -> Option<Finding> {
+    fn all_on_spot(&self) -> Option<SurveyFinding> {
         let NodeTraits { index, spot, .. } = self.traits;
         self.nodes.iter().all(|node| node.is_in(spot)).then_some(())?;
         let mut steady = self.fit.nodes.clone();
@@ -267,7 +267,7 @@ impl Placed<'_> {
         )
     }
 
-    fn tolerates_everything(&self) -> Option<Finding> {
+    fn tolerates_everything(&self) -> Option<SurveyFinding> {
         // No real taint has this key.
         let any =
             |effect: &str| Taint { key: "?".into(), value: "?".into(), effect: effect.into() };
@@ -290,7 +290,7 @@ impl Placed<'_> {
         Some(found.mended_by(Some(mend)))
     }
 
-    fn holds_accelerator(&self) -> Option<Finding> {
+    fn holds_accelerator(&self) -> Option<SurveyFinding> {
         let held = self.nodes.iter().filter(|node| node.is_in(&self.traits.accelerated)).count();
         let claims = &self.next.rollout.spec.attachments.claims;
         // A slice of a GPU has a name of its own.
@@ -321,7 +321,7 @@ impl Placed<'_> {
         )
     }
 
-    fn no_requests(&self) -> Option<Finding> {
+    fn no_requests(&self) -> Option<SurveyFinding> {
         let requests = footprint_in_cluster(&self.next.template).ok()?.effective().requests;
         let lacks = |name: &&str| requests.get(*name).is_none_or(|amount| amount.is_zero());
         let lacking =
@@ -338,7 +338,7 @@ impl Placed<'_> {
         (!lacking.is_empty()).then(|| found().mended_by(Some(Mend::Requests)))
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn findings(&self) -> Vec<SurveyFinding> {
         let mut all = vec![self.no_requests()];
         if self.is_settled_service() {
             all.extend([self.one_node(), self.one_zone(), self.all_on_spot()]);

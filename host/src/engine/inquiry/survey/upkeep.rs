@@ -1,8 +1,8 @@
 //! The checks that play what a workload will need sooner or later: a new Pod, a rollout, an eviction.
 
-use super::finding::{Check, Finding, cause_of_obstacle, cause_of_stall};
+use super::finding::{Check, SurveyFinding, cause_of_obstacle, cause_of_stall};
 use crate::engine::assess::what_if::stall_advice;
-use crate::engine::assess::{Advisor, PodSet, Replacement};
+use crate::engine::assess::{Advisor, PodSet, ReplacementPod};
 use crate::engine::inquiry::pending::{is_refused, scheduler_words};
 use crate::engine::simulation::{
     EvictionRefusal, Location, NewPod, PlacedPod, Simulator, Stall, WorkloadRollout,
@@ -18,13 +18,13 @@ const PODS_TRIED: usize = 8;
 pub struct Upkeep<'a> {
     pub simulator: &'a mut Simulator,
     pub set: &'a PodSet<'a>,
-    pub next: &'a Replacement,
+    pub next: &'a ReplacementPod,
     pub pod: &'a NewPod,
     /// With the workload's own strategy, and the Pod of a new revision. Absent where no rollout replaces its Pods.
     pub rollout: Option<&'a (WorkloadRollout, NewPod)>,
 }
 
-pub fn blocks_drain(simulator: &Simulator, set: &PodSet) -> Option<Finding> {
+pub fn blocks_drain(simulator: &Simulator, set: &PodSet) -> Option<SurveyFinding> {
     let refusal = set
         .groups
         .iter()
@@ -40,18 +40,18 @@ pub fn blocks_drain(simulator: &Simulator, set: &PodSet) -> Option<Finding> {
         }
     };
     let message = format!("it would stall a drain: {refusal}{even}");
-    Some(Finding::new(Check::BlocksDrain, &set.key, cause, &message, refusal.next_step()))
+    Some(SurveyFinding::new(Check::BlocksDrain, &set.key, cause, &message, refusal.next_step()))
 }
 
 impl Upkeep<'_> {
-    fn of_stall(&self, check: Check, start: &str, stall: &Stall) -> Finding {
+    fn of_stall(&self, check: Check, start: &str, stall: &Stall) -> SurveyFinding {
         let (key, fit) = (&self.set.key, &self.pod.fit);
         if let Some(denial) = &self.next.denial {
             let message = format!("{start} would be refused: {}", denial.message);
-            return Finding::new(check, key, &denial.message, &message, &stall_advice(stall));
+            return SurveyFinding::new(check, key, &denial.message, &message, &stall_advice(stall));
         } else if !fit.is_nowhere() {
             let message = format!("{start} {}", stall.fate());
-            return Finding::new(
+            return SurveyFinding::new(
                 check,
                 key,
                 &cause_of_stall(stall),
@@ -64,7 +64,7 @@ impl Upkeep<'_> {
         let cause =
             fit.pod.refusals.first().map(ToString::to_string).or_else(of_pool).or_else(of_nodes);
         let next_step = fit.next_step().unwrap_or_else(|| stall_advice(stall));
-        Finding::new(
+        SurveyFinding::new(
             check,
             key,
             &cause.unwrap_or_else(|| fit.to_string()),
@@ -90,7 +90,7 @@ impl Upkeep<'_> {
         }
     }
 
-    fn pending(&mut self) -> Option<Finding> {
+    fn pending(&mut self) -> Option<SurveyFinding> {
         let waiting: Vec<_> = self.set.pods.iter().filter(|pod| pod.node.is_none()).collect();
         let object = waiting.first()?.kept.as_ref()?.object()?;
         let pods = self
@@ -136,10 +136,10 @@ impl Upkeep<'_> {
             None => return None,
         };
         let message = format!("{wait}: {}", scheduler_words(&object));
-        Some(Finding::new(Check::Pending, &self.set.key, cause, &message, next_step))
+        Some(SurveyFinding::new(Check::Pending, &self.set.key, cause, &message, next_step))
     }
 
-    fn cannot_reschedule(&mut self) -> Option<Finding> {
+    fn cannot_reschedule(&mut self) -> Option<SurveyFinding> {
         let (set, fit) = (self.set, &self.pod.fit);
         if set.key.kind() == "CronJob" && set.workload().is_some() {
             let stall = self.has_nodes().then(|| self.pod.hopeless())??;
@@ -165,7 +165,7 @@ impl Upkeep<'_> {
         Some(self.of_stall(Check::CannotReschedule, "its pods run, but a replacement", &stall))
     }
 
-    fn cannot_roll_out(&mut self) -> Option<Finding> {
+    fn cannot_roll_out(&mut self) -> Option<SurveyFinding> {
         let ((rollout, _), stall) = self.rollout.zip(self.rollout_stall())?;
         if self.pod.fit.is_nowhere() || self.next.denial.is_some() {
             return Some(self.of_stall(
@@ -183,7 +183,7 @@ impl Upkeep<'_> {
             format!("in its next rollout, {stall}"),
             next_step.unwrap_or_else(|| stall_advice(&stall)),
         );
-        Some(Finding::new(
+        Some(SurveyFinding::new(
             Check::CannotRollOut,
             &self.set.key,
             &cause_of_stall(&stall),
@@ -193,7 +193,7 @@ impl Upkeep<'_> {
     }
 
     /// Each of these faults brings the later ones with it, so only the first is reported.
-    pub fn finding(&mut self) -> Option<Finding> {
+    pub fn finding(&mut self) -> Option<SurveyFinding> {
         self.pending().or_else(|| self.cannot_reschedule()).or_else(|| self.cannot_roll_out())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::finding::{Check, Finding, cause_of_stall};
+use super::finding::{Check, SurveyFinding, cause_of_stall};
 use super::mend::Mend;
 use crate::engine::assess::what_if::{Scene, stall_advice};
 use crate::engine::assess::{PodSet, PodSets};
@@ -27,7 +27,11 @@ fn mend(sets: &PodSets, set: &PodSet, stall: &Stall) -> Option<Mend> {
 }
 
 /// `simulator` is of no use afterwards.
-pub fn zone_loss(sets: &PodSets, simulator: &mut Simulator, zones: &[Arc<str>]) -> Vec<Finding> {
+pub fn zone_loss(
+    sets: &PodSets,
+    simulator: &mut Simulator,
+    zones: &[Arc<str>],
+) -> Vec<SurveyFinding> {
     // A cluster in one zone has nowhere else to go, which is no fault of any workload's.
     if zones.len() < 2 {
         return Vec::new();
@@ -61,8 +65,13 @@ pub fn zone_loss(sets: &PodSets, simulator: &mut Simulator, zones: &[Arc<str>]) 
             Some(Obstacle::Gone) => "add nodes that it can use in another zone".to_owned(),
             _ => stall_advice(&stall),
         };
-        let found =
-            Finding::new(Check::ZoneLoss, &set.key, &cause_of_stall(&stall), &message, &next_step);
+        let found = SurveyFinding::new(
+            Check::ZoneLoss,
+            &set.key,
+            &cause_of_stall(&stall),
+            &message,
+            &next_step,
+        );
         Some(found.mended_by(mend(sets, set, &stall)))
     };
     failures.into_iter().filter_map(finding).collect()
