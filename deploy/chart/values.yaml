@@ -84,7 +84,7 @@ networkPolicy:
   webhookFrom: []
   # Who may read the metrics. Empty means anyone. The kubelet's probes always get in.
   metricsFrom: []
-  # Egress rules, which must cover the API server and your plugins' registries. DNS is always allowed.
+  # Egress rules, which must cover the API server and the registries that podloom asks. DNS is always allowed.
   # Empty means TCP ports 443, 6443 and 8443 anywhere.
   egress: []
 
@@ -100,12 +100,17 @@ plugins:
   volume: {}
 
 registry:
-  # A kubernetes.io/dockerconfigjson Secret, for pulling plugins.
+  # A kubernetes.io/dockerconfigjson Secret, for pulling plugins and asking about images.
   credentialsSecret: ""
   # A ConfigMap with the key ca.crt.
   caConfigMap: ""
   # A ConfigMap with the key cosign.pub. With one, unsigned plugins are refused.
   cosignKeyConfigMap: ""
+  # The registries that podloom may ask which platforms an image is built for, such as docker.io or "*.pkg.dev".
+  # A workload's owner chooses the host, so none is asked unless it is listed here.
+  images: []
+  # For a registry, the mirror to ask in its place, as in docker.io: mirror.example.com/hub.
+  mirrors: {}
 
 extraArgs: []
 env: []

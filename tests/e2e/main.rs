@@ -4,6 +4,7 @@
 mod authoring;
 mod commands;
 mod expressions;
+mod images;
 mod install;
 mod manifests;
 mod manual;

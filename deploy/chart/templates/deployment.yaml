@@ -108,6 +108,12 @@ spec:
             {{- if $volumes.cosign }}
             - --cosign-key=/var/run/podloom/cosign/cosign.pub
             {{- end }}
+            {{- range .Values.registry.images }}
+            - {{ printf "--image-registry=%s" . | quote }}
+            {{- end }}
+            {{- range $host, $mirror := .Values.registry.mirrors }}
+            - {{ printf "--image-mirror=%s=%s" $host $mirror | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -21,6 +21,8 @@ rules:
   - {apiGroups: [""], resources: [replicationcontrollers, podtemplates], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  # For rules that read a workload's replicas.
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
   # Node policies, and the check that a workload still fits.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
@@ -37,7 +39,7 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   # Why a workload in flight is not healthy, and how far an Argo Rollout that refers to it has come.
   - {apiGroups: [""], resources: [events], verbs: [list]}
-  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list, watch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
   {{- if dig "enabled" true (.Values.eviction | default dict) }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}

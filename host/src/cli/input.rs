@@ -54,6 +54,8 @@ impl Input {
     pub fn open(&self, catalog: &Catalog) -> Result<(Batch, Vec<Source>), Problems> {
         let policies = self.load_policies(catalog)?;
         let sources = self.sources()?;
-        Ok((Batch::new(self, policies, ClusterSnapshot::default(), &sources)?, sources))
+        let batch = Batch::new(self, policies, ClusterSnapshot::default(), &sources)?;
+        batch.fetch_images(catalog, &sources);
+        Ok((batch, sources))
     }
 }

@@ -51,6 +51,7 @@ pub fn run(
         given.map_or_else(|| function_config(&document, catalog), Ok).map_err(Problems::from);
     let batch = policies.and_then(|policies| {
         Batch::new(input, policies, ClusterSnapshot::default(), std::slice::from_ref(source))
+            .inspect(|batch| batch.fetch_images(catalog, std::slice::from_ref(source)))
     });
     let problems = match batch {
         Ok(batch) => edit_items(&batch, &document, &mut edited, &mut results)?,

@@ -9,6 +9,7 @@ mod context;
 mod diff;
 mod documents;
 mod explain;
+mod images;
 mod in_place;
 mod input;
 mod installed;

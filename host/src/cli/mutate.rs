@@ -41,6 +41,7 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
     }
     let policies = policies.map_or_else(|| input.load_policies(catalog), Ok)?;
     let batch = Batch::new(input, policies, ClusterSnapshot::default(), &sources)?;
+    batch.fetch_images(catalog, &sources);
 
     if let Some(format) = args.output
         && !args.check

@@ -11,7 +11,7 @@ use super::progress;
 use crate::model::journal::Caps;
 use crate::model::quantity::Quantity;
 use crate::plugin::Catalog;
-use crate::plugin::oci::{PublicKey, Registry};
+use crate::plugin::oci::{ImageSources, Mirror, PublicKey, Registry, host_pattern};
 use crate::plugin::sandbox::{Limits, Sandbox};
 use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
@@ -75,6 +75,19 @@ pub struct PluginArgs {
     #[arg(long, env = "PODLOOM_REGISTRY_TIMEOUT", value_name = "TIME")]
     #[arg(default_value = "30s", value_parser = duration)]
     registry_timeout: Duration,
+    /// A registry, as HOST[:PORT], that may be asked what images are built for. May be repeated, and may have `*`
+    /// in it. Default: any for the commands, and `none` for `serve`
+    #[arg(long, env = "PODLOOM_IMAGE_REGISTRY", value_name = "HOST", value_delimiter = ',')]
+    #[arg(value_parser = host_pattern)]
+    image_registry: Vec<String>,
+    /// A mirror to ask about a registry's images in its place. May be repeated
+    #[arg(
+        long,
+        env = "PODLOOM_IMAGE_MIRROR",
+        value_name = "HOST=MIRROR[/PATH]",
+        value_delimiter = ','
+    )]
+    image_mirror: Vec<Mirror>,
 }
 
 fn size(text: &str) -> Result<usize, String> {
@@ -128,6 +141,10 @@ impl PluginArgs {
             timeout: self.registry_timeout,
             max_bytes: self.max_plugin_size as u64,
             cache_folder: self.cache_folder(),
+            images: ImageSources {
+                listed: self.image_registry.clone(),
+                mirrors: self.image_mirror.clone(),
+            },
         })
     }
 

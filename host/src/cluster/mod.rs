@@ -12,6 +12,7 @@ mod lookup_progress;
 mod lookups;
 mod object;
 mod owners;
+mod replicas;
 pub mod resources;
 mod retry;
 mod self_signed;

@@ -55,7 +55,12 @@ pub(super) fn ungranted_changes(request: &Value, patch: &json_patch::Patch) -> V
 
 /// An answer is for its request, and its patch applies and changes only what grants reach.
 pub fn review(input: &[u8]) -> Reach {
-    let answered = RUNTIME.block_on(answer(&REVIEWER, ReviewKind::Mutate, input.to_vec()));
+    let answered = RUNTIME.block_on(answer(
+        &REVIEWER,
+        ReviewKind::Mutate,
+        input.to_vec(),
+        std::time::Instant::now(),
+    ));
     let (Ok(answer), Ok(sent)) = (answered, serde_json::from_slice::<Value>(input)) else {
         return Reach::Refused;
     };

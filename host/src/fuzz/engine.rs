@@ -38,6 +38,7 @@ pub fn reviewer(reuse_bytes: usize) -> Arc<Reviewer> {
         documents: Default::default(),
         snapshot: Latest::of(ClusterSnapshot::default()),
         cluster: None,
+        facts: None,
         catalog: Arc::new(bundled_catalog(reuse_bytes)),
         metrics: Arc::new(Metrics::new()),
         slow_pool: SlowPool::new().unwrap(),

@@ -5,6 +5,7 @@ mod args;
 mod certificates;
 mod controller;
 mod exclusions;
+pub mod fact_fetcher;
 mod installation;
 mod loader;
 pub mod metrics;

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::args::ServeArgs;
 use super::certificates::CertificateKeeper;
 use super::controller::{self, ControllerContext};
+use super::fact_fetcher::FactFetcher;
 use super::installation::Installation;
 use super::loader::{Fetcher, Loader, LookupObjects};
 use super::metrics::Metrics;
@@ -65,6 +66,7 @@ fn snapshot_from_files(args: &ServeArgs) -> Result<ClusterSnapshot> {
         source.each_document(|document| {
             for located in document.objects()?.iter().filter(|located| located.kind != "Secret") {
                 snapshot.add_workload_metadata(located.view());
+                snapshot.on_demand.store.add_scale(located.view(), "default");
                 snapshot.looked_up.push(visible(located.to_object()).into());
             }
             snapshot.add_document(document, false)
@@ -138,7 +140,14 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
         leads: leads.clone(),
         draining: AtomicBool::new(false),
     });
+    let facts = FactFetcher::new(
+        &catalog.registry,
+        installation.as_ref().map(|installation| installation.cluster.clone()),
+        snapshot.get().map(|known| known.on_demand.store.clone()).unwrap_or_default(),
+        changes.clone(),
+    );
     let reviewer = Reviewer {
+        facts: Some(facts.clone()),
         policies: policies.clone(),
         documents: documents.clone(),
         snapshot: snapshot.clone(),
@@ -171,6 +180,7 @@ async fn run(args: Arc<ServeArgs>, catalog: Arc<Catalog>) -> Result<()> {
                 snapshot,
                 metrics,
                 changes,
+                facts,
                 webhook: access,
                 max_in_flight: args.max_in_flight.get(),
                 policy_reports: args.policy_reports,

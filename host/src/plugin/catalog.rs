@@ -22,6 +22,7 @@ macro_rules! bundled {
 }
 
 const BUNDLED: &[(&str, &[u8])] = bundled![
+    "architecture",
     "container-resources",
     "guardrails",
     "machine-class",

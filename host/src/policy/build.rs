@@ -58,6 +58,9 @@ pub fn build(mut policy: Policy, resolve: Resolver, errors: &mut Vec<PolicyError
         policy.mutators.push(mutator);
     }
     policy.revision = revision_of(&identity);
+    let rules = (&policy.spec.r#match, &policy.spec.exclude, &policy.spec.mutators);
+    policy.fact_rules =
+        policy.reads().has_facts().then(|| revision_of(&journal::json(&rules).to_string()));
     policy
 }
 

@@ -39,6 +39,8 @@ pub struct Policy {
     pub windows: Vec<Window>,
     /// Changes with the spec, with any plugin's code and with what it looks up, and is the same on every replica.
     pub revision: String,
+    /// For one that reads facts which change by themselves: the digest of the rules that it reads them for.
+    pub fact_rules: Option<String>,
     /// Being deleted: it matches nothing, and stays only so that its edits can be taken back.
     pub retiring: bool,
     /// What its author should hear, although it loads.
@@ -74,6 +76,7 @@ impl Policy {
             windows: Vec::new(),
             mutators: Vec::new(),
             revision: String::new(),
+            fact_rules: None,
             retiring: false,
             warnings: Vec::new(),
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::devices::DeviceClass;
-use super::facts::FactSheet;
+use super::facts::{FactName, FactSheet, FactValue, autoscaled};
 use super::node_pools::{PoolEntry, PoolKind, PoolObjects};
 use super::nodes::{NodeFacts, NodeIndex};
 use super::residents;
@@ -16,6 +16,7 @@ use crate::manifest::{Document, Located};
 use crate::model::journal::EditError;
 use crate::model::node::DaemonSets;
 use crate::model::pod::details::WorkloadMetadata;
+use crate::model::pod::facts::ScaleTarget;
 use crate::model::pod::{ClusterFacts, RuntimeClass};
 use crate::model::read::{self, Read};
 use crate::model::types::{Namespace, Owner, Resident, Toleration};
@@ -35,6 +36,7 @@ pub enum SnapshotEntry {
     DeviceClass(DeviceClass),
     DaemonSet { namespace: String, tolerations: Vec<Toleration> },
     Resident { node: String, pod: Box<Resident> },
+    MinReplicas(Box<ScaleTarget>, i32),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -126,6 +128,8 @@ impl SnapshotEntry {
             ("resource.k8s.io", "DeviceClass") => {
                 Some(Self::DeviceClass(DeviceClass::read(object)?))
             }
+            ("autoscaling", _) => autoscaled(view, view.namespace().unwrap_or("default"))
+                .map(|(target, least)| Self::MinReplicas(target.into(), least)),
             ("apps", "DaemonSet") => {
                 let ((namespace, _), tolerations) = residents::daemon_set(object);
                 Some(Self::DaemonSet { namespace, tolerations })
@@ -163,6 +167,10 @@ impl ClusterSnapshot {
             }
             SnapshotEntry::DaemonSet { namespace, tolerations } => {
                 Arc::make_mut(&mut self.daemon_sets).insert((namespace, name), tolerations);
+            }
+            SnapshotEntry::MinReplicas(target, least) => {
+                let name = FactName::MinReplicas(*target);
+                self.on_demand.store.insert(name, FactValue::Count(Some(least)))
             }
             SnapshotEntry::Resident { node, pod } => {
                 self.residents.entry(node).or_default().push(*pod)

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
@@ -14,6 +14,9 @@ use serde_json::Value;
 use crate::model::journal::EditError;
 use crate::model::pod::facts::{ImagePlatforms, ScaleTarget, UnreadImage};
 use crate::workload::{ObjectView, kinds};
+
+/// A registry that gave no answer is asked again after this long, however old an answer may be.
+const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FactName {
@@ -35,13 +38,21 @@ pub enum FactValue {
 #[derive(Default)]
 pub struct FactStore(RwLock<HashMap<FactName, (FactValue, Instant)>>);
 
+/// The times before which an answer, and the lack of one, are too old. Without them nothing is.
+#[derive(Default)]
+struct Cutoffs {
+    answers: Option<Instant>,
+    failures: Option<Instant>,
+}
+
 /// One caller's use of a store.
 #[derive(Default)]
 pub struct FactSheet {
     pub store: Arc<FactStore>,
-    /// Set where the caller can ask registries, and the cluster: how new an answer must be.
-    images_since: OnceLock<Instant>,
-    counts_since: OnceLock<Instant>,
+    /// Set where the caller can ask registries, and the cluster.
+    images: OnceLock<Cutoffs>,
+    counts: OnceLock<Cutoffs>,
+    was_asked: AtomicBool,
     missing: Mutex<BTreeSet<FactName>>,
     is_out_of_time: AtomicBool,
 }
@@ -101,19 +112,34 @@ pub fn autoscaled(view: ObjectView, namespace: &str) -> Option<(ScaleTarget, i32
     Some((target, count_or_one(&spec["minReplicas"])))
 }
 
+impl Cutoffs {
+    fn new(max_age: Duration) -> Self {
+        let now = Instant::now();
+        Self {
+            answers: now.checked_sub(max_age),
+            failures: now.checked_sub(max_age.min(RETRY_AFTER)),
+        }
+    }
+}
+
 impl FactSheet {
     pub fn of(store: Arc<FactStore>) -> Self {
         Self { store, ..Self::default() }
     }
 
-    /// From now on an image counts as missing unless it has been read since then.
-    pub fn ask_registries(&self, since: Instant) {
-        self.images_since.get_or_init(|| since);
+    /// From now on an image counts as missing unless it has been read, and no longer ago than this.
+    pub fn ask_registries(&self, max_age: Option<Duration>) {
+        self.images.get_or_init(|| max_age.map(Cutoffs::new).unwrap_or_default());
     }
 
     /// The same for replicas.
-    pub fn ask_cluster(&self, since: Instant) {
-        self.counts_since.get_or_init(|| since);
+    pub fn ask_cluster(&self, max_age: Duration) {
+        self.counts.get_or_init(|| Cutoffs::new(max_age));
+    }
+
+    /// Whether a result may hang on something that was fetched.
+    pub fn was_asked(&self) -> bool {
+        self.was_asked.load(Relaxed)
     }
 
     /// From now on an old answer will do, and an image that has none is unknown.
@@ -130,29 +156,42 @@ impl FactSheet {
         std::mem::take(&mut self.missing.lock())
     }
 
-    fn get(&self, name: FactName, since: Option<&Instant>) -> Result<Option<FactValue>, EditError> {
-        let since = since.filter(|_| !self.is_out_of_time.load(Relaxed));
-        match (self.store.get(&name), since) {
-            (known, None) => Ok(known.map(|(value, _)| value)),
-            (Some((value, at)), Some(since)) if at >= *since => Ok(Some(value)),
-            _ => {
-                self.missing.lock().insert(name);
-                Err(EditError::MissingFact)
-            }
+    fn cutoffs(&self, name: &FactName) -> Option<&Cutoffs> {
+        if matches!(name, FactName::Image(_)) { self.images.get() } else { self.counts.get() }
+    }
+
+    fn recent(&self, name: &FactName) -> Option<FactValue> {
+        let (cutoffs, (value, at)) = self.cutoffs(name).zip(self.store.get(name))?;
+        let has_failed = matches!(value, FactValue::Platforms(Err(UnreadImage::Unavailable(_))));
+        (Some(at) >= if has_failed { cutoffs.failures } else { cutoffs.answers }).then_some(value)
+    }
+
+    pub fn has(&self, name: &FactName) -> bool {
+        self.recent(name).is_some()
+    }
+
+    fn get(&self, name: FactName) -> Result<Option<FactValue>, EditError> {
+        let can_ask = self.cutoffs(&name).is_some();
+        self.was_asked.fetch_or(can_ask, Relaxed);
+        if !can_ask || self.is_out_of_time.load(Relaxed) {
+            return Ok(self.store.get(&name).map(|(value, _)| value));
         }
+        self.recent(&name).map(Some).ok_or_else(|| {
+            self.missing.lock().insert(name);
+            EditError::MissingFact
+        })
     }
 
     pub fn image(&self, image: &str) -> Result<ImagePlatforms, EditError> {
-        let since = self.images_since.get();
-        Ok(match self.get(FactName::Image(image.to_owned()), since)? {
+        Ok(match self.get(FactName::Image(image.to_owned()))? {
             Some(FactValue::Platforms(platforms)) => platforms,
-            _ if since.is_none() => Err(UnreadImage::NotAsked),
+            _ if self.images.get().is_none() => Err(UnreadImage::NotAsked),
             _ => Err(UnreadImage::Unavailable("its registry did not answer in time".to_owned())),
         })
     }
 
     pub fn count(&self, name: FactName) -> Result<Option<i32>, EditError> {
-        Ok(match self.get(name, self.counts_since.get())? {
+        Ok(match self.get(name)? {
             Some(FactValue::Count(count)) => count,
             _ => None,
         })

@@ -2,7 +2,6 @@
 
 mod cluster;
 pub mod devices;
-#[expect(dead_code, reason = "no caller fetches a fact yet")]
 pub mod facts;
 mod kept_pod;
 pub mod limits;
@@ -10,6 +9,7 @@ pub mod node_change;
 mod node_id;
 pub mod node_pools;
 mod nodes;
+pub mod platforms;
 pub mod pods;
 pub mod residents;
 mod resize;

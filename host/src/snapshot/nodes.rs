@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::node_id::NodeId;
 use super::node_pools::{HOSTNAME, NodePool};
+use super::platforms::NodePlatforms;
 use crate::model::edit::Path;
 use crate::model::journal::EditError;
 use crate::model::read::{self, Read};
@@ -97,13 +98,15 @@ pub struct NodeIndex {
     /// The Nodes that stand for pools, each with how many nodes its pool can add.
     pub declared: Vec<(NodeId, u64)>,
     pub pools: Vec<NodePool>,
+    pub platforms: NodePlatforms,
     /// The extended resources that a DeviceClass backs.
     devices: Vec<String>,
 }
 
 impl NodeIndex {
     pub fn new(nodes: &[&NodeFacts], pools: Vec<NodePool>, devices: Vec<String>) -> Self {
-        let mut node_index = Self { pools, devices, ..Self::default() };
+        let platforms = NodePlatforms::new(nodes.iter().map(|node| &node.labels), &pools);
+        let mut node_index = Self { pools, platforms, devices, ..Self::default() };
         let has_real_nodes = nodes.iter().any(|node| node.is_real);
         let mut taints = HashMap::<&Taint, Holders>::new();
         let mut offers = Vec::new();

@@ -185,7 +185,6 @@ pub struct ExtraReads {
 
 impl ExtraReads {
     /// Whether any of it changes by itself.
-    #[expect(dead_code, reason = "no caller fetches a fact yet")]
     pub fn has_facts(self) -> bool {
         self.replicas || self.platforms || self.fit
     }

@@ -3,6 +3,7 @@
 pub mod attachments;
 pub mod claims;
 pub mod diagnosis;
+pub mod fact_ledger;
 pub mod field_types;
 pub mod health;
 mod key;

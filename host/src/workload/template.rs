@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::fact_ledger::FactLedger;
 use super::kinds::{self, ExtraReads, KindRegistry, TemplatePath};
 use super::knative;
 use super::object::ObjectView;
@@ -39,6 +40,8 @@ pub struct Template {
     pub context: Arc<PodContext>,
     /// A second kind that it counts as, for a policy that names this kind.
     pub also_counts_as: Option<&'static str>,
+    /// Present where the answers that policies get about it are noted, or come from its record.
+    pub ledger: Option<Arc<FactLedger>>,
     form: Form,
 }
 
@@ -61,6 +64,7 @@ impl Template {
             view: view.into(),
             context: context.into(),
             also_counts_as: None,
+            ledger: None,
             form: Form::Whole { declared_by: None, field_rules: Arc::default() },
         }
     }
@@ -289,6 +293,7 @@ impl ObjectView<'_> {
                 context: self.pod_context(context, kinds.reads, &path, template, selector),
                 path,
                 also_counts_as: is_knative_pod.then_some("Service"),
+                ledger: None,
                 form: Form::Whole { declared_by, field_rules },
             });
         }
@@ -316,6 +321,7 @@ impl ObjectView<'_> {
                 None,
             ),
             also_counts_as: None,
+            ledger: None,
             form: Form::Bare(spec.field_rules(&all)),
         };
         Ok(all.iter().map(as_template).collect())

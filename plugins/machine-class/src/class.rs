@@ -82,6 +82,13 @@ impl Class {
         Some(format!("{}, but {conflict}", blamed.join(",")))
     }
 
+    /// False only where it is known that no node or pool of the class could take the pod.
+    pub fn may_take(&self, pod: &Pod) -> bool {
+        let mut labels = Labels::new();
+        labels.extend(self.selector().map(|(key, value)| (key.to_owned(), value.to_owned())));
+        pod.could_run(&labels, &self.tolerations) != Some(false)
+    }
+
     pub fn bind(&self, pod: &mut Pod, reason: &str) {
         if let Some(name) = &self.runtime_class_name {
             pod.set_runtime_class(Some(name), IfSet::Replace, reason);

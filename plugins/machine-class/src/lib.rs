@@ -21,6 +21,10 @@ struct MachineClass {
     classes: BTreeMap<String, Class>,
     /// The class for a pod that claims none, and the first choice when several fit.
     default: Option<String>,
+    /// Classes in order of choice, such as the cheapest first. They come after `default`, and also serve a pod
+    /// that claims none. One that no node or pool could take the pod in is passed over.
+    #[serde(default)]
+    prefer: Vec<String>,
     /// Also bind DaemonSets that make no claim of their own.
     #[serde(default)]
     daemon_sets: bool,
@@ -69,11 +73,11 @@ impl MachineClass {
         let wanted = claim.map_or(Ok(Vec::new()), |claim| properties(claim));
         let wanted = wanted.map_err(|cause| deny(BY_PROPERTIES, cause))?;
         let mut fitting = Vec::new();
-        for (class_name, class) in &self.classes {
-            if name.is_none_or(|name| name == class_name) && class.has(&wanted) {
-                let place =
-                    if Some(class_name) == self.default.as_ref() { 0 } else { fitting.len() };
-                fitting.insert(place, class_name.as_str());
+        for class_name in self.preferred().chain(self.classes.keys().map(String::as_str)) {
+            let is_claimed = name.is_none_or(|name| name == class_name)
+                && self.classes.get(class_name).is_some_and(|class| class.has(&wanted));
+            if is_claimed && !fitting.contains(&class_name) {
+                fitting.push(class_name);
             }
         }
         if fitting.is_empty() {
@@ -89,7 +93,24 @@ impl MachineClass {
             return Ok(Vec::new());
         }
         let inherited = self.claimed(&pod.namespace().annotations, "the namespace's")?;
-        Ok(inherited.unwrap_or_else(|| self.default.as_deref().into_iter().collect()))
+        Ok(inherited.unwrap_or_else(|| self.preferred().collect()))
+    }
+
+    fn preferred(&self) -> impl Iterator<Item = &str> {
+        let rest = self.prefer.iter().filter(|name| Some(*name) != self.default.as_ref());
+        self.default.iter().chain(rest).map(String::as_str)
+    }
+
+    /// The first that could take the pod. Failing that the very first, since a pool may be out of podloom's sight.
+    fn choose<'a>(&self, pod: &mut Pod, open: &[&'a str]) -> Option<&'a str> {
+        let may_take = |name: &&str| open.len() == 1 || self.classes[*name].may_take(pod);
+        let place = open.iter().position(may_take).unwrap_or(0);
+        for name in &open[..place] {
+            pod.note(&format!(
+                "passed over the class `{name}`: no node or pool of it could take the pod"
+            ));
+        }
+        open.get(place).copied()
     }
 }
 
@@ -110,12 +131,15 @@ impl Mutator for MachineClass {
                 .and_then(|()| class.check())
                 .at_key(format_args!("classes.{name}"))?;
         }
-        match self.default.as_ref().filter(|name| !self.classes.contains_key(*name)) {
-            Some(name) => {
-                Err(format!("there is no class `{name}`; {}", self.offer())).at_key("default")
+        let preferred = self.prefer.iter().enumerate();
+        let named = (self.default.iter().map(|name| ("default".to_owned(), name)))
+            .chain(preferred.map(|(index, name)| (format!("prefer[{index}]"), name)));
+        for (key, name) in named {
+            if !self.classes.contains_key(name) {
+                return Err(format!("there is no class `{name}`; {}", self.offer())).at_key(key);
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 
     fn mutate(&self, pod: &mut Pod) -> Verdict {
@@ -126,8 +150,9 @@ impl Mutator for MachineClass {
             None => (self.defaults(pod)?, "default"),
         };
         let conflict = |name: &&str| self.classes[*name].conflict(pod).filter(|_| !self.r#override);
-        let chosen = candidates.iter().find(|name| conflict(name).is_none()).copied();
-        if let (None, Some(best)) = (chosen, candidates.first()) {
+        let open: Vec<_> =
+            candidates.iter().copied().filter(|name| conflict(name).is_none()).collect();
+        if let (None, Some(best)) = (open.first(), candidates.first()) {
             let cause =
                 format!("the {how} class `{best}` needs {}", conflict(best).unwrap_or_default());
             if claim.is_some() {
@@ -136,6 +161,7 @@ impl Mutator for MachineClass {
             }
             pod.note(&format!("not bound: {cause}"));
         }
+        let chosen = self.choose(pod, &open);
         let reason =
             chosen.map_or("no class is bound".into(), |name| format!("the {how} class `{name}`"));
         if let Some(name) = chosen {

@@ -84,8 +84,8 @@ fn a_node_gets_only_the_well_known_labels_of_its_provider() {
         (
             AWS,
             "karpenter.k8s.aws/instance-family: m7g, beta.kubernetes.io/arch: arm64",
-            "needsNodes",
-            "`main`",
+            "unknown",
+            "may not run on linux/arm64",
         ),
         (AWS, "node.kubernetes.io/instance-type: mm7g.large", "unknown", "has not heard of"),
         (AWS, "eks.amazonaws.com/instance-family: m7g", "stranded", "no NodePool"),

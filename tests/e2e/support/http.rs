@@ -26,6 +26,12 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: String) -> 
     exchange.unwrap_or_else(|error| (0, format!("{error:?}")))
 }
 
+/// Where the answer to an empty POST points.
+pub fn location(url: &str) -> String {
+    let response = RUNTIME.block_on(async { CLIENT.post(url).send().await }).unwrap();
+    response.headers()["location"].to_str().unwrap().to_owned()
+}
+
 pub fn get(url: &str) -> (u16, String) {
     send("GET", url, &[], String::new())
 }

@@ -5,6 +5,7 @@ pub mod generate;
 pub mod http;
 #[cfg(target_os = "linux")]
 pub mod image;
+pub mod images;
 pub mod injector;
 pub mod kubelet;
 pub mod operator;
@@ -30,6 +31,16 @@ pub use serde_json::{Value, json};
 pub const PODLOOM: &str = env!("CARGO_BIN_EXE_podloom");
 
 pub const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache");
+
+pub const IMAGE_REGISTRY: &str = "PODLOOM_IMAGE_REGISTRY";
+
+/// The commands would ask any registry about an image, so whatever a test starts may ask only those on loopback.
+fn confined(command: &mut Command) -> &mut Command {
+    match command.get_envs().any(|(name, _)| name == IMAGE_REGISTRY) {
+        true => command,
+        false => command.env(IMAGE_REGISTRY, "127.0.0.1:*"),
+    }
+}
 
 pub fn repository(path: &str) -> String {
     format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
@@ -96,8 +107,11 @@ pub trait Runner {
 
 impl Runner for Command {
     fn feed(&mut self, stdin: impl AsRef<[u8]>) -> Output {
-        let spawned =
-            self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let spawned = confined(self)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
         let (mut pipe, bytes) = (child.stdin.take().unwrap(), stdin.as_ref().to_vec());
         std::thread::spawn(move || pipe.write_all(&bytes));
@@ -115,6 +129,12 @@ pub fn podloom(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
 pub fn podloom_at(binary: &str, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     let mut command = Command::new(binary);
     command.args(args).env("PODLOOM_CACHE_DIR", CACHE);
+    // An earlier release refuses the variable, and asks no registry about images.
+    if binary == PODLOOM {
+        confined(&mut command);
+    } else {
+        command.env_remove(IMAGE_REGISTRY);
+    }
     command.env("KUBECONFIG", "/nonexistent").env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
     command
 }
@@ -126,7 +146,7 @@ impl Process {
     pub fn start(command: &mut Command, log: &Path) -> Self {
         let log = fs::File::options().create(true).append(true).open(log).unwrap();
         Self(
-            command
+            confined(command)
                 .stdin(Stdio::null())
                 .stdout(log.try_clone().unwrap())
                 .stderr(log)

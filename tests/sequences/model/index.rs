@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::super::super::cached_workload::CachedWorkload;
+use super::super::super::pass_facts::PassFacts;
 use super::super::super::tracked_workload::{PolicyChange, TrackedWorkload};
 use super::api_server::is_workload;
 use super::replica::{Replica, owners_of};
@@ -162,12 +163,13 @@ impl Index {
         }
         for (key, tracked) in &mut self.tracked {
             if !tracked.outdated.is_empty() {
-                let object = tracked.object(&replica.snapshot.facts);
+                let pass = PassFacts::of(&replica.snapshot.facts);
+                let object = tracked.object(&pass);
                 tracked
                     .outdated
                     .clone()
                     .into_iter()
-                    .for_each(|id| tracked.evaluate(id, policies, &object));
+                    .for_each(|id| tracked.evaluate(id, policies, &object, &pass));
             }
             if std::mem::take(&mut tracked.is_changed) {
                 let mut pods = WorkloadPods::default();
@@ -204,7 +206,7 @@ impl Index {
         ask: impl FnOnce(&ProposedStep) -> T,
     ) -> Option<T> {
         let tracked = self.tracked.get(key)?;
-        let (object, context) = tracked.object(&replica.snapshot.facts);
+        let (object, context) = tracked.object(&PassFacts::of(&replica.snapshot.facts));
         let workload = RunningWorkload {
             view: ObjectView::of(&object),
             rollout: tracked.cached.rollout.as_deref(),

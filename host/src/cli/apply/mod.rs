@@ -38,9 +38,13 @@ pub fn run(args: &ApplyArgs, catalog: &Catalog) -> Result<(), Problems> {
             .unwrap_or_else(|| cluster.client.default_namespace().to_owned());
         let mut snapshot = read_cluster(&cluster, &sources, &namespace).await?;
         cluster.read_lookups(&policies, &mut snapshot).await?;
+        if policies.kinds().reads.replicas {
+            cluster.read_min_replicas(&snapshot).await?;
+        }
         live::probe(&cluster, &policies, &mut snapshot).await;
         let mut batch = Batch::new(&args.input, policies, snapshot, &sources)?;
         batch.namespace = Some(namespace.clone());
+        batch.fetch_images(catalog, &sources);
 
         let mut items =
             batch.objects(&sources, OnRefusal::Fail, |document, located, examined, object| {

@@ -4,9 +4,10 @@ use super::references::References;
 use crate::cli::args::Input;
 use crate::cli::console::Problems;
 use crate::cli::documents;
-use crate::manifest::Source;
+use crate::cli::images::with_images;
+use crate::manifest::{Document, Source};
 use crate::model::names;
-use crate::plugin::PolicyKind;
+use crate::plugin::{Catalog, PolicyKind};
 use crate::policy::PolicySet;
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
@@ -57,7 +58,11 @@ impl Batch {
             let found = documents::process(sources, wanted, |document| {
                 let mut part = ClusterSnapshot::default();
                 if document.source().exemption().is_none() {
-                    part.add_document(document, reads.fit)?;
+                    // A malformed Node only goes unseen by the fit query.
+                    if !(reads.fit && part.add_document(document, true).is_ok()) {
+                        part = ClusterSnapshot::default();
+                        part.add_document(document, false)?;
+                    }
                     for located in document.objects()? {
                         part.add_for_expressions(&located, &policies);
                         if reads.replicas {
@@ -79,5 +84,18 @@ impl Batch {
             require_namespace: input.require_namespace,
             references: References::find(sources)?,
         })
+    }
+
+    /// Fetches the images that the policies ask about in these sources, by a run whose results are thrown away.
+    pub fn fetch_images(&self, catalog: &Catalog, sources: &[Source]) {
+        let reads = self.policies.kinds().reads;
+        if reads.platforms || (reads.fit && self.snapshot.node_index().platforms.is_mixed) {
+            let try_out = |document: &Document| {
+                document.objects()?.iter().for_each(|located| _ = self.evaluate(document, located));
+                Ok(())
+            };
+            with_images(catalog, &self.snapshot, || _ = documents::process_all(sources, try_out));
+            self.snapshot.on_demand.stop_waiting();
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::cli::{documents, live};
 use crate::cluster::{Cluster, resources};
 use crate::manifest::{Piece, Source};
 use crate::operator::excluded_namespaces;
-use crate::plugin::PolicyKind;
+use crate::plugin::{PolicyKind, is_bundled_name};
 use crate::policy::{self, PolicySet};
 use crate::snapshot::pods::SharedPodParts;
 use crate::support::error::{ErrorKind, Problem, Result};
@@ -155,6 +155,11 @@ async fn from_cluster(
         read => read?,
     }
     cluster.read_usage(shapes, own, &mut objects.snapshot).await?;
+    // The installed policies' plugins are not loaded yet. No bundled one reads replicas.
+    let mut mutators = known.all().iter().flat_map(|policy| &policy.spec.mutators);
+    if known.kinds().reads.replicas || mutators.any(|one| !is_bundled_name(&one.plugin)) {
+        cluster.read_min_replicas(&objects.snapshot).await?;
+    }
     // The API server has validated these, so they always read.
     let mut add = |object: Value| {
         PlanEntry::read(object, shapes)

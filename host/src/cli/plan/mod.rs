@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 pub use self::setup::{PlanSetup, PlanSubject};
 use super::args::{PlanArgs, PlanFormat};
 use super::console::{self, Problems};
+use super::images::with_images;
 use super::progress;
 use crate::engine::assess::{PlanOptions, play_all};
 use crate::engine::rollout::RolloutPreview;
@@ -63,17 +64,17 @@ pub fn run(args: &PlanArgs, catalog: &Catalog) -> Result<(), Problems> {
         }));
     }
     let planner = setup.planner();
-    let paced = planner.due().map(|(id, policy)| (id, &policies.statuses[&policy.name]));
-    let preview = RolloutPreview::new(&policies.proposed, paced);
     let options = PlanOptions {
         pool_label: args.source.pool_label.as_deref(),
         nodes: change.as_ref(),
         namespace: args.source.namespace.as_deref(),
     };
-    let bar = progress::documents(objects.workloads.len());
-    let plan =
-        play_all(&planner, &objects.workloads, preview, options, |done| bar.inc(done as u64))?;
-    drop(bar);
+    let plan = with_images(catalog, snapshot, || {
+        let paced = planner.due().map(|(id, policy)| (id, &policies.statuses[&policy.name]));
+        let preview = RolloutPreview::new(&policies.proposed, paced);
+        let bar = progress::documents(objects.workloads.len());
+        play_all(&planner, &objects.workloads, preview, options, |done| bar.inc(done as u64))
+    })?;
     let namespaces: BTreeSet<_> = objects.namespaces().collect();
     warnings.extend(policies.mismatches(&plan, &Vec::from_iter(namespaces)));
     console::warnings(&warnings);

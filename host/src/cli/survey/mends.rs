@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::cli::console;
+use crate::cli::images::with_images;
 use crate::cli::plan::PlanSetup;
 use crate::engine::assess::{PlanOptions, Planner, play_all};
 use crate::engine::inquiry::survey::{Mend, SurveyFinding};
@@ -90,9 +91,10 @@ fn failing(
     let proposed = PolicySet::new(kept.cloned().chain(loaded)).reading_as(planner.installed);
     let (planner, unstarted) =
         (Planner { proposed: &proposed, given: &given, ..planner }, Default::default());
-    let preview = RolloutPreview::new(&proposed, planner.due().map(|(id, _)| (id, &unstarted)));
-    let plan =
-        play_all(&planner, &setup.objects.workloads, preview, PlanOptions::default(), |_| {})?;
+    let plan = with_images(catalog, planner.snapshot, || {
+        let preview = RolloutPreview::new(&proposed, planner.due().map(|(id, _)| (id, &unstarted)));
+        play_all(&planner, &setup.objects.workloads, preview, PlanOptions::default(), |_| {})
+    })?;
     let bad = plan.workloads.into_iter().flatten().filter(|row| row.assessment.verdict.is_bad());
     Ok(bad.map(|row| (row.namespace, row.name)).collect())
 }

@@ -4,6 +4,7 @@ mod mends;
 
 use super::args::{SurveyArgs, SurveyFormat};
 use super::console::{self, Problems};
+use super::images::with_images;
 use super::plan::{PlanSetup, PlanSubject};
 use super::progress;
 use crate::engine::assess::Planner;
@@ -33,9 +34,10 @@ pub fn run(args: &SurveyArgs, catalog: &Catalog) -> Result<(), Problems> {
         pool_label: args.source.pool_label.as_deref(),
         covers: &covers,
     };
-    let bar = progress::documents(setup.objects.workloads.len());
-    let mut survey = surveyor.run(|done| bar.inc(done as u64))?;
-    drop(bar);
+    let mut survey = with_images(catalog, planner.snapshot, || {
+        let bar = progress::documents(setup.objects.workloads.len());
+        surveyor.run(|done| bar.inc(done as u64))
+    })?;
     warnings.append(&mut survey.warnings);
     console::warnings(&warnings);
     let report =

@@ -89,6 +89,7 @@ async fn about_workload(
     reader: &mut ObjectReader,
     view: ObjectView<'_>,
     snapshot: &ClusterSnapshot,
+    catalog: &Catalog,
     report: &mut WhyReport,
 ) -> Result<Vec<Value>> {
     let mut declaring = Vec::new();
@@ -158,7 +159,7 @@ async fn about_workload(
         running_pod::is_live(pod) && (view.kind != "CronJob" || pod["spec"]["nodeName"].is_null())
     };
     if view.kind != "Job" && !pods.iter().any(shows_it) {
-        report.next_pods = pods::next(reader, view, &templates, snapshot).await?;
+        report.next_pods = pods::next(reader, view, &templates, snapshot, catalog).await?;
     }
     Ok(pods)
 }
@@ -200,9 +201,9 @@ async fn inquire(
             });
             vec![object.clone()]
         } else {
-            about_workload(&mut reader, view, &snapshot, &mut report).await?
+            about_workload(&mut reader, view, &snapshot, catalog, &mut report).await?
         };
-        report.pods = pods::stuck(&mut reader, &pods, &snapshot).await?;
+        report.pods = pods::stuck(&mut reader, &pods, &snapshot, catalog).await?;
     }
     Ok(WhyReport { not_seen: reader.not_seen, ..report })
 }

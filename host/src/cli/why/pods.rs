@@ -4,14 +4,20 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::source::{ObjectReader, ObjectSource};
+use crate::cli::images::with_images;
 use crate::cluster::{SnapshotPart, resources};
+use crate::engine::fit::BuiltImage;
 use crate::engine::inquiry::{self, Lineage, OriginEdit, PendingAnalysis};
 use crate::engine::simulation::Simulator;
 use crate::model::edit::Path;
 use crate::model::names;
+use crate::model::pod::PodContext;
+use crate::model::read;
+use crate::plugin::Catalog;
 use crate::plugin::PolicyKind;
 use crate::report::why::{NextPod, StuckPod};
 use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::platforms::{USUAL_PLATFORM, platform_of};
 use crate::support::error::Result;
 use crate::workload::attachments::items;
 use crate::workload::diagnosis::Diagnosis;
@@ -58,6 +64,30 @@ async fn failing(reader: &mut ObjectReader, pod: &Value) -> Result<Option<Diagno
         found.extend(own.filter_map(|event| Diagnosis::of_event(event, "")));
     }
     Ok(Diagnosis::worst(found))
+}
+
+/// Says so if one of a Pod's images is not built for its node. No registry is asked about a Pod on a usual node.
+async fn unfit_image(
+    reader: &mut ObjectReader,
+    pod: &Value,
+    snapshot: &ClusterSnapshot,
+    catalog: &Catalog,
+) -> Result<Option<String>> {
+    let name = pod["spec"]["nodeName"].as_str().unwrap_or("");
+    let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+    let nodes = reader.list(&resources::nodes(), None, by_name).await?;
+    let node = nodes.iter().find(|node| node["metadata"]["name"] == name);
+    let labels = node.and_then(|node| read::at(node, &["metadata", "labels"]).ok());
+    let platform = platform_of(&labels.unwrap_or_default());
+    if platform == USUAL_PLATFORM {
+        return Ok(None);
+    }
+    let facts = snapshot.context(ObjectView::of(pod), "default").facts;
+    let context = PodContext { facts, ..PodContext::default() };
+    let images = with_images(catalog, snapshot, || context.images(pod)).unwrap_or_default();
+    let mut built = images.into_iter().filter_map(|(name, all)| BuiltImage::new(name, all.ok()?));
+    let unfit = built.find(|image| !image.runs_on(&platform));
+    Ok(unfit.map(|image| format!("its node is {platform}, and cannot run {image}")))
 }
 
 /// The field that keeps the scheduler from looking at a Pod with no node, if one does.
@@ -110,12 +140,13 @@ pub async fn next(
     workload: ObjectView<'_>,
     templates: &[Template],
     snapshot: &ClusterSnapshot,
+    catalog: &Catalog,
 ) -> Result<Vec<NextPod>> {
     let Some(mut simulator) = simulator(reader, workload, snapshot).await? else {
         return Ok(Vec::new());
     };
     let subject = if workload.kind == "CronJob" { "Its next Job" } else { "Its next Pod" };
-    let next = |template: &Template| {
+    let mut next = |template: &Template| {
         let (outcome, analysis) = inquiry::analyse_template(&mut simulator, workload, template)?;
         Some(NextPod {
             template: template.path.to_string(),
@@ -123,7 +154,8 @@ pub async fn next(
             analysis,
         })
     };
-    let found: Vec<_> = templates.iter().filter_map(next).collect();
+    let found: Vec<_> =
+        with_images(catalog, snapshot, || templates.iter().filter_map(&mut next).collect());
     if !found.is_empty() {
         let policies =
             reader.list(&resources::policies(PolicyKind::Pod), None, ListParams::default()).await?;
@@ -140,6 +172,7 @@ pub async fn stuck(
     reader: &mut ObjectReader,
     pods: &[Value],
     snapshot: &ClusterSnapshot,
+    catalog: &Catalog,
 ) -> Result<Vec<StuckPod>> {
     let is_troubled = |pod: &&Value| {
         !running_pod::is_ready(pod)
@@ -170,18 +203,27 @@ pub async fn stuck(
         }
         let pod = group[0];
         let diagnosis = if *is_pending { None } else { failing(reader, pod).await? };
+        let unfit = match diagnosis {
+            Some(_) => unfit_image(reader, pod, snapshot, catalog).await?,
+            None => None,
+        };
         let message = match &diagnosis {
-            Some(Diagnosis { reason, message, .. }) => format!("{reason}: {message}"),
+            Some(Diagnosis { reason, message, .. }) => {
+                let unfit = unfit.as_ref().map(|why| format!("; {why}"));
+                format!("{reason}: {message}{}", unfit.unwrap_or_default())
+            }
             None if *is_pending => inquiry::scheduler_words(pod),
             None => continue,
         };
         let lineage = Lineage::of_pod(pod, &owners(reader, pod).await?);
-        let analysed = simulator
-            .as_mut()
-            .filter(|_| *is_pending)
-            .and_then(|simulator| inquiry::analyse(simulator, pod, &lineage));
+        let analysed = simulator.as_mut().filter(|_| *is_pending).and_then(|simulator| {
+            with_images(catalog, snapshot, || inquiry::analyse(simulator, pod, &lineage))
+        });
         let mut analysis: PendingAnalysis = analysed.unwrap_or_default();
         let is_suspect = |path: &Path| match &diagnosis {
+            _ if unfit.is_some() => {
+                matches!(path.key_at(1), Some("nodeSelector" | "affinity" | "tolerations"))
+            }
             Some(diagnosis) => diagnosis.cause.concerns(path),
             None => holding_field(pod).is_some_and(|field| path.key_at(1) == Some(field)),
         };

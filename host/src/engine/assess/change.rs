@@ -4,9 +4,13 @@
 use super::admitted::AdmittedPods;
 use super::advice::Advisor;
 use super::blame::Cause;
+use super::unchecked::UntriedPlatforms;
 use super::verdict::{Assessment, PlanVerdict};
 use crate::engine::fit::volumes::VolumeReach;
-use crate::engine::fit::{Comparison, Fit, FitContext, GrowthDoubt, PodRequirements};
+use crate::engine::fit::{
+    Comparison, Fit, FitContext, GrowthDoubt, PLATFORM_ADVICE, PodRequirements,
+};
+use crate::support::text::count;
 use crate::workload::Template;
 
 /// The Pods before a change or after it, which bring their policies and their snapshot.
@@ -42,6 +46,9 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         next_step = advise(blamed.is_an_edit() && !found.before.is_nowhere());
         (reason, cause) = (Some(found.reason()), Some(blamed));
         PlanVerdict::Stranded
+    } else if let Some((why, blamed)) = exposure(after, &found) {
+        (reason, cause, next_step) = (Some(why), Some(blamed), Some(PLATFORM_ADVICE.to_owned()));
+        PlanVerdict::Stranded
     } else if found.after.is_nowhere() && before.pods.are_running {
         // The cluster has changed since they started, so any of their edits may be what no longer works.
         let suspects = after.pods.suspects(&after.pods.without_edits());
@@ -67,6 +74,13 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         cause,
         next_step,
         loses_some_node: !found.before.nodes.is_subset(&found.after.nodes),
+        warnings: Vec::from_iter(newly_exposed(&found).filter(|_| verdict == PlanVerdict::Fits)),
+        untried: UntriedPlatforms::of(
+            &found.before,
+            before.context().index,
+            &found.after,
+            after.context().index,
+        ),
         ..Assessment::fitting(found.before.eligible(), found.after.eligible())
     };
     let assessment = match (verdict, found.after.doubt(), of_empty_group(after.pods, &found.after))
@@ -76,6 +90,23 @@ pub fn assess(before: ChangeSide, after: ChangeSide) -> (Assessment, Fit) {
         _ => assessment,
     };
     (assessment, found.after)
+}
+
+/// Where the scheduler could pick no node on which the pod crashes, and now can.
+fn newly_exposed(found: &Comparison) -> Option<String> {
+    let (nodes, image) =
+        found.after.crashes_on.as_ref().filter(|_| found.before.crashes_on.is_none())?;
+    Some(format!("the scheduler may put it on {} that cannot run {image}", count(*nodes, "node")))
+}
+
+/// The same, with the edit that is to blame. An undo only gives back what the owner wrote, so it has none.
+fn exposure(after: ChangeSide, found: &Comparison) -> Option<(String, Cause)> {
+    let why = newly_exposed(found)?;
+    let is_safe =
+        |pod: &Template| after.context().fit(PodRequirements::of(pod)).crashes_on.is_none();
+    let (cause, _) =
+        after.pods.suspects(&after.pods.without_edits()).cure(&after.pods.pod, is_safe)?;
+    Some((why, cause))
 }
 
 /// Where no node has a label that seems to name one of cluster-autoscaler's groups at zero nodes.

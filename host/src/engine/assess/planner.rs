@@ -385,6 +385,9 @@ impl<'a> Planner<'a> {
             (Some(run), Timing::Now) => run.considered(),
             _ => self.proposed.on_templates().collect(),
         };
+        // A second run gets the answers that the first did.
+        let mut asked = current.clone();
+        asked.ledger = write.and_then(|decision| decision.ledger.clone());
         let row = PlannedChange {
             kind: view.kind.to_owned(),
             namespace: current.context.namespace.name.clone(),
@@ -404,7 +407,7 @@ impl<'a> Planner<'a> {
                 .into(),
             settles: is_stopped
                 || proposal.assessment.verdict == PlanVerdict::Unknown
-                || chain::settles(ran, current, &stored.view),
+                || chain::settles(ran, &asked, &stored.view),
             order: None,
             on_trial: false,
             held: None,

@@ -153,6 +153,16 @@ impl Proposal {
         let mut assessment = self.assessment.clone();
         let class = |pod: &Template| pod.view["spec"]["priorityClassName"].clone();
         let needs_quota = pod.may_lack_quota && class(&self.before) != class(&self.after);
+        let claims = |pod: &Template| pod.view["spec"]["resourceClaims"].clone();
+        let has_other_claims =
+            !claims(&self.after).is_null() && claims(&self.before) != claims(&self.after);
+        assessment.unchecked.extend(has_other_claims.then_some(Unchecked::EditedClaims));
+        if let Some(untried) = &self.assessment.untried {
+            let running = simulator.nodes_of(&self.rollout.owner).unwrap_or_default();
+            assessment
+                .unchecked
+                .extend(untried.unchecked(simulator.snapshot().node_index(), &running));
+        }
         assessment.unchecked.extend(needs_quota.then_some(Unchecked::CriticalQuota));
         let start = simulator.checkpoint();
         let mut forecast = simulator.play(&self.rollout, pod);

@@ -1,5 +1,6 @@
 //! What a verdict does not cover, for one workload.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
@@ -7,8 +8,9 @@ use serde::{Serialize, Serializer};
 use crate::engine::fit::Fit;
 use crate::engine::simulation::{SkipReason, WorkloadRollout};
 use crate::model::{defaults, read};
+use crate::snapshot::platforms::USUAL_PLATFORM;
 use crate::snapshot::usage::UsagePart;
-use crate::snapshot::{ClusterSnapshot, NodeId};
+use crate::snapshot::{ClusterSnapshot, NodeId, NodeIndex};
 use crate::workload::Template;
 use crate::workload::attachments::items;
 use crate::workload::strategy::Strategy;
@@ -39,6 +41,46 @@ pub enum Unchecked {
     Gates,
     Strategy,
     Rollout(SkipReason),
+    /// An image that may not run on some of its new nodes, or on any of them. With the whole sentence.
+    Image {
+        is_on_all: bool,
+        why: Box<str>,
+    },
+    EditedClaims,
+}
+
+/// For a pod with an image that is not known, after a change in the platforms that it may get.
+#[derive(Clone)]
+pub struct UntriedPlatforms {
+    platforms: BTreeSet<String>,
+    why: String,
+}
+
+impl UntriedPlatforms {
+    pub(super) fn of(
+        before: &Fit,
+        earlier: &NodeIndex,
+        after: &Fit,
+        later: &NodeIndex,
+    ) -> Option<Box<Self>> {
+        let why = after.unknown_image.as_ref()?.to_string();
+        let platforms = after.platforms(later);
+        (platforms != before.platforms(earlier)).then(|| Self { platforms, why }.into())
+    }
+
+    /// `None` if each of the platforms is the usual one, or one on which its Pods run.
+    pub(super) fn unchecked(&self, index: &NodeIndex, running: &[NodeId]) -> Option<Unchecked> {
+        let running = index.set(running);
+        let is_new = |platform: &&String| {
+            *platform != USUAL_PLATFORM
+                && !index.platforms.among(&running).any(|one| one == *platform)
+        };
+        let new: Vec<_> = self.platforms.iter().filter(is_new).map(String::as_str).collect();
+        (!new.is_empty()).then(|| Unchecked::Image {
+            is_on_all: new.len() == self.platforms.len(),
+            why: format!("it may not run on {}, and {}", new.join(" or "), self.why).into(),
+        })
+    }
 }
 
 impl Unchecked {
@@ -51,7 +93,8 @@ impl Unchecked {
             Self::Forbidden(plural) => plural,
             Self::Volume(_) | Self::Unmodelled(Unmodelled::InlineDisk(_)) => "volumes",
             Self::AttachLimits => "attach limits",
-            Self::Devices(_) | Self::NewDevices => "devices",
+            Self::Devices(_) | Self::NewDevices | Self::EditedClaims => "devices",
+            Self::Image { .. } => "image",
             Self::Unmodelled(Unmodelled::Gang(_)) => "gang scheduling",
             Self::Unmodelled(Unmodelled::Field(_)) => "unknown field",
             Self::CriticalQuota => "quotas",
@@ -72,6 +115,8 @@ impl Unchecked {
     pub fn decides(&self, is_moved: bool) -> bool {
         match self {
             Self::Rollout(SkipReason::TooLarge) | Self::NewDevices | Self::CriticalQuota => true,
+            Self::EditedClaims => true,
+            Self::Image { is_on_all, .. } => *is_on_all,
             Self::Volume(_) | Self::Devices(_) | Self::Unmodelled(_) => is_moved,
             Self::Scheduler(_) | Self::Gates | Self::Rollout(SkipReason::NoPods) => is_moved,
             _ => false,
@@ -83,6 +128,9 @@ impl Unchecked {
         match self {
             Self::Volume(_) => {
                 "give `plan` its claims, their volumes and the StorageClasses, or check it yourself and set rollout.checkFit: false"
+            }
+            Self::Image { .. } => {
+                "list its registry with --image-registry and see that it answers, or check it yourself and set rollout.checkFit: false"
             }
             Self::CriticalQuota => "give `plan` the ResourceQuotas",
             _ => {
@@ -168,6 +216,8 @@ impl Unchecked {
 impl fmt::Display for Unchecked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Image { why, .. } => f.write_str(why),
+            Self::EditedClaims => f.write_str("a policy changes its resource claims, and only those that it has now were counted"),
             Self::RunningPods => f.write_str("the context has no Pods, so only the workloads in it were taken to use room"),
             Self::OwnPods => f.write_str("the context has none of its Pods, so they were taken to run wherever they fit"),
             Self::OtherNamespaces => f.write_str("you may list the Pods of only one namespace, so those of the others were taken to use no room"),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::blame::Cause;
-use super::unchecked::Unchecked;
+use super::unchecked::{Unchecked, UntriedPlatforms};
 use crate::engine::fit::GrowthDoubt;
 use crate::engine::simulation::Caution;
 use crate::policy::status::Reason;
@@ -40,6 +40,8 @@ pub struct Assessment {
     /// Whether some node that could take its pods no longer can.
     #[serde(skip)]
     pub loses_some_node: bool,
+    #[serde(skip)]
+    pub untried: Option<Box<UntriedPlatforms>>,
 }
 
 /// Something that stands against a step of the controller's.
@@ -77,6 +79,7 @@ impl Assessment {
             warnings: Vec::new(),
             unchecked: Vec::new(),
             loses_some_node: false,
+            untried: None,
         }
     }
 

@@ -271,7 +271,12 @@ impl<'p, 't> Chain<'p, 't> {
         if kind != context.workload.kind {
             Arc::make_mut(&mut context).workload.kind = kind.to_owned();
         }
-        context
+        match (&self.template.ledger, &policy.fact_rules) {
+            (Some(ledger), Some(rules)) => {
+                ledger.context_for(&policy.name, rules, &self.template.path, context)
+            }
+            _ => context,
+        }
     }
 
     /// Adds the steps of a separate run to this chain's outcome, without making their edits.

@@ -1,17 +1,21 @@
 //! The scheduler's filters that hold for empty nodes, as set operations over the node index.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use fixedbitset::FixedBitSet;
 
 use super::obstacle::{NearLabel, Obstacle, PodRefusal, describe_obstacles};
+use super::platforms::BuiltImage;
 use super::pools::{GrowthDoubt, PoolCheck, PoolOffer, PoolQuery, PoolRefusal};
 use super::requirements::PodRequirements;
 use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint, Toleration};
+use crate::snapshot::platforms::pool_platforms;
 use crate::snapshot::usage::ClusterUsage;
 use crate::snapshot::{ClusterSnapshot, NodeId, NodeIndex};
 use crate::support::text::count;
+use crate::workload::fact_ledger::UnknownImage;
 
 const MAX_OBSTACLES: usize = 6;
 
@@ -37,6 +41,10 @@ pub struct Fit {
     pub pools: Vec<PoolOffer>,
     /// What rules out the other nodes and how many, each node counted under the first thing that does.
     pub obstacles: Vec<(usize, Obstacle)>,
+    /// How many of those nodes the scheduler may still pick, since only an image rules them out, and that image.
+    pub crashes_on: Option<(usize, BuiltImage)>,
+    /// An image that may or may not run on its nodes.
+    pub unknown_image: Option<UnknownImage>,
     /// That of the pool which comes nearest to making one.
     pool_refusal: Option<PoolRefusal>,
 }
@@ -90,6 +98,9 @@ impl<'a> FitContext<'a> {
         }
         pod.refusals
             .retain(|one| self.knows_classes || !matches!(one, PodRefusal::MissingClass { .. }));
+        let unknown_image;
+        (pod.built, unknown_image) =
+            pod.images.as_ref().map(|images| images.read(self.index)).unwrap_or_default();
         let (shared, own): (Vec<_>, Vec<_>) =
             self.volumes.iter().partition(|volume| volume.ordinal.is_none());
         let mut filter = NodeFilter { excluded, ..NodeFilter::new(self.index, &pod) };
@@ -103,6 +114,7 @@ impl<'a> FitContext<'a> {
         filter.by_taints();
         filter.by_size();
         shared.iter().for_each(|volume| filter.by_volume(volume));
+        let crashes_on = filter.by_platform();
         let mut pool_refusal = None::<PoolRefusal>;
         let mut serving = |more: &[&VolumeReach]| {
             let volumes: Vec<_> = shared.iter().chain(more).copied().collect();
@@ -126,7 +138,10 @@ impl<'a> FitContext<'a> {
             pools.clear();
         }
         let NodeFilter { left: nodes, obstacles, excluded, .. } = filter;
-        (Fit { pod, nodes, pools, obstacles, pool_refusal }, excluded.unwrap_or_default())
+        (
+            Fit { pod, nodes, pools, obstacles, crashes_on, unknown_image, pool_refusal },
+            excluded.unwrap_or_default(),
+        )
     }
 }
 
@@ -151,6 +166,15 @@ impl Fit {
 
     pub fn is_nowhere(&self) -> bool {
         self.nodes.is_clear() && self.pools.is_empty()
+    }
+
+    /// Those of its nodes, and of the nodes that pools can make for it.
+    pub fn platforms(&self, index: &NodeIndex) -> BTreeSet<String> {
+        let of_pools = self
+            .pools
+            .iter()
+            .flat_map(|offer| pool_platforms(&index.pools[offer.place], &offer.rules));
+        index.platforms.among(&self.nodes).cloned().chain(of_pools).collect()
     }
 
     pub fn next_step(&self) -> Option<String> {
@@ -281,6 +305,20 @@ impl<'a> NodeFilter<'a> {
             self.remove(short, || Obstacle::TooSmall { resource: resource.clone(), request });
         }
         self.remove(index.full.iter().copied(), || Obstacle::TakesNoPods);
+    }
+
+    /// Returns how many nodes this ruled out, and the first image that did.
+    fn by_platform(&mut self) -> Option<(usize, BuiltImage)> {
+        let Self { index, pod, .. } = *self;
+        let mut found = None::<(usize, BuiltImage)>;
+        for image in &pod.built {
+            let nodes = image.nodes(index);
+            if let lost @ 1.. = self.left.difference_count(&nodes) {
+                found.get_or_insert_with(|| (0, image.clone())).0 += lost;
+                self.keep(&nodes, || Obstacle::Platform(image.clone()));
+            }
+        }
+        found
     }
 
     fn by_volume(&mut self, volume: &VolumeReach) {

@@ -10,6 +10,7 @@ mod devices;
 mod filter;
 pub mod limit_range;
 mod obstacle;
+mod platforms;
 mod pools;
 mod requirements;
 #[cfg(test)]
@@ -19,6 +20,7 @@ pub mod volumes;
 
 pub use comparison::Comparison;
 pub use filter::{Fit, FitContext, NodesByObstacle, matching_labels, tolerated};
-pub use obstacle::{Obstacle, PodRefusal, describe_obstacles};
+pub use obstacle::{Obstacle, PLATFORM_ADVICE, PodRefusal, describe_obstacles};
+pub use platforms::BuiltImage;
 pub use pools::{GrowthDoubt, PoolOffer, PoolQuery};
 pub use requirements::{PodRequirements, footprint_in_cluster};

@@ -3,11 +3,15 @@
 use std::fmt;
 
 use super::amount::rounded;
+use super::platforms::BuiltImage;
 use crate::model::journal::EditError;
 use crate::model::quantity::Quantity;
 use crate::model::types::{NodeTerm, Requirement, Taint};
 use crate::snapshot::CORDON;
 use crate::support::text::clip;
+
+pub const PLATFORM_ADVICE: &str =
+    "build the image for those nodes too, or let the plugin `architecture` choose the nodes";
 
 /// A node label that a policy may have meant, where no node has the one that it names.
 pub type NearLabel = Option<(String, String)>;
@@ -42,6 +46,7 @@ pub enum Obstacle {
         claim: String,
         fault: ClaimFault,
     },
+    Platform(BuiltImage),
     // The rest depend on the pods that are running.
     NoRoom {
         resource: String,
@@ -157,6 +162,7 @@ impl Obstacle {
                     ),
                 }
             }
+            Self::Platform(image) => (["cannot run"; 2], image.to_string()),
             Self::ClaimElsewhere(claim) => (
                 ["cannot use"; 2],
                 format!("the claim `{claim}` while a pod on another node has it"),
@@ -210,6 +216,7 @@ impl Obstacle {
             Self::TopologyKey { key, .. } => {
                 format!("label the nodes with {key}, or use another topology key")
             }
+            Self::Platform(_) => PLATFORM_ADVICE.to_owned(),
             Self::Volume { .. } => "move the volume first".to_owned(),
             Self::Claim { claim, fault } => match fault {
                 ClaimFault::Missing | ClaimFault::Deleted => format!("create the claim `{claim}`"),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::amount::rounded;
+use super::obstacle::PLATFORM_ADVICE;
 use super::requirements::PodRequirements;
 use super::volumes::VolumeReach;
 use crate::model::types::{NodeTerm, Requirement, Taint};
@@ -139,6 +140,13 @@ impl<'a> PoolQuery<'a> {
                 let next_step = "let the pool make nodes there";
                 self.refuse(PoolCheck::Volumes, why, next_step)
             })?;
+        }
+        for image in &pod.built {
+            rules.extend(image.rules());
+            if pool.unmet(&rules).is_some() {
+                let why = format!("makes no such node that can run {image}");
+                return Err(self.refuse(PoolCheck::Rules, why, PLATFORM_ADVICE));
+            }
         }
         let machines = self.machines(&rules)?;
         if let Some(why) = &pool.closed {

@@ -1,6 +1,7 @@
 //! What a template's Pods ask of a node, once the API server and their controller have added to them.
 
 use super::obstacle::{Obstacle, PodRefusal};
+use super::platforms::{BuiltImage, PodImages};
 use crate::model::footprint::Footprint;
 use crate::model::journal::EditError;
 use crate::model::types::{Labels, NodeTerm, PodTerm, Resources, SpreadConstraint, Toleration};
@@ -27,6 +28,9 @@ pub struct PodRequirements {
     pub affinity: Vec<PodTerm>,
     pub refusals: Vec<PodRefusal>,
     pub is_daemon: bool,
+    pub images: Option<PodImages>,
+    /// Those of its images whose platforms are known. A fit check fills it in.
+    pub built: Vec<BuiltImage>,
 }
 
 /// Without the pod-level resources, where the cluster drops them.
@@ -64,6 +68,7 @@ impl PodRequirements {
     pub fn of(template: &Template) -> Self {
         Self::filled(|pod| {
             pod.read_placement(template)?;
+            pod.images = Some(PodImages::of(template));
             pod.read_rest(template)?;
             pod.add_classes(template)
         })
@@ -149,6 +154,7 @@ impl PodRequirements {
                     self.terms.clear();
                 }
             }
+            Obstacle::Platform(_) => self.images = None,
             Obstacle::Taint(taint) => self.tolerations.push(taint.toleration()),
             Obstacle::TooSmall { resource, .. } => _ = self.amounts.requests.remove(resource),
             Obstacle::TopologyKey { key, .. } => {

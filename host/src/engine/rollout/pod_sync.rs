@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::sync_state::{PolicySync, SyncState, UNRELATED, causes_of};
+use super::sync_state::{PolicySync, SyncState, UNRELATED, causes_of, unknown_image};
 use crate::engine::assess::summary;
 use crate::engine::chain::Outcome;
 use crate::engine::write::{
@@ -53,7 +53,11 @@ impl Readmission<'_> {
         let Self { pod, outcome, .. } = self;
         let standing = || traced.iter().copied().filter(|entry| self.standing.contains(entry));
         let matched = outcome.matched.iter().any(|ran| ran.name == policy.name);
-        if let Some(stop) = &outcome.stop {
+        let awaited =
+            self.base.ledger.as_ref().and_then(|ledger| ledger.awaited_image(&policy.name));
+        if let Some(image) = awaited.filter(|_| policy.evicts()) {
+            return SyncState::awaiting(&image);
+        } else if let Some(stop) = &outcome.stop {
             let reason = if stop.is_denial() { Reason::Denied } else { Reason::PluginFailed };
             let why = format!("a new Pod would be refused: {}", stop.problem().message);
             let is_concerned = policy.matches_template(&self.base) || standing().next().is_some();
@@ -104,7 +108,11 @@ impl Readmission<'_> {
             _ => Some(has),
         };
         let traced = serde_json::to_string(&all).ok().filter(|_| !all.is_empty()).map(Into::into);
+        let ledger = self.base.ledger.as_deref();
         PolicySync {
+            is_provisional: policy.evicts()
+                && ledger.is_some_and(|ledger| ledger.has_asked(&policy.name)),
+            unknown_image: unknown_image(policy, ledger),
             state,
             has,
             wanted,
@@ -131,7 +139,8 @@ pub fn of_pod(
     let (base, standing) = revert(&bare, traced.iter());
     let view = ObjectView { object: &base, api_version: "v1", kind: "Pod" };
     let templates = view.templates(policies.kinds(), context).ok().flatten();
-    let Some(base) = templates.and_then(|mut all| all.pop()) else { return Vec::new() };
+    let Some(mut base) = templates.and_then(|mut all| all.pop()) else { return Vec::new() };
+    base.ledger = policies.kinds().reads.has_facts().then(Default::default);
     let outcome =
         PodWrite { policies, inherits, sized: &[], kept: &[], budget: CallBudget::Full }.run(&base);
     let name = Variables::workload_name(&base.context);
@@ -146,5 +155,5 @@ pub fn of_pod(
     let readmission = Readmission { pod, base, traced, standing, outcome };
     let on_pods = ids.into_iter().filter(|id| policies.at(*id).edits_pod(inherits));
     let syncs = on_pods.map(|id| (id, readmission.sync(policies.at(id))));
-    syncs.filter(|(_, sync)| sync.state != SyncState::Unrelated).collect()
+    syncs.filter(|(_, sync)| sync.state != SyncState::Unrelated || sync.is_provisional).collect()
 }

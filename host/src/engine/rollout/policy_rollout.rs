@@ -132,7 +132,7 @@ impl<'a> PolicyRollout<'a> {
             || (self.edits_pods(workload) && workload.has_outdated_pods()))
     }
 
-    /// Whether only an upgrade of podloom has put it out of line.
+    /// Whether only an upgrade of podloom, or for Pods a fact that changes by itself, has put it out of line.
     pub(super) fn is_deferred(&self, key: &WorkloadKey, workload: &WorkloadState) -> bool {
         self.sync(workload).wanted.is_some_and(|wanted| self.state.deferred.contains(key, wanted))
     }

@@ -21,6 +21,7 @@ use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicyId, PolicySet, labels_of};
 use crate::workload::EvalContext;
 use crate::workload::diagnosis::FailureCause;
+use crate::workload::fact_ledger::{FactLedger, UnknownImage};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SyncState {
@@ -62,6 +63,10 @@ pub struct PolicySync {
     pub traced: Option<Arc<str>>,
     /// Whether the policy's `canarySelector` picks it.
     pub is_selected: bool,
+    /// Whether it hangs on answers that are on no record, and so may change by themselves.
+    pub is_provisional: bool,
+    /// Why an image that the policy asked about is not known.
+    pub unknown_image: Option<Arc<str>>,
 }
 
 pub static UNRELATED: PolicySync = PolicySync {
@@ -74,6 +79,8 @@ pub static UNRELATED: PolicySync = PolicySync {
     is_proven: false,
     traced: None,
     is_selected: false,
+    is_provisional: false,
+    unknown_image: None,
 };
 
 /// Those of one workload. Most policies are unrelated to it, and take no room.
@@ -123,7 +130,16 @@ pub(super) fn causes_of<'e>(
     FailureCause::ALL.into_iter().filter(may_follow).collect()
 }
 
+pub(super) fn unknown_image(policy: &Policy, ledger: Option<&FactLedger>) -> Option<Arc<str>> {
+    Some(ledger?.unknown_image(&policy.name)?.to_string().into())
+}
+
 impl PolicySync {
+    /// Whether it may change although neither the policy nor the workload does.
+    pub fn is_unsettled(&self) -> bool {
+        self.is_provisional || matches!(self.state, SyncState::Failed(Reason::PluginFailed, _))
+    }
+
     /// As a status stores it.
     pub(super) fn traced_text(&self) -> &str {
         self.traced.as_deref().unwrap_or("")
@@ -166,6 +182,8 @@ impl PolicySync {
             is_proven: latest.is_proven,
             traced: None,
             is_selected,
+            is_provisional: policy.is_paced() && decision.changes_facts(policy),
+            unknown_image: unknown_image(policy, decision.ledger.as_deref()),
         }
     }
 }
@@ -183,6 +201,8 @@ impl SyncState {
         if let Some(stop) = decision.stop() {
             let reason = if stop.is_denial() { Reason::Denied } else { Reason::PluginFailed };
             return Self::Failed(reason, stop.problem().message.into());
+        } else if let Some(image) = decision.awaited_image(policy).filter(|_| policy.is_paced()) {
+            return Self::awaiting(&image);
         } else if let Some((plugin, failure)) = audited_failure {
             let reason = if matches!(failure, Failure::Denied(_)) {
                 Reason::WouldDeny
@@ -236,11 +256,18 @@ impl SyncState {
         };
         let change =
             || summary(all_versions.iter().map(|(stored, wanted)| (*stored, wanted))).into();
-        match (changes_template || (decision.own_edits_changed && !policy.audits()), matched) {
+        // Until the answers that it got are on record, a change in them would start a step.
+        let changes_record = (decision.own_edits_changed && !policy.audits())
+            || (decision.changes_facts(policy) && policy.is_paced());
+        match (changes_template || changes_record, matched) {
             (true, _) => Self::Pending { matched, changes_template, change: change() },
             (false, true) => Self::UpToDate,
             (false, false) => Self::Unrelated,
         }
+    }
+
+    pub(super) fn awaiting(image: &UnknownImage) -> Self {
+        Self::Failed(Reason::Unchecked, format!("it waits, since {image}").into())
     }
 
     /// Whether the controller has a step to take, were the policy Paced.

@@ -32,6 +32,10 @@ struct Tally {
     is_stalled: bool,
     blocked: Fingerprints,
     deferred: usize,
+    /// Those whose Pods are deferred for a fact that may have changed.
+    drifted: usize,
+    /// How many have an image that is not known, and the first of them.
+    unknown_images: Option<(usize, String)>,
 }
 
 impl PolicyRollout<'_> {
@@ -62,6 +66,13 @@ impl PolicyRollout<'_> {
         status.warnings.extend((tally.deferred > 0).then(|| {
             let workloads = count(tally.deferred, "workload");
             format!("this version of podloom gives {workloads} other edits, at the next deploy; `podloom plan` lists them")
+        }));
+        status.warnings.extend((tally.drifted > 0).then(|| {
+            let workloads = count(tally.drifted, "workload");
+            format!("{workloads} will get other edits as Pods are replaced; a change in replicas, images or nodes evicts none")
+        }));
+        status.warnings.extend(tally.unknown_images.as_ref().map(|(workloads, first)| {
+            format!("an image is not known for {}, such as {first}", count(*workloads, "workload"))
         }));
         let (reason, message) = self.held_condition(&tally);
         status.set_condition(
@@ -99,6 +110,12 @@ impl PolicyRollout<'_> {
                 continue;
             }
             status.matched += usize::from(state.is_matched());
+            if let Some(why) = &self.sync(workload).unknown_image {
+                tally
+                    .unknown_images
+                    .get_or_insert_with(|| (0, format!("{key}: {}", one_line(why))))
+                    .0 += 1;
+            }
             let hold = match is_pending && self.policy.is_paced() {
                 true => self.hold(key, workload),
                 false => {
@@ -108,6 +125,10 @@ impl PolicyRollout<'_> {
             match (state, hold) {
                 _ if self.slots.get(key).is_some_and(|slot| slot.phase.has_failed()) => {}
                 (SyncState::Unrelated, _) => {}
+                (SyncState::Failed(reason @ Reason::Unchecked, message), _) => {
+                    tally.held.push(entry(key, *reason, message));
+                    tally.is_stalled = true;
+                }
                 (SyncState::Failed(reason, message), _) => {
                     tally.others.push(entry(key, *reason, message))
                 }
@@ -124,7 +145,10 @@ impl PolicyRollout<'_> {
                 (SyncState::UpToDate, _) => status.up_to_date += 1,
                 _ if self.is_deferred(key, workload) => {
                     status.up_to_date += 1;
-                    tally.deferred += 1;
+                    match self.edits_pods(workload) && self.sync(workload).is_provisional {
+                        true => tally.drifted += 1,
+                        false => tally.deferred += 1,
+                    }
                 }
                 (
                     SyncState::Pending { change, .. } | SyncState::PodsOutOfLine { change, .. },

@@ -94,7 +94,13 @@ impl PolicyRollout<'_> {
             } || self.slots.get(*key).is_some_and(|slot| {
                 slot.edits.is_none_or(|edits| Fingerprints::of(key, edits) == print)
             });
-            if self.state.deferred.0.contains(&print) || (is_upgraded && !is_known) {
+            // Pods have no record of the answers that they got. So under the same revision, whatever is new for them
+            // is taken to come of a fact that has changed by itself.
+            let may_have_drifted =
+                !is_new_revision && self.edits_pods(workload) && self.sync(workload).is_provisional;
+            if self.state.deferred.0.contains(&print)
+                || ((is_upgraded || may_have_drifted) && !is_known)
+            {
                 deferred.insert(print);
             } else {
                 pending.insert(print);

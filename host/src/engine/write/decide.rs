@@ -1,6 +1,7 @@
 //! Decides whether a write keeps the old template or is evaluated afresh, and keeps the record in step.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -15,6 +16,7 @@ use crate::engine::chain::{Stop, pod_level};
 use crate::model::journal::{EditError, RECORD_ANNOTATION};
 use crate::policy::Policy;
 use crate::workload::ObjectView;
+use crate::workload::fact_ledger::FactLedger;
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
@@ -135,24 +137,36 @@ impl<'p> Write<'p, '_> {
             unchanged || *unedited == *stored || first_call.as_ref().is_some_and(is_as_stored)
         };
         let kept = stored.filter(|(_, stored, _)| rollback.is_none() && changes_only_ours(stored));
+        let recorded = rollback.as_ref().map_or(record.facts(), |rollback| rollback.facts);
+        let ledger = kept.is_none().then(|| self.ledger(recorded, rollback.is_some())).flatten();
+        let is_kept = kept.is_some();
         let mut draft = match (kept, &rollback) {
             (Some((old, _, edits)), _) => {
                 warnings.extend((!unchanged && claims.is_by_hand()).then(|| TEMPLATE_STAYS.into()));
                 Draft::of(self.with_templates_of(old), edits)
             }
-            (None, Some(rollback)) => {
-                self.evaluate(&reverted, first_call, Earlier::RolledBack(rollback))?
-            }
+            (None, Some(rollback)) => self.evaluate(
+                &reverted,
+                first_call,
+                Earlier::RolledBack(rollback),
+                ledger.as_ref(),
+            )?,
             (None, None) => {
                 let had = if earlier.is_some() { record.current() } else { &ours };
-                self.evaluate(&reverted, first_call, Earlier::Held(had))?
+                self.evaluate(&reverted, first_call, Earlier::Held(had), ledger.as_ref())?
             }
         };
         warnings.extend(self.restore_warnings(&draft.edits));
         if !draft.edited.is_empty() && self.places_alike(&draft.object, self.new) {
             draft.object = self.new.clone();
         }
+        let facts = match is_kept {
+            true => recorded.clone(),
+            false => self.facts_to_record(ledger.as_deref(), recorded, rollback.is_some()),
+        };
         Ok(Decision {
+            facts,
+            ledger,
             own_edits_changed: self.advanced_edits_differ(&draft.edits, record.current()),
             object: draft.object,
             edited: draft.edited,
@@ -184,9 +198,10 @@ impl<'p> Write<'p, '_> {
         reverted: &Reverted,
         first_call: Option<Reverted>,
         earlier: Earlier,
+        ledger: Option<&Arc<FactLedger>>,
     ) -> Result<Draft<'p>, EditError> {
         let run = |from: &Reverted, confirmed: bool| {
-            let draft = self.run(from.base.clone(), &from.standing, earlier)?;
+            let draft = self.run(from.base.clone(), &from.standing, earlier, ledger)?;
             Ok::<_, EditError>((draft, self.restored_edits(&from.base, confirmed)))
         };
         let mut result = None;
@@ -266,10 +281,12 @@ impl<'p> Write<'p, '_> {
         object: Value,
         standing: &[RecordedEdit],
         earlier: Earlier,
+        ledger: Option<&Arc<FactLedger>>,
     ) -> Result<Draft<'p>, EditError> {
         let templates = ObjectView::of(&object).templates(self.policies.kinds(), self.context)?;
         let mut draft = Draft::of(object, Vec::new());
-        for base in templates.unwrap_or_default() {
+        for mut base in templates.unwrap_or_default() {
+            base.ledger = ledger.cloned();
             let (mut outcome, edits) = match &self.intent {
                 Intent::Advance(policies) | Intent::Revert(policies) => {
                     self.advance(&base, standing, policies)

@@ -1,5 +1,7 @@
 //! What a write comes to.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::compare::same_scheduling;
@@ -10,6 +12,7 @@ use crate::engine::chain::{Outcome, Stop};
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::Policy;
 use crate::workload::Template;
+use crate::workload::fact_ledger::{FactLedger, RecordedFacts, UnknownImage};
 
 /// One template: without any edit of ours, and what the policies made of that.
 pub struct Edited<'p> {
@@ -30,11 +33,24 @@ pub struct Decision<'p> {
     pub stored: Record,
     /// The policies whose changed edits it went without.
     pub held: Vec<&'p Policy>,
+    /// The answers that go on record, and the ledger that gave those of this write.
+    pub facts: RecordedFacts,
+    pub ledger: Option<Arc<FactLedger>>,
 }
 
 impl<'p> Decision<'p> {
     pub fn stop(&self) -> Option<&Stop<'p>> {
         self.edited.iter().find_map(|edited| edited.outcome.stop.as_ref())
+    }
+
+    /// Whether the record is to keep other answers for the policy than it has.
+    pub fn changes_facts(&self, policy: &Policy) -> bool {
+        self.facts.get(&policy.name) != self.stored.facts().get(&policy.name)
+    }
+
+    /// An image without which the policy's step cannot be told, and whose registry may yet answer.
+    pub fn awaited_image(&self, policy: &Policy) -> Option<UnknownImage> {
+        self.ledger.as_ref()?.awaited_image(&policy.name)
     }
 
     /// Whether the result places its pods otherwise than `stored` does.

@@ -6,6 +6,7 @@ use super::request::{HeldEdits, Write};
 use crate::engine::chain::{Outcome, Stop};
 use crate::policy::Policy;
 use crate::workload::ObjectView;
+use crate::workload::fact_ledger::FactLedger;
 
 impl<'p> Write<'p, '_> {
     /// Gives a policy its turn in a deploy. True if the workload went without edits that the policy asks for.
@@ -42,7 +43,17 @@ impl<'p> Write<'p, '_> {
             Some(Ok(true)) => run(chain),
             None if is_same => run(chain),
             _ => {
-                chain.replay(earlier.iter().copied());
+                // Where the old images could run, the new ones may crash.
+                let is_outgrown = (chain.base.ledger.as_ref())
+                    .is_some_and(|ledger| ledger.has_lost_platform(&policy.name));
+                let holds = |entry: &&RecordedEdit| {
+                    let places = matches!(
+                        entry.path.key_at(1),
+                        Some("nodeSelector" | "affinity" | "tolerations")
+                    );
+                    !(is_outgrown && places) || wanted.iter().any(|new| new.writes_as(entry))
+                };
+                chain.replay(earlier.iter().copied().filter(holds));
                 // A replayed edit gives way to a value of the owner's, which one with `override` must not do.
                 let overrides = |entry: &&RecordedEdit| {
                     entry.change.old().is_some() && earlier.iter().any(|old| old.writes_as(entry))
@@ -61,7 +72,8 @@ impl<'p> Write<'p, '_> {
         let (base, standing) = revert(old, record.current().iter());
         let templates = ObjectView::of(&base).templates(self.policies.kinds(), self.context);
         let mut wanted = Vec::new();
-        for template in templates.ok().flatten().unwrap_or_default() {
+        for mut template in templates.ok().flatten().unwrap_or_default() {
+            template.ledger = Some(FactLedger::bound_by(record.facts().clone()));
             let (outcome, edits) = self.advance(&template, &standing, &[policy]);
             if outcome.stop.as_ref().is_some_and(Stop::is_interruption) {
                 return Err(outcome.into());

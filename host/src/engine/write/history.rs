@@ -15,7 +15,7 @@ use crate::workload::health::Health;
 impl Write<'_, '_> {
     /// False if there is no room for the edits.
     pub(super) fn keep_record(&self, decision: &mut Decision) -> bool {
-        let Decision { object, edited, edits, stored, .. } = decision;
+        let Decision { object, edited, edits, stored, facts, .. } = decision;
         // A record that says the same keeps its text, so that the write changes nothing.
         if edited.is_empty() && same_edits(edits, stored.current()) {
             let text = self.old.and_then(annotation).filter(|_| !stored.revisions.is_empty());
@@ -34,10 +34,11 @@ impl Write<'_, '_> {
         }
         let to_the_second = |now: Timestamp| Timestamp::from_second(now.as_second()).ok();
         record.push(template, edits.clone(), self.old.and(self.now).and_then(to_the_second));
+        record.note_facts(facts);
         if is_replaced {
             record.note_step(matches!(self.intent, Intent::Advance(_)));
         }
-        if !record.has_edits() && !self.needs_way_back(stored) {
+        if !record.has_edits() && facts.is_empty() && !self.needs_way_back(stored) {
             record = Record::default();
         }
         record.write(object)

@@ -10,6 +10,7 @@ mod condense;
 mod decide;
 mod decision;
 mod edit;
+mod facts;
 mod held;
 mod history;
 mod job;

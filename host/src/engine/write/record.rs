@@ -14,6 +14,7 @@ use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION};
 use crate::model::pod::{PodDraft, view};
 use crate::policy::PolicySet;
 use crate::workload::ObjectView;
+use crate::workload::fact_ledger::RecordedFacts;
 
 const VERSION: u32 = 2;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
@@ -46,6 +47,9 @@ pub(super) struct Revision {
     /// Whether a step of a rollout brought them, and its owner has deployed nothing since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     stepped: bool,
+    /// The answers that the policies last got, while the workload had these edits.
+    #[serde(default, skip_serializing_if = "RecordedFacts::is_empty")]
+    pub facts: RecordedFacts,
 }
 
 /// The last change of one policy's edits. Another policy's may have changed since.
@@ -144,6 +148,11 @@ impl Record {
         self.revisions.first().map_or(&[], |revision| &revision.edits)
     }
 
+    pub fn facts(&self) -> &RecordedFacts {
+        static NONE: RecordedFacts = RecordedFacts::new();
+        self.revisions.first().map_or(&NONE, |revision| &revision.facts)
+    }
+
     /// How many of the newest revisions have the policy's present edits.
     fn alike(&self, policy: &str) -> usize {
         let present = digest_of(policy, self.current());
@@ -227,6 +236,7 @@ impl Record {
         let policies = BTreeSet::from_iter(record.current().iter().map(|entry| &entry.policy));
         let alike = policies.into_iter().map(|policy| record.alike(policy)).max();
         record.revisions.truncate(alike.unwrap_or(1) + 1);
+        record.revisions.iter_mut().skip(1).for_each(|older| older.facts.clear());
         for revision in &mut record.revisions {
             revision.healthy = revision.is_proven();
             revision.templates.clear();
@@ -280,7 +290,7 @@ impl Record {
             Some(newest) => newest.templates.insert(0, template),
             None => self.revisions.insert(
                 0,
-                Revision { templates: vec![template], edits, since, healthy, stepped: false },
+                Revision { templates: vec![template], edits, since, healthy, ..Default::default() },
             ),
         }
         let mut room = MAX_TEMPLATES;
@@ -293,6 +303,10 @@ impl Record {
 
     pub(super) fn note_step(&mut self, is_step: bool) {
         self.revisions.iter_mut().take(1).for_each(|newest| newest.stepped = is_step);
+    }
+
+    pub(super) fn note_facts(&mut self, facts: &RecordedFacts) {
+        self.revisions.iter_mut().take(1).for_each(|newest| newest.facts.clone_from(facts));
     }
 
     pub(super) fn note_healthy(&mut self) {

@@ -7,10 +7,12 @@ use super::record::{Record, RecordedTemplate, Revision};
 use super::replay::RecordingChain;
 use super::request::{Intent, Write};
 use crate::policy::Policy;
+use crate::workload::fact_ledger::RecordedFacts;
 use crate::workload::health::{Health, has_rolled_out};
 
 pub(super) struct Rollback<'r> {
     pub edits: &'r [RecordedEdit],
+    pub facts: &'r RecordedFacts,
     record: &'r Record,
     /// The revisions that had a newer template than this one, which finished rolling out.
     since: Vec<&'r Revision>,
@@ -83,7 +85,13 @@ impl<'p> Write<'p, '_> {
         let since = all[..at].iter().enumerate().filter_map(has_run).collect();
         let is_unverified = self.new["kind"] != "Deployment"
             && !self.stored_record().unwrap_or_default().has_template(&all[at].1.digest);
-        Some(Rollback { edits: &all[at].0.edits, record, since, is_unverified })
+        Some(Rollback {
+            edits: &all[at].0.edits,
+            facts: &all[at].0.facts,
+            record,
+            since,
+            is_unverified,
+        })
     }
 }
 

@@ -89,6 +89,10 @@ impl<'p> StepRequest<'p> {
             Err("the workload has changed since the controller looked at it")
         } else if self.kind == StepKind::Record && decision.changes_template(stored) {
             Err("this step would change the template, and the controller expects it to stay")
+        } else if self.kind != StepKind::Revert
+            && self.policies.iter().any(|policy| decision.awaited_image(policy).is_some())
+        {
+            Err("an image's registry has answered the controller, and not yet this replica")
         } else {
             Ok(())
         }

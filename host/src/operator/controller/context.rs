@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::cluster::watch_cache::ChangeSignal;
+use crate::operator::fact_fetcher::FactFetcher;
 use crate::operator::installation::Installation;
 use crate::operator::metrics::Metrics;
 use crate::operator::policies::{LoadedPolicies, PolicyDocuments};
@@ -35,6 +36,7 @@ pub struct ControllerContext {
     pub documents: PolicyDocuments,
     pub policies: Latest<LoadedPolicies>,
     pub snapshot: Latest<ClusterSnapshot>,
+    pub facts: Arc<FactFetcher>,
     pub metrics: Arc<Metrics>,
     pub changes: ChangeSignal,
     /// Absent where there is no webhook to make the edits.

@@ -2,11 +2,13 @@
 //! arrives, and in full on the slow pool if that is not enough.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::attempt::{Admission, EarlyExit};
+use super::facts::ReviewFacts;
 use super::freshness::Freshness;
 use super::orphans::Orphans;
 use super::pod_updates;
@@ -21,6 +23,7 @@ use super::unanswered::Unanswered;
 use crate::cluster::ApiError;
 use crate::engine::rollout::PodWorkload;
 use crate::engine::write::Lookback;
+use crate::operator::fact_fetcher::Asker;
 use crate::operator::probes::{POLICIES_PENDING, SNAPSHOT_PENDING};
 use crate::plugin::PolicyKind;
 use crate::plugin::sandbox::{CallBudget, wipe_spent};
@@ -39,6 +42,7 @@ pub async fn object(
     mut review: Arc<Review>,
     replica: Option<RepeatedReview<'_>>,
     is_large: bool,
+    deadline: Instant,
 ) -> Result<AdmissionResponse, Unanswered> {
     let CurrentPolicies { serving: policies, missing } =
         policies.ok_or_else(|| Unanswered::unavailable(POLICIES_PENDING))?;
@@ -78,18 +82,27 @@ pub async fn object(
     let OwnerChain { owners, sized, .. } = chain;
     let owner_metadata =
         of_cache.or_else(|| snapshot.metadata_of(owners.last()?, &review.namespace));
-    let context = EvalContext {
+    let mut context = EvalContext {
         namespace,
         cluster: snapshot.facts.clone(),
         owners,
         owner_metadata,
         facts: None,
     };
+    let asker =
+        if matches!(route, AdmissionRoute::Pod { .. }) { Asker::Pod } else { Asker::Deploy };
     let mut lookback = None;
     match (route, &review.old) {
         (AdmissionRoute::Pod { .. }, Some(_)) => {
-            let judge = move || pod_updates::judge(&review, &policies, &context);
-            return reviewer.slow_pool.run("updates of Pods", judge).await;
+            let facts = ReviewFacts::new(reviewer, &policies, &snapshot, asker, deadline);
+            context.facts = facts.as_ref().map(|facts| facts.source(&snapshot));
+            let judge = || {
+                let (review, policies, context) =
+                    (review.clone(), policies.clone(), context.clone());
+                let judge = move || pod_updates::judge(&review, &policies, &context);
+                reviewer.slow_pool.run("updates of Pods", judge)
+            };
+            return Box::pin(ReviewFacts::settle(facts.as_ref(), judge)).await;
         }
         (AdmissionRoute::Recorded { .. }, None) => {
             if let Some(former) = Box::pin(former(reviewer, &review, &policies, &context)).await? {
@@ -125,7 +138,10 @@ pub async fn object(
         _ => None,
     };
     let counted = replica.is_some().then(Arc::default);
+    let facts = ReviewFacts::new(reviewer, &policies, &snapshot, asker, deadline);
+    context.facts = facts.as_ref().map(|facts| facts.source(&snapshot));
     let admission = Admission {
+        sheet: facts.as_ref().map(|facts| facts.sheet.clone()),
         reviewer: reviewer.clone(),
         review,
         policies,
@@ -138,7 +154,11 @@ pub async fn object(
         sized,
         counted: counted.clone(),
     };
-    let response = attempt(reviewer, admission, is_large).await?;
+    let admission = Arc::new(admission);
+    let response =
+        ReviewFacts::settle(facts.as_ref(), || attempt(reviewer, &admission, is_large)).await?;
+    // What was fetched is no part of the circumstances.
+    let counted = counted.filter(|_| !facts.is_some_and(|facts| facts.sheet.was_asked()));
     let calls = counted.and_then(|counted| counted.get().cloned());
     if let Some(((replica, review, circumstances), calls)) = replica.zip(calls) {
         replica.keep(review, circumstances, &response, calls);
@@ -162,7 +182,7 @@ async fn former(
 
 async fn attempt(
     reviewer: &Reviewer,
-    admission: Admission,
+    admission: &Arc<Admission>,
     is_large: bool,
 ) -> Result<AdmissionResponse, Unanswered> {
     // A busy thread does not get to that between requests.
@@ -172,7 +192,8 @@ async fn attempt(
         false => admission.attempt(CallBudget::Brief),
     };
     let last = match brief {
-        Err(EarlyExit::Slow(queue)) => {
+        Err(EarlyExit::Slow(queue)) if !admission.lacks_facts() => {
+            let admission = admission.clone();
             reviewer.slow_pool.run(&queue, move || admission.attempt(CallBudget::Full)).await?
         }
         finished => finished,

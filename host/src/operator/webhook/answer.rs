@@ -1,6 +1,7 @@
 //! From the bytes of a review to the bytes of its answer.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use hyper::StatusCode;
@@ -29,10 +30,12 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
+/// It waits for no fact past the `deadline`.
 pub async fn answer(
     reviewer: &Arc<Reviewer>,
     review_kind: ReviewKind,
     bytes: Vec<u8>,
+    deadline: Instant,
 ) -> Result<Answer, Unanswered> {
     let is_large = bytes.len() > SMALL_REVIEW_BYTES;
     // Taken first, since they decide how much of the review is read.
@@ -59,7 +62,7 @@ pub async fn answer(
     let response = match review_kind {
         ReviewKind::Mutate => {
             let replica = replica.filter(|replica| replica.uid == uid);
-            admit::object(reviewer, policies, review, replica, is_large).await?
+            admit::object(reviewer, policies, review, replica, is_large, deadline).await?
         }
         ReviewKind::Validate => validate::policy(reviewer, review).await?,
         // The chart's own webhook for nodes stays on, and a refusal would fill the API server's log.

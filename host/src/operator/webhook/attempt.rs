@@ -25,6 +25,7 @@ use crate::model::pod::view;
 use crate::plugin::sandbox::CallBudget;
 use crate::policy::{Policy, PolicySet};
 use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::facts::FactSheet;
 use crate::support::error::ErrorKind;
 use crate::workload::ownership::is_controller_manager;
 use crate::workload::running_pod::TRACE_ANNOTATION;
@@ -36,6 +37,7 @@ pub struct Admission {
     pub policies: Arc<PolicySet>,
     pub snapshot: Arc<ClusterSnapshot>,
     pub context: EvalContext,
+    pub sheet: Option<Arc<FactSheet>>,
     pub route: AdmissionRoute,
     pub gates: Arc<Gates>,
     pub lookback: Option<Lookback>,
@@ -123,12 +125,20 @@ impl Admission {
         }
     }
 
+    /// Whether the last attempt is to be made again once some facts have been fetched.
+    pub fn lacks_facts(&self) -> bool {
+        self.sheet.as_ref().is_some_and(|sheet| sheet.has_missing())
+    }
+
     /// Counts the calls, unless the attempt is to be made again.
     fn account<'a>(
         &self,
         outcomes: impl Iterator<Item = &'a Outcome<'a>> + Clone,
     ) -> Result<(), EarlyExit> {
         outcomes.clone().try_for_each(Interruption::check)?;
+        if self.lacks_facts() {
+            return Err(EarlyExit::Slow("fetching facts".to_owned()));
+        }
         outcomes.for_each(|outcome| self.reviewer.metrics.calls(outcome));
         Ok(())
     }

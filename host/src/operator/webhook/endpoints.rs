@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::answer::{Answer, ReviewKind, SMALL_REVIEW_BYTES, answer};
+use super::facts::fact_wait;
 use super::reviewer::Reviewer;
 use super::unanswered::Unanswered;
 use crate::operator::probes::Probes;
@@ -62,11 +63,9 @@ pub async fn respond(
                 None => secret.is_empty(),
             };
             let kind = if is_believed { ReviewKind::Mutate } else { ReviewKind::Unregistered };
-            review(reviewer, kind, request.into_body()).await
+            review(reviewer, kind, request).await
         }
-        ("/validate", Some(reviewer)) => {
-            review(reviewer, ReviewKind::Validate, request.into_body()).await
-        }
+        ("/validate", Some(reviewer)) => review(reviewer, ReviewKind::Validate, request).await,
         ("/healthz", _) => plain(StatusCode::OK, "ok"),
         ("/readyz", _) => match probes.readiness() {
             Ok(()) => plain(StatusCode::OK, "ok"),
@@ -81,10 +80,15 @@ pub async fn respond(
     }
 }
 
-async fn review(reviewer: &Arc<Reviewer>, review_kind: ReviewKind, body: Incoming) -> Reply {
+async fn review(
+    reviewer: &Arc<Reviewer>,
+    review_kind: ReviewKind,
+    request: Request<Incoming>,
+) -> Reply {
     let started = Instant::now();
+    let (deadline, body) = (started + fact_wait(request.uri().query()), request.into_body());
     let answered = match timeout(PATIENCE, read_body(body)).await {
-        Ok(Ok((bytes, _share))) => answer(reviewer, review_kind, bytes).await,
+        Ok(Ok((bytes, _share))) => answer(reviewer, review_kind, bytes, deadline).await,
         Ok(Err(unanswered)) => Err(unanswered),
         Err(_) => Err(Unanswered(
             StatusCode::REQUEST_TIMEOUT,

@@ -5,6 +5,7 @@ mod admit;
 pub mod answer;
 mod attempt;
 mod endpoints;
+mod facts;
 mod freshness;
 pub mod orphans;
 mod pod_updates;

@@ -67,7 +67,13 @@ async fn a_reused_answer_equals_a_fresh_one() {
             let review = format!(r#"{opening},"request":{{"uid":"{turn:036}{rest}"#);
             let mut bodies = Vec::new();
             for reviewer in [&fresh, &reusing] {
-                let answered = answer(reviewer, ReviewKind::Mutate, review.clone().into()).await;
+                let answered = answer(
+                    reviewer,
+                    ReviewKind::Mutate,
+                    review.clone().into(),
+                    std::time::Instant::now(),
+                )
+                .await;
                 bodies.push(String::from_utf8(answered.ok().unwrap().body).unwrap());
             }
             assert_eq!(bodies[1], bodies[0], "seed {seed}, turn {turn}");

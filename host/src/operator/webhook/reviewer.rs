@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::replicas::RecentPods;
 use super::slow_pool::SlowPool;
 use crate::cluster::{Cluster, LookupProgress, OwnerCache};
+use crate::operator::fact_fetcher::FactFetcher;
 use crate::operator::installation::Installation;
 use crate::operator::metrics::Metrics;
 use crate::operator::policies::{LoadedPolicies, PolicyDocuments};
@@ -32,6 +33,8 @@ pub struct Reviewer {
     pub snapshot: Latest<ClusterSnapshot>,
     /// Absent when serving policy files.
     pub cluster: Option<ClusterAccess>,
+    /// Absent where there is no runtime to fetch any.
+    pub facts: Option<Arc<FactFetcher>>,
     pub catalog: Arc<Catalog>,
     pub metrics: Arc<Metrics>,
     pub slow_pool: SlowPool,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::cosign::{self, PublicKey};
+use super::image_sources::ImageSources;
 use super::reference::{MANIFEST_TYPE, digest, parse};
 use super::remote::Remote;
 use super::store::Store;
@@ -24,6 +25,7 @@ pub struct Registry {
     pub timeout: Duration,
     pub max_bytes: u64,
     pub cache_folder: Option<PathBuf>,
+    pub images: ImageSources,
 }
 
 impl Registry {

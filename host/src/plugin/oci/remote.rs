@@ -18,8 +18,8 @@ use super::token_service::{TokenService, is_transient};
 use crate::support::error::{Context, ErrorKind, Problem, Result, causes};
 use crate::support::text::clip;
 
-const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
-const DOCKER_MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
+pub const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
+pub const DOCKER_MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
 const TRY_LATER: &str = "check that the registry is up and does not limit your rate, and try again";
 

@@ -21,7 +21,7 @@ pub struct TokenService {
 }
 
 /// The service's address and the name that it knows the registry by.
-fn challenge(answer: &Response) -> Option<(String, Option<String>)> {
+pub fn challenge(answer: &Response) -> Option<(String, Option<String>)> {
     let header = answer.headers().get(WWW_AUTHENTICATE)?.to_str().ok()?;
     let bearer = ChallengeParser::new(header)
         .flatten()

@@ -15,7 +15,7 @@ pub use machines::{Machine, is_accelerator};
 pub use objects::{PoolEntry, PoolKind, PoolObjects};
 pub use pool::NodePool;
 pub use providers::{
-    CAPACITY_TYPE, CAPACITY_TYPES, HOSTNAME, INSTANCE_TYPE, KARPENTER_POOL, OS, REGION, ZONE,
+    ARCH, CAPACITY_TYPE, CAPACITY_TYPES, HOSTNAME, INSTANCE_TYPE, KARPENTER_POOL, OS, REGION, ZONE,
     ZONE_ID,
 };
 pub use rules::rule;

@@ -7,7 +7,7 @@ use crate::engine::assess::planner::{PlannedChange, Timing};
 use crate::engine::assess::pod_move::{PodFate, PodMove};
 use crate::engine::assess::pod_sets::{PodSet, ReplacementPod};
 use crate::engine::assess::proposal::with_growth;
-use crate::engine::assess::unchecked::Unchecked;
+use crate::engine::assess::unchecked::{Unchecked, UntriedPlatforms};
 use crate::engine::assess::verdict::{Assessment, PlanVerdict};
 use crate::engine::fit::{Fit, Obstacle, PodRequirements};
 use crate::engine::simulation::{
@@ -195,7 +195,7 @@ impl RowWriter<'_> {
         base: Assessment,
         place: usize,
         next: &ReplacementPod,
-        fit: &Fit,
+        [earlier, fit]: &[Fit; 2],
     ) -> Assessment {
         let stages = [
             (&self.departures.now, ""),
@@ -208,6 +208,14 @@ impl RowWriter<'_> {
             ..base
         };
         found.unchecked.retain(|gap| *gap != Unchecked::Strategy);
+        let (before, after) =
+            (self.scene.sets.planner.snapshot.node_index(), self.scene.after.node_index());
+        if let Some(untried) = UntriedPlatforms::of(earlier, before, fit, after) {
+            let leaving = stages.clone().flat_map(|(copies, _)| &copies[self.copy].departures);
+            found
+                .unchecked
+                .extend(untried.unchecked(after, &Vec::from_iter(leaving.map(|one| one.from))));
+        }
         if let Some(((verdict, reason, next_step), when)) = stages
             .clone()
             .find_map(|(copies, when)| Some((self.failure(&copies[self.copy])?, when)))
@@ -287,7 +295,7 @@ impl RowWriter<'_> {
                     "if it must run there, change its tolerations or its selector first",
                 )
             }
-            Some((next, [_, new])) if is_touched => self.played(base, place, next, new),
+            Some((next, fits)) if is_touched => self.played(base, place, next, fits),
             Some((_, [old, new])) if new.is_nowhere() && !old.is_nowhere() => {
                 let next = if set.key.kind() == "CronJob" { "Job" } else { "pod" };
                 with_verdict(

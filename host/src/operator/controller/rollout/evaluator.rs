@@ -1,12 +1,11 @@
 //! Evaluates what is outdated, the most urgent first, for as long as one pass can spare.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::pass_facts::PassFacts;
 use super::slices::{Retries, SLICE, for_one_slice};
 use super::tracked_workload::TrackedWorkload;
-use crate::model::pod::ClusterFacts;
 use crate::policy::{PolicyId, PolicySet};
 use crate::workload::WorkloadKey;
 
@@ -28,14 +27,14 @@ impl Evaluator {
         &mut self,
         workloads: &mut BTreeMap<WorkloadKey, Box<TrackedWorkload>>,
         policies: &PolicySet,
-        facts: &Arc<ClusterFacts>,
+        facts: &PassFacts,
         slots: &[Slot],
     ) {
         for_one_slice(slots, |(key, id)| {
             if let Some(workload) =
                 workloads.get_mut(*key).filter(|workload| workload.outdated.contains(id))
             {
-                workload.evaluate(*id, policies, &workload.object(facts));
+                workload.evaluate(*id, policies, &workload.object(facts), facts);
             }
         });
         self.slow_policies.retain(|name| policies.named(name).is_some());
@@ -43,13 +42,15 @@ impl Evaluator {
         for is_slow in [false, true] {
             self.run_slice(workloads, policies, facts, |name| were_slow.contains(name) == is_slow);
         }
-        let failed = workloads.values_mut().filter(|workload| workload.failures().next().is_some());
+        let failed = workloads.values_mut().filter(|workload| {
+            workload.unsettled().next().is_some() && !facts.awaits(&workload.missed)
+        });
         self.retries.run(
             failed.map(|workload| (workload.last_evaluated(), workload)),
             |workload| {
                 let object = workload.object(facts);
-                for id in workload.failures().collect::<Vec<_>>() {
-                    workload.evaluate(id, policies, &object);
+                for id in workload.unsettled().collect::<Vec<_>>() {
+                    workload.evaluate(id, policies, &object, facts);
                 }
             },
         );
@@ -59,11 +60,11 @@ impl Evaluator {
         &mut self,
         workloads: &mut BTreeMap<WorkloadKey, Box<TrackedWorkload>>,
         policies: &PolicySet,
-        facts: &Arc<ClusterFacts>,
+        facts: &PassFacts,
         has_turn: impl Fn(&str) -> bool,
     ) {
         let started = Instant::now();
-        for workload in workloads.values_mut() {
+        for workload in workloads.values_mut().filter(|workload| !facts.awaits(&workload.missed)) {
             let mut object = None;
             for id in workload.outdated.clone() {
                 let name = &policies.at(id).name;
@@ -74,7 +75,7 @@ impl Evaluator {
                 }
                 let (object, began) =
                     (object.get_or_insert_with(|| workload.object(facts)), Instant::now());
-                workload.evaluate(id, policies, object);
+                workload.evaluate(id, policies, object, facts);
                 match began.elapsed() > SLOW {
                     true => self.slow_policies.insert(name.clone()),
                     false => self.slow_policies.remove(name),

@@ -148,7 +148,9 @@ impl FitChecker {
         }
         self.last_asked.clone_from(query.workload);
         let started = Instant::now();
-        let answer = self.holds(index, query);
+        let answer = index.facts.attempt(|| self.holds(index, query));
+        // Those in flight may be what lacked a fact.
+        let answer = answer.inspect_err(|_| self.in_flight.clear()).ok().flatten();
         self.spent += started.elapsed();
         self.rested_at = self.rested_at.max(started) + started.elapsed() * REST_FACTOR;
         answer

@@ -9,6 +9,7 @@ mod diagnoses;
 mod evaluator;
 mod fit_checker;
 mod pass;
+mod pass_facts;
 mod pod_index;
 mod policy_reports;
 #[cfg(test)]

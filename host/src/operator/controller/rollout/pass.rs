@@ -126,6 +126,8 @@ impl RolloutController<'_> {
         let mut check = |query: FitQuery| self.fit_checker.answer(index, &query);
         let steps =
             pace(&mut rollouts, &index.workloads, self.context.max_in_flight, &mut check, round);
+        index.facts.fetch_missed();
+        index.facts.stop_waiting();
 
         let is_stored = self.report_all(index, &rollouts, stored).await;
         for step in steps.iter().filter(|step| step.policies.iter().all(|id| is_stored[*id])) {
@@ -352,7 +354,7 @@ impl RolloutController<'_> {
         for id in &step.policies {
             let rollout = &mut rollouts[*id];
             let policy = rollout.policy;
-            let mut is_undone = false;
+            let (mut is_undone, mut only_notes_facts) = (false, false);
             let result = match &written {
                 Err(error) if error.is_transient() => StepResult::Unavailable(error.to_string()),
                 Err(error) => StepResult::Refused(error.to_string()),
@@ -365,10 +367,15 @@ impl RolloutController<'_> {
                         &mut Default::default(),
                     );
                     is_undone = after.state == SyncState::Unrelated;
+                    only_notes_facts = kind == StepKind::Record
+                        && policy.fact_rules.is_some()
+                        && after.has == rollout.sync(state).has;
                     StepResult::of_edit(kind, rollout.sync(state), &after, stored)
                 }
             };
-            if rollout.memory.note_step(key, state.epoch, result, Timestamp::now()) {
+            if rollout.memory.note_step(key, state.epoch, result, Timestamp::now())
+                && !only_notes_facts
+            {
                 let failure = rollout.slots.get(key).map_or("", |slot| &slot.failure);
                 let (reason, did) = match kind {
                     StepKind::Revert => (

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::evaluator::Slot;
+use super::pass_facts::PassFacts;
 use super::slices::{RETRY, Retries, for_one_slice};
 use crate::cluster::{Cluster, OwnerCache, PodWatch};
 use crate::engine::rollout::dependencies::FactsChange;
@@ -15,9 +16,10 @@ use crate::engine::rollout::{PodSyncs, WorkloadPods};
 use crate::model::types::Namespace;
 use crate::operator::installation::Installation;
 use crate::plugin::PolicyKind;
-use crate::policy::status::{PodCounts, Reason};
+use crate::policy::status::PodCounts;
 use crate::policy::{Policy, PolicyId, PolicySet};
 use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::facts::FactName;
 use crate::snapshot::pods::stable_hash;
 use crate::support::interner::Interner;
 use crate::workload::ownership::{OwnerChain, Ownership};
@@ -36,6 +38,8 @@ struct EvaluatedForm {
     /// Absent until it has been evaluated.
     syncs: Option<Arc<PodSyncs>>,
     at: Instant,
+    /// What its last evaluation lacked.
+    missed: Vec<FactName>,
 }
 
 /// What the results were worked out from.
@@ -57,6 +61,7 @@ pub struct PodIndex {
     rested_at: Instant,
     is_behind: bool,
     is_behind_on_foreign: bool,
+    awaits_facts: bool,
     retries: Retries,
     pub summaries: HashMap<WorkloadKey, Arc<WorkloadPods>>,
     pub counts: BTreeMap<PolicyId, PodCounts>,
@@ -77,15 +82,12 @@ impl EvaluatedForm {
             inherits: chain.inherits,
             syncs: None,
             at: Instant::now(),
+            missed: Vec::new(),
         }
     }
 
-    fn has_failed(&self) -> bool {
-        self.syncs
-            .as_deref()
-            .unwrap_or_default()
-            .iter()
-            .any(|(_, sync)| matches!(sync.state, SyncState::Failed(Reason::PluginFailed, _)))
+    fn is_unsettled(&self) -> bool {
+        self.syncs.as_deref().unwrap_or_default().iter().any(|(_, sync)| sync.is_unsettled())
     }
 }
 
@@ -105,6 +107,7 @@ impl PodIndex {
             rested_at: Instant::now(),
             is_behind: false,
             is_behind_on_foreign: false,
+            awaits_facts: false,
             retries: Retries::default(),
             summaries: HashMap::new(),
             counts: BTreeMap::new(),
@@ -125,6 +128,7 @@ impl PodIndex {
         &mut self,
         policies: &Arc<PolicySet>,
         snapshot: &Arc<ClusterSnapshot>,
+        facts: &PassFacts,
         owners: &OwnerCache,
         slots: &[Slot],
     ) -> bool {
@@ -151,7 +155,8 @@ impl PodIndex {
             Some(CountBasis { version: counted, snapshot: known, .. }) => {
                 let is_current = *counted == version
                     && Arc::ptr_eq(&known.namespaces, &snapshot.namespaces)
-                    && self.counted_at.elapsed() < RETRY;
+                    && self.counted_at.elapsed() < RETRY
+                    && !self.awaits_facts;
                 if !self.is_behind && (is_current || started < self.rested_at) {
                     return false;
                 }
@@ -159,7 +164,7 @@ impl PodIndex {
             None => self.forms.clear(),
         }
         self.gather_forms(snapshot, owners);
-        self.evaluate(policies, snapshot, owners, slots);
+        self.evaluate(policies, facts, owners, slots);
         let evaluated_at = Instant::now();
         self.count(slots);
         self.basis =
@@ -192,7 +197,7 @@ impl PodIndex {
     fn evaluate(
         &mut self,
         policies: &PolicySet,
-        snapshot: &ClusterSnapshot,
+        facts: &PassFacts,
         owners: &OwnerCache,
         slots: &[Slot],
     ) {
@@ -211,18 +216,25 @@ impl PodIndex {
             let chain = owners.cached_chain(form.controller());
             let context = EvalContext {
                 namespace: evaluated.namespace.clone(),
-                cluster: snapshot.facts.clone(),
+                cluster: facts.cluster.clone(),
                 owner_metadata: chain.workload_metadata(),
                 owners: chain.owners,
-                facts: None,
+                facts: facts.source.clone(),
             };
             let pod = self.watch.forms.admitted(form);
-            let syncs = pod_sync::of_pod(policies, &pod, &context, chain.inherits);
-            (evaluated.syncs, evaluated.at) =
-                (Some(self.results.share(syncs.into())), Instant::now());
+            match facts.attempt(|| pod_sync::of_pod(policies, &pod, &context, chain.inherits)) {
+                Ok(syncs) => {
+                    evaluated.syncs = Some(self.results.share(syncs.into()));
+                    (evaluated.at, evaluated.missed) = (Instant::now(), Vec::new());
+                }
+                Err(missed) => evaluated.missed = missed,
+            }
         };
-        let mut outdated: Vec<_> =
-            self.forms.iter_mut().filter(|(_, form)| form.syncs.is_none()).collect();
+        let mut outdated: Vec<_> = self
+            .forms
+            .iter_mut()
+            .filter(|(_, form)| form.syncs.is_none() && !facts.awaits(&form.missed))
+            .collect();
         outdated.sort_by_cached_key(|(_, form)| {
             !slots.iter().any(|(key, _)| form.workload.as_ref() == Some(key))
         });
@@ -230,8 +242,12 @@ impl PodIndex {
         let mut left = self.forms.values().filter(|form| form.syncs.is_none()).peekable();
         self.is_behind = left.peek().is_some();
         self.is_behind_on_foreign = left.any(|form| !form.inherits);
-        let failed = self.forms.iter_mut().filter(|(_, form)| form.has_failed());
+        let failed = self
+            .forms
+            .iter_mut()
+            .filter(|(_, form)| form.is_unsettled() && !facts.awaits(&form.missed));
         self.retries.run(failed.map(|entry| (entry.1.at, entry)), evaluate);
+        self.awaits_facts = self.forms.values().any(|form| !form.missed.is_empty());
     }
 
     /// A Pod that has come since the evaluation is left for the next count, and until then is missed.

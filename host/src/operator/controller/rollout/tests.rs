@@ -7,6 +7,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::cached_workload::CachedWorkload;
+use super::pass_facts::PassFacts;
 use super::tracked_workload::{PolicyChange, TrackedWorkload};
 use crate::engine::rollout::dependencies::FactsChange;
 use crate::engine::rollout::sync_state::PolicySync;
@@ -27,7 +28,8 @@ fn evaluate_outdated(
     facts: &Arc<ClusterFacts>,
 ) {
     for id in tracked.outdated.clone() {
-        tracked.evaluate(id, policies, &tracked.object(facts));
+        let pass = PassFacts::of(facts);
+        tracked.evaluate(id, policies, &tracked.object(&pass), &pass);
     }
 }
 
@@ -71,7 +73,7 @@ fn states_follow_any_change_of_policies_classes_and_workloads() {
                 }
                 7 => tracked.follow_object(&cached(&object), &namespace(&mut rng, true), &policies),
                 _ => {
-                    let context = tracked.object(&facts).1;
+                    let context = tracked.object(&PassFacts::of(&facts)).1;
                     let written =
                         Write::on_stored(&policies, &context, &object, Intent::Reevaluate).decide();
                     object = written
@@ -87,7 +89,7 @@ fn states_follow_any_change_of_policies_classes_and_workloads() {
                 continue;
             }
             evaluate_outdated(&mut tracked, &policies, &facts);
-            let (stored, context) = tracked.object(&facts);
+            let (stored, context) = tracked.object(&PassFacts::of(&facts));
             for (id, policy) in policies.with_ids() {
                 let fresh =
                     PolicySync::of(&policies, policy, &stored, &context, &mut Default::default());

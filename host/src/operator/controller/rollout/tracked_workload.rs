@@ -6,16 +6,17 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::cached_workload::CachedWorkload;
+use super::pass_facts::PassFacts;
 use crate::engine::rollout::dependencies::{ClassDependencies, FactsChange};
 use crate::engine::rollout::sync_state::{PolicySync, PolicySyncs, SyncState, UNRELATED};
 use crate::engine::rollout::{EditRoute, JobEnding, WorkloadState};
 use crate::engine::write::Record;
-use crate::model::pod::ClusterFacts;
 use crate::model::types::Namespace;
 use crate::plugin::PolicyKind;
 use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicyId, PolicySet, labels_of};
 use crate::snapshot::ClusterSnapshot;
+use crate::snapshot::facts::FactName;
 use crate::snapshot::pods::stable_hash;
 use crate::workload::health::{ArgoStatus, Health};
 use crate::workload::ownership::stated_owners;
@@ -52,6 +53,8 @@ pub struct TrackedWorkload {
     pub outdated: Vec<PolicyId>,
     /// Whether the rollout has yet to be told of a change.
     pub is_changed: bool,
+    /// What its last evaluation lacked.
+    pub missed: Vec<FactName>,
     facts: MatchFacts,
     /// Of the policies that can have to do with it.
     candidates_hash: u64,
@@ -115,6 +118,7 @@ impl TrackedWorkload {
             syncs: PolicySyncs::default(),
             outdated: Vec::new(),
             is_changed: true,
+            missed: Vec::new(),
             facts: MatchFacts::default(),
             candidates_hash: 0,
             classes: ClassDependencies::default(),
@@ -125,19 +129,11 @@ impl TrackedWorkload {
     }
 
     /// The workload as far as it is cached, with its context.
-    pub fn object(&self, cluster: &Arc<ClusterFacts>) -> (Value, EvalContext) {
+    pub fn object(&self, pass: &PassFacts) -> (Value, EvalContext) {
         let object = serde_json::from_str(&self.cached.text).unwrap_or_default();
+        let (cluster, facts) = (pass.cluster.clone(), pass.source.clone());
         let (namespace, owners) = (self.namespace.clone(), stated_owners(&object));
-        (
-            object,
-            EvalContext {
-                namespace,
-                cluster: cluster.clone(),
-                owners,
-                owner_metadata: None,
-                facts: None,
-            },
-        )
+        (object, EvalContext { namespace, cluster, owners, owner_metadata: None, facts })
     }
 
     /// The policies that can have to do with it, and whether those differ from the last time.
@@ -216,30 +212,29 @@ impl TrackedWorkload {
         self.outdated = outdated;
     }
 
-    /// `object` is the workload's [own](Self::object).
+    /// `object` is the workload's [own](Self::object). If that lacks a fact, all stays as it was.
     pub fn evaluate(
         &mut self,
         id: PolicyId,
         policies: &PolicySet,
         (object, context): &(Value, EvalContext),
+        pass: &PassFacts,
     ) {
         let (policy, view) = (policies.at(id), ObjectView::of(object));
-        let state = match policy.follows(view.api_version, view.kind) {
+        let state = pass.attempt(|| match policy.follows(view.api_version, view.kind) {
             true => PolicySync::of(policies, policy, object, context, &mut self.classes),
             false => UNRELATED.clone(),
-        };
+        });
+        let Ok(state) = state.map_err(|missed| self.missed = missed) else { return };
+        self.missed = Vec::new();
         self.syncs.set(id, state);
         self.outdated.retain(|other| *other != id);
         (self.is_changed, self.evaluated_at) = (true, Instant::now());
     }
 
-    /// The policies whose plugin has failed, which may pass.
-    pub fn failures(&self) -> impl Iterator<Item = PolicyId> {
-        let failed = self
-            .syncs
-            .iter()
-            .filter(|(_, sync)| matches!(sync.state, SyncState::Failed(Reason::PluginFailed, _)));
-        failed.map(|(id, _)| id)
+    /// The policies whose result may change by itself: a plugin has failed, or a fact is not on record yet.
+    pub fn unsettled(&self) -> impl Iterator<Item = PolicyId> {
+        self.syncs.iter().filter(|(_, sync)| sync.is_unsettled()).map(|(id, _)| id)
     }
 
     /// Only its Pods then concern podloom.

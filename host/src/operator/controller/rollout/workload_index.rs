@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use super::cached_workload::CachedWorkload;
 use super::custom_kinds::CustomKinds;
 use super::evaluator::{Evaluator, Slot};
+use super::pass_facts::PassFacts;
 use super::pod_index::PodIndex;
 use super::tracked_workload::{PolicyChange, TrackedWorkload};
 use crate::cluster::watch_cache::{self, ChangeSignal, WatchCache};
@@ -51,6 +52,7 @@ pub struct WorkloadIndex {
     pub counting: Vec<bool>,
     pub policies: Arc<PolicySet>,
     pub snapshot: Arc<ClusterSnapshot>,
+    pub facts: PassFacts,
     /// Moves on whenever the nodes change.
     pub nodes_version: u64,
     pub workloads: Workloads,
@@ -98,7 +100,7 @@ impl WorkloadIndex {
 
     /// The workload as far as it is cached, with its context.
     pub fn object(&self, key: &WorkloadKey) -> Option<(Value, EvalContext)> {
-        Some(self.tracked.get(key)?.object(&self.snapshot.facts))
+        Some(self.tracked.get(key)?.object(&self.facts))
     }
 
     /// Whether it is known as an object, and not only by its Pods.
@@ -153,12 +155,14 @@ impl WorkloadIndex {
         let has_new_policies = !Arc::ptr_eq(&policies, &self.policies);
         self.follow_policies(policies, context);
         self.follow_snapshot(snapshot);
+        self.facts = PassFacts::new(&self.snapshot, &context.facts);
         let has_new_pods = self.follow_pods(slots, context);
         // Taken before the caches are read, so that a kind never counts as listed on an earlier reading.
         self.listed =
             self.policies.of(PolicyKind::Pod).map(|policy| self.is_listed_for(policy)).collect();
         self.read_caches(context);
-        self.evaluator.run(&mut self.tracked, &self.policies, &self.snapshot.facts, slots);
+        self.evaluator.run(&mut self.tracked, &self.policies, &self.facts, slots);
+        self.facts.fetch_missed();
 
         let is_behind = |policy| self.pods.as_ref().is_some_and(|pods| pods.is_behind(policy));
         self.counting = self.policies.of(PolicyKind::Pod).map(is_behind).collect();
@@ -241,6 +245,7 @@ impl WorkloadIndex {
         self.pods.get_or_insert_with(start).refresh(
             &self.policies,
             &self.snapshot,
+            &self.facts,
             &webhook.owners,
             slots,
         )

@@ -1,4 +1,4 @@
-//! The facts as they are now.
+//! What changes by itself, as it is now: replicas, what an image is built for, and what would fit.
 
 use std::fmt;
 use std::sync::Arc;
