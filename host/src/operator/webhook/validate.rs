@@ -9,9 +9,11 @@ use super::review::Review;
 use super::reviewer::Reviewer;
 use super::unanswered::Unanswered;
 use crate::plugin::Catalog;
+use crate::plugin::sandbox::CompiledPlugin;
 use crate::policy::spec::MutatorSpec;
 use crate::policy::status::{PolicyStatus, pinned_reference};
 use crate::policy::{self, PolicyError};
+use crate::support::error::Problem;
 use crate::support::text::one_line;
 
 pub async fn policy(
@@ -36,11 +38,20 @@ fn newly_applied(review: &Review) -> Option<Value> {
     serde_json::from_str(applied.as_str()?).ok()
 }
 
+/// A thread of a rayon pool takes up the pool's other jobs while it compiles. One of those may be a review that waits
+/// for the same plugin, and neither would ever end. So this asks from a thread that is in no pool.
+fn at_hand(catalog: &Catalog, reference: &str) -> Option<Result<Arc<CompiledPlugin>, Problem>> {
+    std::thread::scope(|scope| {
+        let asking = std::thread::Builder::new().spawn_scoped(scope, || catalog.at_hand(reference));
+        asking.ok()?.join().ok()?
+    })
+}
+
 fn check(catalog: &Catalog, review: &Review) -> AdmissionResponse {
     let pins = review.old.as_ref().map(PolicyStatus::of).unwrap_or_default().plugins;
     let mut warnings = Vec::new();
     let mut resolve = |mutator: &MutatorSpec| {
-        let plugin = catalog.at_hand(&pinned_reference(&pins, &mutator.plugin));
+        let plugin = at_hand(catalog, &pinned_reference(&pins, &mutator.plugin));
         if plugin.is_none() {
             warnings.push(format!(
                 "plugin `{}` must first be pulled or compiled, so its settings are not checked yet; \
