@@ -56,7 +56,7 @@ impl fmt::Display for Mismatch<'_> {
             }
             Self::Name(names) => write!(f, "its name is not in match.names ({})", names.join(", ")),
             Self::Condition => f.write_str("match.when is false"),
-            Self::Failed(ExpressionError::Failed(cause)) => f.write_str(cause),
+            Self::Failed(ExpressionError::Failed(fault)) => f.write_str(&fault.cause),
             Self::Failed(_) => f.write_str("an expression gave no answer"),
             Self::Excluded => f.write_str("`exclude` matches it"),
             Self::Retiring => f.write_str("the policy is being deleted"),

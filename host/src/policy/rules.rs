@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::error::PolicyError;
 use super::expression::{
-    Declarations, Expression, ExpressionError, ExpressionSubject, Variables, compile,
+    Declarations, Expression, ExpressionError, ExpressionSubject, FaultKind, Variables, compile,
 };
 use super::spec::{Match, Spec};
 use crate::model::edit::{Path, Step};
@@ -66,8 +66,8 @@ impl PlacedExpression {
         trace: &mut Vec<Evaluation<'p>>,
     ) -> Result<Value, ExpressionError> {
         let value = match self.expression.evaluate(variables, budget) {
-            Err(ExpressionError::Failed(cause)) => {
-                let cause = format!("{} failed: {cause}", self.name());
+            Err(ExpressionError::Failed(fault)) => {
+                let cause = format!("{} failed: {}", self.name(), fault.cause);
                 let former = variables.with_former_lookups();
                 match former.map(|former| self.expression.evaluate(&former, budget)) {
                     Some(Ok(value)) => {
@@ -77,7 +77,7 @@ impl PlacedExpression {
                     Some(Err(ExpressionError::Interrupted)) => {
                         return Err(ExpressionError::Interrupted);
                     }
-                    _ => return Err(ExpressionError::Failed(cause)),
+                    _ => return Err(ExpressionError::Failed(fault.kind.because(cause))),
                 }
             }
             other => other?,
@@ -100,7 +100,9 @@ impl PlacedExpression {
                 clip(&value.to_string(), 100)
             )
         };
-        value.as_bool().ok_or_else(|| ExpressionError::Failed(cause()))
+        value
+            .as_bool()
+            .ok_or_else(|| ExpressionError::Failed(FaultKind::NoCondition.because(cause())))
     }
 }
 

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::error::{PolicyError, explained, follow};
-use super::expression::{ExpressionError, Variables};
+use super::expression::{ExpressionError, FaultKind, Variables};
 use super::rules::{Evaluation, MutatorRules};
 use super::schema;
 use super::settings_schema::SettingsSchema;
@@ -172,7 +172,8 @@ impl MutatorSettings {
             Some(settings) => settings,
             None => self.check_computed(plugin, key, values, budget)?,
         };
-        settings.map(|text| Some(Cow::Owned(text))).map_err(ExpressionError::Failed)
+        let refused = |cause| ExpressionError::Failed(FaultKind::RefusedSetting.because(cause));
+        settings.map(|text| Some(Cow::Owned(text))).map_err(refused)
     }
 
     fn check_computed(

@@ -1,5 +1,6 @@
 //! Conditions, computed settings and lookups, in the commands that work on files.
 
+mod differential;
 mod in_cluster;
 
 use crate::support::server::{Server, review};

@@ -171,7 +171,10 @@ fn claims_are_matched_against_the_devices_of_each_node() {
     says(&moved(1, &format!("{ANY_GPU}, {big}"), &["big", "small"]), "fits", &[]);
 
     let by_version = selecting("device.attributes['a.io'].api.isGreaterThan(semver('1.0.0'))");
-    says(&moved(1, &by_version, &["big"]), "unknown", &["cannot evaluate one of its selectors"]);
+    says(&moved(1, &by_version, &["big"]), "fits", &[]);
+    says(&moved(1, &by_version.replace("1.0.0", "1.10.0"), &["big"]), "stranded", &[]);
+    let unknown = selecting("device.attributes['a.io'].api.isNewerThanThisPodloom()");
+    says(&moved(1, &unknown, &["big"]), "unknown", &["cannot evaluate one of its selectors"]);
     let either = "{name: a, firstAvailable: [{name: b, deviceClassName: gpu}]}";
     says(&moved(1, either, &["big"]), "unknown", &["more than counts and selectors"]);
 }

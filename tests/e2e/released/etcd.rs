@@ -38,6 +38,7 @@ fn key(object: &Value) -> String {
         "ReplicationController" => "controllers".to_owned(),
         "SchedulingPolicy" => "podloom.dev/schedulingpolicies".to_owned(),
         "NodePolicy" => "podloom.dev/nodepolicies".to_owned(),
+        "CustomResourceDefinition" => "apiextensions.k8s.io/customresourcedefinitions".to_owned(),
         class if class.ends_with("Class") => class.to_lowercase() + "es",
         kind => kind.to_lowercase() + "s",
     };

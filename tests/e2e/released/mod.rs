@@ -7,7 +7,7 @@
 mod cache;
 mod chart;
 mod compare;
-mod etcd;
+pub mod etcd;
 mod facts;
 mod interface;
 mod runs;

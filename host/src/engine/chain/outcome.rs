@@ -105,10 +105,13 @@ impl<'p> PluginCall<'p> {
 
 pub fn failure_of(error: ExpressionError) -> Failure {
     match error {
-        ExpressionError::Failed(cause) => Failure::Expression(cause),
-        ExpressionError::UnknownNamespace => {
-            Failure::Expression("the namespace is not known".to_owned())
+        ExpressionError::Failed(fault) => {
+            Failure::Expression { cause: fault.cause, hint: fault.kind.hint() }
         }
+        ExpressionError::UnknownNamespace => Failure::Expression {
+            cause: "the namespace is not known".to_owned(),
+            hint: "give the Namespace object with --context",
+        },
         ExpressionError::Interrupted => Failure::Interrupted,
     }
 }

@@ -26,8 +26,8 @@ pub enum Failure {
     #[error("is not loaded: {0}")]
     NotLoaded(String),
     /// With the expression that gave no answer, or one that the plugin does not accept.
-    #[error("cannot be run: {0}")]
-    Expression(String),
+    #[error("cannot be run: {cause}")]
+    Expression { cause: String, hint: &'static str },
     /// A [`Brief`](super::CallBudget::Brief) call gave up, or a fact has yet to be fetched. It says nothing about
     /// the plugin's result.
     #[error("needs more time than a brief call has")]
@@ -72,7 +72,7 @@ impl Failure {
             Self::Edit(EditError::OverCap(_)) => "over_cap",
             Self::Edit(_) => "invalid",
             Self::NotLoaded(_) => "not_loaded",
-            Self::Expression(_) => "expression",
+            Self::Expression { .. } => "expression",
         }
     }
 
@@ -89,9 +89,7 @@ impl Failure {
                 "correct that field; the API server would refuse it too"
             }
             Self::NotLoaded(_) => "see the policy's status",
-            Self::Expression(_) => {
-                "correct the expression, give it a default with `.?` and `orValue`, or set `onError: Skip` on the mutator"
-            }
+            Self::Expression { hint, .. } => hint,
             _ => "fix the plugin or its settings, or set `onError: Skip` on the mutator",
         }
     }

@@ -5,12 +5,27 @@
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, SourceInfo, operators};
 
+use super::constants;
 use super::fields::{ExpressionSubject, ITEM, fields_at, spell};
-use super::functions;
-use super::quantity::CelQuantity;
-use super::syntax::{TYPES, children, literal_key, literal_quantity, literal_text, position};
+use super::library::{LIBRARY, MACROS, PATTERN_FUNCTIONS, pattern};
+use super::syntax::{TYPES, children, literal_key, literal_text, position, qualified};
 use crate::support::error::Problem;
 use crate::support::text::{near_match, suggestion};
+
+const NO_CLOCK: &str =
+    "there is no clock, because the same workload must always get the same edits";
+/// Those that CEL has elsewhere, each with what to do instead.
+const ABSENT_LIBRARIES: [(&str, &str); 3] = [
+    (
+        "math",
+        "Kubernetes has no `math` either; for the greatest or the least, write [a, b].max() or [a, b].min()",
+    ),
+    ("base64", "Kubernetes has no `base64` either"),
+    (
+        "authorizer",
+        "an expression cannot ask who writes a workload, because its edits must not depend on that",
+    ),
+];
 
 /// What the names in a policy's expressions can stand for.
 pub struct Declarations<'a> {
@@ -46,7 +61,7 @@ fn keeps_items(all: &ComprehensionExpr) -> bool {
     else {
         return false;
     };
-    matches!(&added.elements[..], [IdedExpr { expr: Expr::Ident(name), .. }] if *name == all.iter_var)
+    matches!(&added.elements[..], [IdedExpr { expr: Expr::Ident(name), .. }] if name == all.iter_var2.as_ref().unwrap_or(&all.iter_var))
 }
 
 impl<'a> Checker<'a> {
@@ -85,13 +100,18 @@ impl<'a> Checker<'a> {
     fn unknown_variable(&self, id: u64, name: &str) -> Problem {
         let bound = self.bound.iter().map(|(name, _)| name.as_str());
         let global = self.fields(&[]).into_iter().flatten().copied();
-        let known: Vec<_> = global.chain(bound.filter(|name| !name.starts_with('@'))).collect();
+        let known: Vec<_> =
+            global.chain(bound.filter(|name| !name.starts_with(['@', '#']))).collect();
         let is_of_admission = self.source.contains(&format!("{name}.object")) || name == "object";
         let is_word = |c: char| c.is_alphanumeric() || c == '-';
         let hint = match suggestion(name, "variables", known.iter().copied()) {
             _ if is_of_admission && known.contains(&"pod") => {
                 "the pod's fields are in `pod`, and the workload's name and labels in `workload`"
                     .to_owned()
+            }
+            _ if name == "now" => NO_CLOCK.to_owned(),
+            _ if name == "variables" => {
+                "name a value with cel.bind(name, value, result)".to_owned()
             }
             hint if near_match(name, known).is_some() => hint,
             _ if self.source.trim().chars().all(is_word) => {
@@ -164,6 +184,11 @@ impl<'a> Checker<'a> {
                 // `optMap` binds its variable as the accumulator.
                 self.bound.push((all.accu_var.clone(), first));
                 self.bound.push((all.iter_var.clone(), below(range.clone(), ITEM)));
+                if let Some(second) = &all.iter_var2 {
+                    // The first is then a key or an index.
+                    self.bound.push((all.iter_var.clone(), None));
+                    self.bound.push((second.clone(), below(range.clone(), ITEM)));
+                }
                 for part in [&mut all.loop_cond, &mut all.loop_step, &mut all.result] {
                     self.check(part)?;
                 }
@@ -186,14 +211,6 @@ impl<'a> Checker<'a> {
     }
 
     fn call(&mut self, id: u64, call: &mut CallExpr) -> Result<Origin, Problem> {
-        // The parser reads `optional.of(x)` as a method of a variable named `optional`.
-        let is_library = |target: &mut Box<IdedExpr>| {
-            matches!(&target.expr, Expr::Ident(name) if name == "optional")
-                && self.binding("optional").is_none()
-        };
-        if call.target.take_if(is_library).is_some() {
-            call.func_name.insert_str(0, "optional.");
-        }
         self.function(id, call)?;
         self.has_quantities |= call.func_name == "quantity";
         let operands = call.target.as_deref_mut().into_iter().chain(&mut call.args);
@@ -205,7 +222,8 @@ impl<'a> Checker<'a> {
         }
         Ok(match (call.func_name.as_str(), &call.args[..]) {
             (operators::INDEX | operators::OPT_INDEX, _) => below(first, ITEM),
-            ("value" | "orValue", _) => first,
+            ("value" | "orValue" | "slice" | "distinct" | "reverse", _) => first,
+            ("first" | "last", _) => below(first, ITEM),
             (operators::ADD, _) if self.item_fields(&first) == self.item_fields(&second) => {
                 first.filter(|_| self.is_list(&second))
             }
@@ -221,50 +239,53 @@ impl<'a> Checker<'a> {
         let (name, is_method) = (call.func_name.as_str(), call.target.is_some());
         let is_operator = name.starts_with(['_', '@', '!', '-'])
             && !name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        if !is_operator && !functions::names(is_method).contains(&name) {
-            return Err(self.unknown_function(id, name, is_method));
+        let is_variable = |word| {
+            self.binding(word).is_some() || self.fields(&[]).is_some_and(|all| all.contains(&word))
+        };
+        if let Some((prefix, whole)) = qualified(call).filter(|(prefix, _)| !is_variable(*prefix)) {
+            if prefix == "cel" || LIBRARY.has_namespace(prefix) {
+                return Err(self.error_of_call(id, &whole, false));
+            } else if let Some((_, hint)) = ABSENT_LIBRARIES.iter().find(|(one, _)| *one == prefix)
+            {
+                let problem = self.error(id, prefix, format!("there is no function `{whole}`"));
+                return Err(problem.hint(*hint));
+            }
         }
         let arguments = call.args.len() + usize::from(is_method);
-        let pattern = call.args.last().and_then(literal_text).filter(|_| name == "matches");
-        let cause = if functions::counted_arities(name).is_some_and(|all| !all.contains(&arguments))
+        if !(is_operator
+            || LIBRARY.overloads(name, is_method).any(|one| one.takes.len() == arguments))
         {
-            format!("`{name}` does not take this many arguments")
-        } else if let Some(Err(cause)) = pattern.map(functions::pattern) {
-            format!("this is no regular expression: {cause}")
-        } else if let Some(Err(cause)) = literal_quantity(call).map(CelQuantity::parse) {
-            cause
-        } else {
-            return Ok(());
-        };
-        Err(self.error(id, name, cause))
+            return Err(self.error_of_call(id, name, is_method));
+        }
+        let second = call.args.get(usize::from(!is_method)).and_then(literal_text);
+        if let Some(Err(cause)) = second.filter(|_| PATTERN_FUNCTIONS.contains(&name)).map(pattern)
+        {
+            return Err(self.error(id, name, cause));
+        }
+        let refusal = constants::value_of(call).and_then(Result::err);
+        refusal.map_or(Ok(()), |fault| Err(self.error(id, name, fault.cause)))
     }
 
-    fn unknown_function(&self, id: u64, name: &str, is_method: bool) -> Problem {
-        let (what, all) = if is_method { ("method", "methods") } else { ("function", "functions") };
-        if functions::macros().any(|known| known == name) {
-            let usage = if name == "has" {
-                "has(pod.spec.nodeName)".to_owned()
-            } else {
-                format!("list.{name}(item, ...)")
-            };
-            return self
-                .error(id, name, format!("`{name}` is not used like this"))
-                .hint(format!("write {usage}"));
+    /// For a call that fits no function.
+    fn error_of_call(&self, id: u64, name: &str, is_method: bool) -> Problem {
+        let error = |message: String| self.error(id, name, message);
+        if let Some((_, usage)) = MACROS.iter().find(|(known, _)| *known == name) {
+            return error(format!("`{name}` is not used like this")).hint(format!("write {usage}"));
+        } else if LIBRARY.has(name, is_method) {
+            return error(format!("`{name}` does not take this many arguments"))
+                .hint(format!("write {}", LIBRARY.usages(name, is_method)));
         }
-        let known = functions::names(is_method);
-        let hint = match near_match(name, functions::macros()) {
-            _ if functions::names(!is_method).contains(&name) => {
-                if is_method {
-                    format!("write {name}(value)")
-                } else {
-                    format!("write value.{name}(...)")
-                }
+        let mut known = LIBRARY.names(is_method);
+        known.extend(MACROS.map(|(name, _)| name));
+        let hint = match near_match(name, known) {
+            _ if LIBRARY.has(name, !is_method) => {
+                format!("write {}", LIBRARY.usages(name, !is_method))
             }
-            Some(near) if near_match(name, known.iter().copied()).is_none() => {
-                format!("did you mean `{near}`?")
-            }
-            _ => suggestion(name, all, known),
+            _ if name == "now" => NO_CLOCK.to_owned(),
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "the manual lists the functions, in docs/expressions.md".to_owned(),
         };
-        self.error(id, name, format!("there is no {what} `{name}`")).hint(hint)
+        let what = if is_method { "method" } else { "function" };
+        error(format!("there is no {what} `{name}`")).hint(hint)
     }
 }

@@ -24,6 +24,6 @@ pub fn compile(source: &str, declarations: &Declarations) -> Result<Expression, 
     checker.check(&mut tree)?;
     let mut rewriter = Rewriter::new(checker.has_quantities);
     rewriter.rewrite(&mut tree, Usage::Value);
-    let Rewriter { references, quantities, .. } = rewriter;
-    Ok(Expression { source: source.trim().to_owned(), tree, references, quantities })
+    let Rewriter { references, constants, .. } = rewriter;
+    Ok(Expression { source: source.trim().to_owned(), tree, references, constants })
 }

@@ -10,6 +10,8 @@ use cel::ExecutionError;
 use cel::common::types::{CelBytes, CelList, CelMap, CelOptional, CelString};
 use cel::common::value::Val;
 
+use super::opaque::Opaque;
+
 /// A unit is one value, one step of a loop's body, or this many bytes of text.
 pub const BYTES_PER_UNIT: usize = 16;
 
@@ -40,7 +42,8 @@ pub fn charge_size(value: &dyn Val) -> Result<(), ExecutionError> {
     if let Some(text) = value.downcast_ref::<CelString>() {
         return charge_bytes(text.inner().len());
     }
-    charge_bytes(value.downcast_ref::<CelBytes>().map_or(0, |bytes| bytes.inner().len()))?;
+    let bytes = value.downcast_ref::<CelBytes>().map(|bytes| bytes.inner().len());
+    charge_bytes(bytes.or_else(|| value.downcast_ref().map(Opaque::bytes)).unwrap_or(0))?;
     if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().try_for_each(|item| charge_size(item.as_ref()))
     } else if let Some(map) = value.downcast_ref::<CelMap>() {

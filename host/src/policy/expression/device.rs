@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use cel::common::ast::{ComprehensionExpr, Expr, ListExpr};
+use cel::common::ast::Expr;
 use cel::common::types::CelBool;
 use cel::{Context, IdedExpr};
 use serde_json::Value;
 
 use super::cost;
-use super::functions::ENV;
+use super::library::LIBRARY;
+use super::opaque::Opaque;
 use super::quantity::CelQuantity;
 use super::rewrite::Rewriter;
 use super::syntax::{self, children, literal_key};
@@ -20,31 +21,15 @@ const BUDGET: usize = 50_000;
 
 pub struct DeviceSelector {
     tree: IdedExpr,
-    quantities: Vec<CelQuantity>,
+    constants: Vec<CelValue>,
     /// The keys that it spells out. A domain of which a device has nothing is an empty map.
     keys: Vec<String>,
 }
 
-/// Notes the keys, and turns `cel.bind(name, value, body)` into a loop over nothing, as Kubernetes does.
-fn prepare(expr: &mut IdedExpr, keys: &mut Vec<String>) {
-    children(expr).into_iter().for_each(|child| prepare(child, keys));
-    let Expr::Call(call) = &expr.expr else { return };
-    keys.extend(literal_key(call).map(|(key, _)| key.to_owned()));
-    if let ("bind", [IdedExpr { expr: Expr::Ident(name), .. }, value, body]) =
-        (call.func_name.as_str(), &call.args[..])
-    {
-        let nothing = ListExpr { elements: Vec::new(), optional_indices: Vec::new() };
-        let nothing = IdedExpr { id: expr.id, expr: Expr::List(nothing) };
-        expr.expr = Expr::Comprehension(Box::new(ComprehensionExpr {
-            iter_var: "@unused".to_owned(),
-            iter_var2: None,
-            accu_var: name.clone(),
-            accu_init: value.clone(),
-            loop_cond: nothing.clone(),
-            loop_step: nothing.clone(),
-            iter_range: nothing,
-            result: body.clone(),
-        }));
+fn note_keys(expr: &mut IdedExpr, keys: &mut Vec<String>) {
+    children(expr).into_iter().for_each(|child| note_keys(child, keys));
+    if let Expr::Call(call) = &expr.expr {
+        keys.extend(literal_key(call).map(|(key, _)| key.to_owned()));
     }
 }
 
@@ -53,11 +38,11 @@ impl DeviceSelector {
     pub fn compile(source: &str) -> Option<Self> {
         let source = Some(source).filter(|source| source.len() <= MAX_SOURCE_BYTES)?;
         let (mut tree, mut keys) = (syntax::parse(source).ok()?.0, Vec::new());
-        prepare(&mut tree, &mut keys);
+        note_keys(&mut tree, &mut keys);
         let mut rewriter = Rewriter::binding("device");
         rewriter.rewrite(&mut tree, super::references::Usage::Value);
-        let Rewriter { references, quantities, .. } = rewriter;
-        references.is_empty().then_some(Self { tree, quantities, keys })
+        let Rewriter { references, constants, .. } = rewriter;
+        references.is_empty().then_some(Self { tree, constants, keys })
     }
 
     /// A name with no domain is in the driver's.
@@ -76,9 +61,12 @@ impl DeviceSelector {
         map(domains.into_iter().map(|(domain, entries)| (domain, map(entries))))
     }
 
-    /// `device` is as a ResourceSlice lists it. `None` where the selector fails, as it does on a version.
+    /// `device` is as a ResourceSlice lists it. `None` where the selector fails.
     pub fn selects(&self, driver: &str, device: &Value) -> Option<bool> {
         let attribute = |typed: &Value| {
+            if let Some(version) = typed["version"].as_str() {
+                return Some(Box::new(Opaque::Version(version.parse().ok()?)) as CelValue);
+            }
             let plain = ["string", "int", "bool"].iter().find_map(|kind| typed.get(kind));
             Some(from_json(plain.unwrap_or(typed)))
         };
@@ -87,15 +75,15 @@ impl DeviceSelector {
             let text = amount.as_str().map_or_else(|| amount.to_string(), str::to_owned);
             Some(Box::new(CelQuantity::parse(&text).ok()?) as CelValue)
         };
-        let mut context = Context::with_env(ENV.clone());
+        let mut context = Context::with_env(LIBRARY.env.clone());
         let fields = [
             ("driver", string(driver)),
             ("attributes", self.by_domain(driver, &device["attributes"], attribute)),
             ("capacity", self.by_domain(driver, &device["capacity"], capacity)),
         ];
         context.add_variable_as_val("device", map(fields));
-        for (place, quantity) in self.quantities.iter().enumerate() {
-            context.add_variable_as_val(format!("${place}"), Box::new(*quantity));
+        for (place, value) in self.constants.iter().enumerate() {
+            context.add_variable_as_val(format!("${place}"), value.clone());
         }
         cost::within(BUDGET, || {
             let value = cel::Value::resolve_val(&self.tree, &context).ok()?;

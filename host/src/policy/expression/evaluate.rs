@@ -8,14 +8,13 @@ use cel::context::VariableResolver;
 use cel::{Context, ExecutionError, IdedExpr};
 use serde_json::Value;
 
-use super::functions::ENV;
-use super::quantity::CelQuantity;
+use super::fault::{ExpressionFault, FaultKind};
+use super::library::LIBRARY;
 use super::references::{Reference, Usage};
-use super::values::to_json;
+use super::values::{CelValue, to_json};
 use super::variables::{Missing, Variables};
 use super::{cost, pod};
 use crate::plugin::sandbox::CallBudget;
-use crate::support::text::clip;
 use crate::workload::kinds::ExtraReads;
 
 /// In the units of [`cost`]. A brief attempt that runs out is made again with the full budget.
@@ -23,20 +22,20 @@ const FULL_BUDGET: usize = 250_000;
 const BRIEF_BUDGET: usize = 10_000;
 
 /// Shared, since threads that each took a reference to the environment would contend for its count.
-static ROOT_SCOPE: LazyLock<Context> = LazyLock::new(|| Context::with_env(ENV.clone()));
+static ROOT_SCOPE: LazyLock<Context> = LazyLock::new(|| Context::with_env(LIBRARY.env.clone()));
 
 pub struct Expression {
     pub source: String,
     pub(super) tree: IdedExpr,
     /// In the tree, each is the variable `#N` for its place here.
     pub(super) references: Vec<Reference>,
-    /// Those that are written out. Each is the variable `$N`.
-    pub(super) quantities: Vec<CelQuantity>,
+    /// The values that are written out as calls. Each is the variable `$N`.
+    pub(super) constants: Vec<CelValue>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ExpressionError {
-    Failed(String),
+    Failed(ExpressionFault),
     /// It reads the labels or annotations of a namespace that is not known.
     UnknownNamespace,
     /// A brief attempt was not enough, or a fact has yet to be fetched.
@@ -64,34 +63,29 @@ impl ReferenceResolver<'_, '_> {
             ExecutionError::UndeclaredReference(name) => self.reference(name),
             _ => None,
         };
-        ExpressionError::Failed(
-            match (unfetched.and_then(|one| Some((one, one.fetch(self.variables).err()?))), error) {
-                (Some((_, Missing::Namespace)), _) => return ExpressionError::UnknownNamespace,
-                (Some((_, Missing::Fact)), _) => return ExpressionError::Interrupted,
-                (Some((reference, missing)), _) => missing.describe(&reference.path),
-                (_, ExecutionError::NoSuchKey(key)) => {
-                    format!("there is no key `{}`", clip(&key, 200))
-                }
-                // The crate shows a quantity as null.
-                (_, ExecutionError::UnsupportedBinaryOperator(operator, left, right))
-                    if left == cel::Value::Null || right == cel::Value::Null =>
-                {
-                    format!(
-                        "`{operator}` takes no quantity and no null; a quantity has add(), sub(), \
-                         asInteger() and asApproximateFloat()"
-                    )
-                }
-                (_, other) => clip(&other.to_string(), 300).into_owned(),
-            },
-        )
+        match unfetched.and_then(|one| Some((one, one.fetch(self.variables).err()?))) {
+            Some((_, Missing::Namespace)) => ExpressionError::UnknownNamespace,
+            Some((_, Missing::Fact)) => ExpressionError::Interrupted,
+            Some((reference, missing)) => {
+                let kind = match missing {
+                    Missing::Key { .. } => FaultKind::MissingKey,
+                    Missing::NoMap { is_null: true, .. } => FaultKind::Null,
+                    Missing::NoMap { .. } => FaultKind::WrongType,
+                    _ => FaultKind::Unreadable,
+                };
+                ExpressionError::Failed(kind.because(missing.describe(&reference.path)))
+            }
+            None => ExpressionError::Failed(error.into()),
+        }
     }
 }
 
 impl VariableResolver for ReferenceResolver<'_, '_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
         if let Some(place) = name.strip_prefix('$') {
-            let quantity = self.expression.quantities.get(place.parse::<usize>().ok()?)?;
-            return Some(CowVal::owned(*quantity));
+            let value = self.expression.constants.get(place.parse::<usize>().ok()?)?;
+            cost::charge_size(value.as_ref()).ok()?;
+            return Some(CowVal::Borrowed(value.as_ref()));
         }
         let reference = self.reference(name)?;
         // Nothing is fetched once the budget is spent.
@@ -122,14 +116,16 @@ impl Expression {
             let value = cel::Value::resolve_val(&self.tree, &context)
                 .map_err(|error| resolver.explain(error))?;
             to_json(value.as_ref()).map_err(|what| {
-                ExpressionError::Failed(format!("it gives {what}, which no setting can hold"))
+                let cause = format!("it gives {what}, which no setting can hold");
+                ExpressionError::Failed(FaultKind::WrongType.because(cause))
             })
         });
         result.unwrap_or_else(|| match budget {
             CallBudget::Brief => Err(ExpressionError::Interrupted),
-            CallBudget::Full => Err(ExpressionError::Failed(format!(
-                "it is over the cost limit of {FULL_BUDGET} steps"
-            ))),
+            CallBudget::Full => Err(ExpressionError::Failed(
+                FaultKind::TooCostly
+                    .because(format!("it is over the cost limit of {FULL_BUDGET} steps")),
+            )),
         })
     }
 

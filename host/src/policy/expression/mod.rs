@@ -2,11 +2,15 @@
 
 mod check;
 mod compile;
+mod constants;
 mod cost;
 mod device;
 mod evaluate;
+mod fault;
 mod fields;
-mod functions;
+mod library;
+mod lowering;
+mod opaque;
 mod pod;
 mod quantity;
 mod references;
@@ -14,6 +18,7 @@ mod rewrite;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod time;
 mod values;
 mod variables;
 
@@ -21,6 +26,7 @@ pub use check::Declarations;
 pub use compile::compile;
 pub use device::DeviceSelector;
 pub use evaluate::{Expression, ExpressionError};
+pub use fault::FaultKind;
 pub use fields::{ExpressionSubject, SPEC_FIELDS};
 pub use values::{CelValue, from_json};
 pub use variables::{LookupValues, Variables};

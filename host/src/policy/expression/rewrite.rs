@@ -3,11 +3,13 @@
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 
+use super::constants;
 use super::cost::BYTES_PER_UNIT;
-use super::functions::{self, RANGE, SIZED};
-use super::quantity::CelQuantity;
+use super::library::{GROWING, LIBRARY, Library, PRINTABLE, RANGE, SEARCHED, SIZED, comparison};
+use super::lowering::{call_of, defer_default, pair_variables};
 use super::references::{Reference, Usage};
-use super::syntax::{TYPES, children, literal_key, literal_quantity, literal_text};
+use super::syntax::{TYPES, children, literal_key, literal_text};
+use super::values::CelValue;
 
 #[derive(Default)]
 pub struct Rewriter {
@@ -16,8 +18,8 @@ pub struct Rewriter {
     /// The variables of the loops that enclose the present node.
     bound: Vec<String>,
     pub references: Vec<Reference>,
-    /// Those that are written out, which need not be parsed for every pod.
-    pub quantities: Vec<CelQuantity>,
+    /// The values that are written out as calls, which need not be parsed for every pod.
+    pub constants: Vec<CelValue>,
 }
 
 /// A name followed by keys that are spelt out.
@@ -43,11 +45,7 @@ fn wrap(expr: &mut IdedExpr, function: &str, more: Option<usize>) {
         expr: Expr::Literal(LiteralValue::Int((number as i64).into())),
     });
     let inner = IdedExpr { id: expr.id, expr: std::mem::take(&mut expr.expr) };
-    expr.expr = Expr::Call(CallExpr {
-        func_name: function.to_owned(),
-        target: None,
-        args: [inner].into_iter().chain(number).collect(),
-    });
+    *expr = call_of(expr.id, function, [inner].into_iter().chain(number));
 }
 
 impl KeyChain {
@@ -101,7 +99,8 @@ impl Rewriter {
             if self.bound.contains(&path[0]) {
                 // A loop's accumulator is named with `@`. Charging its size at each step would be quadratic.
                 if !path[0].starts_with('@') {
-                    wrap(expr, SIZED, None);
+                    let is_searched = usage == Usage::Searched && optional_from.is_none();
+                    wrap(expr, if is_searched { SEARCHED } else { SIZED }, None);
                 }
             } else if !TYPES.contains(&path[0].as_str()) {
                 expr.expr = Expr::Ident(format!("#{}", self.references.len()));
@@ -109,18 +108,23 @@ impl Rewriter {
             }
             return;
         }
+        defer_default(expr);
         match &mut expr.expr {
             Expr::Call(call) => {
-                if let Some(Ok(quantity)) = literal_quantity(call).map(CelQuantity::parse) {
-                    expr.expr = Expr::Ident(format!("${}", self.quantities.len()));
-                    return self.quantities.push(quantity);
+                if let Some(Ok(value)) = constants::value_of(call) {
+                    expr.expr = Expr::Ident(format!("${}", self.constants.len()));
+                    return self.constants.push(value);
                 }
                 self.rewrite_call(call);
-                if call.func_name == operators::INDEX || call.func_name == operators::OPT_INDEX {
+                let name = call.func_name.as_str();
+                if [operators::INDEX, operators::OPT_INDEX].contains(&name)
+                    || GROWING.contains(&name)
+                {
                     wrap(expr, SIZED, None);
                 }
             }
             Expr::Comprehension(all) => {
+                pair_variables(expr.id, all);
                 self.rewrite(&mut all.iter_range, Usage::Value);
                 self.rewrite(&mut all.accu_init, Usage::Value);
                 let outer = self.bound.len();
@@ -141,13 +145,16 @@ impl Rewriter {
             operators::IN => Some(1),
             _ => None,
         };
-        if functions::counted_arities(&call.func_name).is_some() {
+        let is_method = call.target.is_some();
+        if LIBRARY.overloads(&call.func_name, is_method).any(|overload| overload.is_own) {
             call.args.splice(..0, call.target.take().map(|target| *target));
-            call.func_name.insert(0, '@');
+            call.func_name = Library::own_name(&call.func_name, is_method);
         } else if self.has_quantities
-            && let Some(function) = functions::comparison(&call.func_name)
+            && let Some(function) = comparison(&call.func_name)
         {
             function.clone_into(&mut call.func_name);
+        } else if call.func_name == "format" {
+            call.args.iter_mut().for_each(|values| wrap(values, PRINTABLE, None));
         }
         call.target.iter_mut().for_each(|target| self.rewrite(target, Usage::Value));
         for (place, arg) in call.args.iter_mut().enumerate() {

@@ -3,7 +3,7 @@
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SourceInfo, operators};
 
-use super::functions::ENV;
+use super::library::LIBRARY;
 use crate::support::error::Problem;
 use crate::support::text::clip;
 
@@ -11,8 +11,19 @@ const MAX_DEPTH: usize = 48;
 /// The parser recurses once for each operator, with large frames.
 const PARSER_STACK_BYTES: usize = 64 << 20;
 /// Names that are no variables.
-pub const TYPES: [&str; 10] =
-    ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"];
+pub const TYPES: [&str; 11] = [
+    "int",
+    "uint",
+    "double",
+    "bool",
+    "string",
+    "bytes",
+    "list",
+    "map",
+    "null_type",
+    "optional_type",
+    "type",
+];
 
 pub fn position(source: &str, line: usize, column: usize) -> String {
     match source.trim_end().contains('\n') {
@@ -33,10 +44,20 @@ pub fn literal_key(call: &CallExpr) -> Option<(&str, u64)> {
     Some((literal_text(key)?, key.id))
 }
 
-/// The text in a call such as `quantity('2')`.
-pub fn literal_quantity(call: &CallExpr) -> Option<&str> {
-    let [text] = &call.args[..] else { return None };
-    literal_text(text).filter(|_| call.func_name == "quantity" && call.target.is_none())
+/// For a method of a bare name, such as `sets.contains(a, b)`: that name, and the two with their dot.
+pub fn qualified(call: &CallExpr) -> Option<(&str, String)> {
+    let Expr::Ident(prefix) = &call.target.as_ref()?.expr else { return None };
+    Some((prefix, format!("{prefix}.{}", call.func_name)))
+}
+
+/// The parser reads `optional.of(x)` as a method of a variable named `optional`.
+fn join_names(expr: &mut IdedExpr) {
+    if let Expr::Call(call) = &mut expr.expr
+        && let Some((_, name)) = qualified(call).filter(|(_, name)| LIBRARY.has(name, false))
+    {
+        (call.func_name, call.target) = (name, None);
+    }
+    children(expr).into_iter().for_each(join_names);
 }
 
 pub fn children(expr: &mut IdedExpr) -> Vec<&mut IdedExpr> {
@@ -66,33 +87,67 @@ fn is_within(expr: &mut IdedExpr, depth: usize) -> bool {
     depth > 0 && children(expr).into_iter().all(|child| is_within(child, depth - 1))
 }
 
+/// For a message of the parser's.
+fn syntax_hint(message: &str, source: &str) -> &'static str {
+    // Text between quotes is at the odd places.
+    let code: String = source.split(['\'', '"']).step_by(2).collect();
+    let count = |marks: &[char]| code.matches(marks).count();
+    let has_word = |words: &[&str]| code.split_whitespace().any(|word| words.contains(&word));
+    if message.contains("has()") {
+        "`has` takes a field, as in has(pod.spec.nodeName); for a key in brackets, write 'key' in map"
+    } else if message.contains("simple name") || message.contains("different names") {
+        "the first arguments name the variables, as in list.all(item, ...) or map.all(key, value, ...)"
+    } else if ['\'', '"'].iter().any(|quote| source.matches(*quote).count() % 2 == 1) {
+        "a quote is not closed"
+    } else if count(&['(', '[', '{']) != count(&[')', ']', '}']) {
+        "a bracket has no partner"
+    } else if has_word(&["and", "or", "not"]) {
+        "CEL writes and, or and not as &&, || and !"
+    } else if has_word(&["="]) {
+        "CEL compares with ==, and names a value with cel.bind(name, value, result)"
+    } else if message.contains("at the end") {
+        "the expression ends too soon"
+    } else {
+        "this is CEL, where text needs quotes of its own, as in \"'text'\""
+    }
+}
+
 fn parse_here(source: &str) -> Result<(IdedExpr, SourceInfo), Problem> {
     let too_deep = || {
         Problem::input(format!("the expression is nested more than {MAX_DEPTH} levels deep"))
             .hint("split it up, or use `in` with a list")
     };
-    let (mut expr, positions) = ENV.parser().parse_with_source_info(source).map_err(|errors| {
-        let Some(error) = errors.errors.first() else {
-            return Problem::input("the expression cannot be parsed");
-        };
-        if error.msg.contains("Recursion limit") {
-            return too_deep();
-        }
-        let message =
-            error.msg.split(" expecting {").next().unwrap_or("").replace("'<EOF>'", "at the end");
-        let (line, column) = (error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs());
-        let problem = Problem::input(clip(&message, 200)).at(position(source, line, column));
-        let text = source.split('\n').nth(line.saturating_sub(1)).unwrap_or("");
-        problem.hint(match text.chars().nth(column.saturating_sub(1)) {
+    let (mut expr, positions) =
+        LIBRARY.env.parser().parse_with_source_info(source).map_err(|errors| {
+            let Some(error) = errors.errors.first() else {
+                return Problem::input("the expression cannot be parsed");
+            };
+            if error.msg.contains("Recursion limit") {
+                return too_deep();
+            }
+            let message = error
+                .msg
+                .split(" expecting {")
+                .next()
+                .unwrap_or("")
+                .replace("'<EOF>'", "at the end");
+            let (line, column) = (error.pos.0.unsigned_abs(), error.pos.1.unsigned_abs());
+            let problem = Problem::input(clip(&message, 200)).at(position(source, line, column));
+            let text = source.split('\n').nth(line.saturating_sub(1)).unwrap_or("");
+            problem.hint(match text.chars().nth(column.saturating_sub(1)) {
             // Text that was pasted from a page brings these, and they look like the plain ones.
             Some(odd) if !odd.is_ascii() && !odd.is_alphanumeric() => format!(
                 "the character there is U+{:04X}; CEL takes only plain spaces and straight quotes",
                 u32::from(odd)
             ),
-            _ => "this is CEL, where text needs quotes of its own, as in \"'text'\"".to_owned(),
+            _ => syntax_hint(&message, source).to_owned(),
         })
-    })?;
-    if is_within(&mut expr, MAX_DEPTH) { Ok((expr, positions)) } else { Err(too_deep()) }
+        })?;
+    if !is_within(&mut expr, MAX_DEPTH) {
+        return Err(too_deep());
+    }
+    join_names(&mut expr);
+    Ok((expr, positions))
 }
 
 pub fn parse(source: &str) -> Result<(IdedExpr, SourceInfo), Problem> {

@@ -45,7 +45,7 @@ fn evaluate_with(source: &str, budget: CallBudget) -> Result<Value, ExpressionEr
 
 fn failure(source: &str) -> String {
     match evaluate_with(source, CallBudget::Full) {
-        Err(ExpressionError::Failed(cause)) => cause,
+        Err(ExpressionError::Failed(fault)) => format!("{}; {}", fault.cause, fault.kind.hint()),
         other => panic!("{source} gives {other:?}"),
     }
 }
@@ -120,6 +120,19 @@ fn expressions_give_these_values() {
         ),
         ("type(1) == int", json!(true)),
         ("false && 1 / 0 == 1", json!(false)),
+        ("cel.bind(n, size(pod.spec.containers), cel.bind(pod, n + 1, [n, pod]))", json!([1, 2])),
+        ("cel.bind(m, lookups.pools.data, ['ml', 'x'].map(k, k in m))", json!([true, false])),
+        (
+            "lookups.pools.data.transformList(k, v, k != 'ml', v)",
+            json!(["spot", "disk", "general"]),
+        ),
+        ("pod.spec.containers.transformMapEntry(i, c, {c.name: i})", json!({"app": 0})),
+        ("[[5]].all(i, v, cel.bind(v, v[0], v == 5) && v.all(i, i == 5))", json!(true)),
+        ("requests.transformList(k, v, k == 'cpu', v).sum().add(1)", json!("2500m")),
+        ("[quantity('100u'), quantity('1').sub(quantity('1n'))]", json!(["100u", "999999999n"])),
+        ("0.1 + 0.2 == quantity('300m')", json!(true)),
+        ("'%s of %s'.format([requests.cpu, duration('1m')])", json!("1500m of 60s")),
+        ("[semver('v1.2', true), cidr('10.1.2.3/8').masked()]", json!(["1.2.0", "10.0.0.0/8"])),
         // A change of these would move workloads at an upgrade.
         ("['a', 'b', 'web'].map(name, bucket(name, 100))", json!([50, 46, 25])),
     ];
@@ -157,7 +170,25 @@ fn a_mistake_is_refused_with_its_position_and_the_near_match() {
         ("true &&\n 'a'.startWith('b')", &["line 2, column 6", "`startsWith`"]),
         ("quantiti('1')", &["no function `quantiti`", "`quantity`"]),
         ("[1].exist(x, x > 0)", &["`exists`"]),
-        ("1 +", &["column 4"]),
+        ("1 +", &["column 4", "ends too soon"]),
+        ("workload.kind == 'Job' and true", &["&&"]),
+        ("workload.kind = 'Job'", &["compares with =="]),
+        ("size([1]", &["no partner"]),
+        ("workload.kind == 'Job", &["not closed"]),
+        ("has(pod.metadata.labels['a'])", &["'key' in map"]),
+        ("[1].all(a, a, true)", &["different names", "map.all(key, value"]),
+        ("pod.spec.containers.all(i, c, c.imag == '')", &["`image`"]),
+        ("cel.bind(c, pod.spec.containers.first().value(), c.imag)", &["`image`"]),
+        ("cel.bind(a, 1, a) + a", &["no variable `a`"]),
+        ("cel.bind(a, 1)", &["cel.bind(name, value, result)"]),
+        ("sets.contain([1], [1])", &["`sets.contains`"]),
+        ("sum([1])", &["no function `sum`", "write list.sum()"]),
+        ("[1].slice(1)", &["this many arguments", "list.slice(int, int)"]),
+        ("math.greatest(1, 2)", &["[a, b].max()"]),
+        ("now() > timestamp(0)", &["no clock"]),
+        ("duration('1d')", &["`1d` is not a duration"]),
+        ("semver('v1.34.3')", &["semver(text, true)"]),
+        ("'a'.findAll('(', 1)", &["no regular expression"]),
         ("node.metadata.name", &["no variable `node`"]),
         ("'a'.matches('(')", &["no regular expression"]),
         (" ", &["empty"]),
@@ -188,12 +219,22 @@ fn a_failure_names_what_was_missing() {
         ("requests.cpu * 2", "takes no quantity"),
         ("requests.cpu in '1,2'.split(',')", "such as quantity('2')"),
         ("'1' < requests.cpu", "such as quantity('2')"),
-        ("'cpu' in requests && 'a' < 1", "ordered against int"),
+        ("'cpu' in requests && 'a' < 1", "`<` does not take (string, int)"),
         ("requests.memory == '1Gi'", "such as quantity('2')"),
         ("requests.cpu.asInteger()", "1500m is not a whole number"),
         ("b'bytes'", "which no setting can hold"),
         ("9223372036854775807 + 1", "verflow"),
         ("'é'.substring(5)", "substring"),
+        ("workload.metadata.labels.team", "give it a default with `.?`"),
+        ("lookups.absent.data", "`!= null`"),
+        ("pod.spec.containers[3]", "no item at the int 3; test the list's size"),
+        ("workload.kind + 1", "convert one of the values"),
+        ("workload.kind.sum()", "`sum` does not take (string); write list.sum()"),
+        ("pod.metadata.labels.?app.startsWith('w')", "`orValue`"),
+        ("1 / size(pod.spec.volumes)", "division by zero; test the value"),
+        ("pod.spec.volumes.max()", "the list is empty"),
+        ("[1, 1].transformMapEntry(i, n, {'a': n})", "'a' as a key twice"),
+        ("lists.range(1000000)", "cost limit of 250000 steps; read less"),
     ];
     for (source, words) in cases {
         assert!(failure(source).contains(words), "{source}: {}", failure(source));
@@ -216,6 +257,16 @@ fn work_past_the_cost_limit_is_cut_off() {
         &doubled("'ab'", "x + x"),
         &doubled("[1]", "x + x"),
         &doubled("1", "[x, x]"),
+        &format!("cel.bind(x, 'ab', {}x{})", "cel.bind(x, x + x, ".repeat(30), ")".repeat(30)),
+        &format!("{}'a'{}", "'%x'.format([".repeat(22), "])".repeat(22)),
+        &format!("{}'\"'{}", "strings.quote(".repeat(30), ")".repeat(30)),
+        &(0..12).fold("true".to_owned(), |body, _| format!("{ten}.all(i, v, {body})")),
+        &"lists.range(9223372036854775807)".to_owned(),
+        &"lists.range(2000).distinct()".to_owned(),
+        &"sets.equivalent(lists.range(2000), lists.range(2000))".to_owned(),
+        &"lists.range(5000).map(i, 'a').join().findAll('a*b|a')".to_owned(),
+        &"cel.bind(u, url('/' + lists.range(9000).map(i, 'aaaaaaaa').join()), lists.range(99).map(i, u))".to_owned(),
+        &"lists.range(999).map(i, timestamp(i).getHours('Europe/Berlin'))".to_owned(),
     ] {
         assert!(failure(source).contains("cost limit"), "{source}");
     }

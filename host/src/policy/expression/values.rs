@@ -9,7 +9,9 @@ use cel::common::types::{
 use cel::common::value::Val;
 use serde_json::{Map, Value};
 
+use super::opaque::Opaque;
 use super::quantity::CelQuantity;
+use super::time::CelTime;
 
 pub type CelValue = Box<dyn Val>;
 
@@ -41,6 +43,13 @@ pub fn from_json(value: &Value) -> CelValue {
     }
 }
 
+/// For a value of one of podloom's own types, which a setting holds as text.
+pub fn as_text(value: &dyn Val) -> Option<String> {
+    let quantity = value.downcast_ref().map(CelQuantity::to_string);
+    let time = || value.downcast_ref().map(CelTime::to_string);
+    quantity.or_else(time).or_else(|| value.downcast_ref::<Opaque>()?.text())
+}
+
 /// An empty optional is null. A map's keys come out sorted, since CEL keeps them in no fixed order.
 pub fn to_json(value: &dyn Val) -> Result<Value, String> {
     Ok(if let Some(text) = value.downcast_ref::<CelString>() {
@@ -55,8 +64,8 @@ pub fn to_json(value: &dyn Val) -> Result<Value, String> {
         value.downcast_ref::<CelDouble>().filter(|number| number.inner().is_finite())
     {
         (*number.inner()).into()
-    } else if let Some(quantity) = value.downcast_ref::<CelQuantity>() {
-        quantity.to_string().into()
+    } else if let Some(text) = as_text(value) {
+        text.into()
     } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
         optional.inner().map_or(Ok(Value::Null), to_json)?
     } else if let Some(list) = value.downcast_ref::<CelList>() {

@@ -50,6 +50,11 @@ impl Quantity {
         self.with((self.millis * (100 + u128::from(percent))).div_ceil(100))
     }
 
+    /// So many hundredths of the amount, rounded down to a thousandth.
+    pub fn percent(self, percent: u32) -> Self {
+        self.with(self.millis * u128::from(percent) / 100)
+    }
+
     /// Rounded up to a whole unit, as bytes should be.
     pub fn ceil(self) -> Self {
         self.with(self.millis.next_multiple_of(1000))
@@ -108,30 +113,34 @@ fn scaled(digits: u128, twos: u32, tens: i32) -> u128 {
     whole.div_ceil(10u128.saturating_pow(tens.unsigned_abs().saturating_sub(38)))
 }
 
+/// An amount without its sign, rounded up to so many decimals, and whether its suffix is a binary one.
+pub fn magnitude(text: &str, decimals: i32) -> Result<(u128, bool), String> {
+    let malformed = || format!("`{text}` is not a quantity such as 2, 500m, 256Mi or 1G");
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let number_len = unsigned.bytes().take_while(|b| b.is_ascii_digit() || *b == b'.').count();
+    let (number, suffix) = unsigned.split_at(number_len);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if whole.len() + fraction.len() == 0 || fraction.contains('.') {
+        return Err(malformed());
+    }
+    let (twos, tens) = scale(suffix).ok_or_else(malformed)?;
+    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    if whole.len() + fraction.len() > MAX_DIGITS {
+        return Err(format!("`{text}` has more than {MAX_DIGITS} digits"));
+    }
+    let digits = whole.bytes().chain(fraction.bytes());
+    let digits = digits.fold(0u128, |sum, digit| sum * 10 + u128::from(digit - b'0'));
+    Ok((scaled(digits, twos, tens + decimals - fraction.len() as i32), twos > 0))
+}
+
 impl FromStr for Quantity {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let malformed = || format!("`{text}` is not a quantity such as 2, 500m, 256Mi or 1G");
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let number_len = unsigned.bytes().take_while(|b| b.is_ascii_digit() || *b == b'.').count();
-        let (number, suffix) = unsigned.split_at(number_len);
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if whole.len() + fraction.len() == 0 || fraction.contains('.') {
-            return Err(malformed());
+        match magnitude(text, 3)? {
+            (1.., _) if text.starts_with('-') => Err(format!("`{text}` is negative")),
+            (millis, binary) => Ok(Self::from_millis(millis, binary)),
         }
-        let (twos, tens) = scale(suffix).ok_or_else(malformed)?;
-        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
-        if whole.len() + fraction.len() > MAX_DIGITS {
-            return Err(format!("`{text}` has more than {MAX_DIGITS} digits"));
-        }
-        let digits = whole.bytes().chain(fraction.bytes());
-        let digits = digits.fold(0u128, |sum, digit| sum * 10 + u128::from(digit - b'0'));
-        if digits > 0 && text.starts_with('-') {
-            return Err(format!("`{text}` is negative"));
-        }
-        let millis = scaled(digits, twos, tens + 3 - fraction.len() as i32);
-        Ok(Self { millis: 0, binary: twos > 0 }.with(millis))
     }
 }
 

@@ -43,7 +43,7 @@ fn by_expression(healthy: &PlacedExpression, object: &Value) -> Health {
     seen["metadata"]["generation"] = object["metadata"]["generation"].clone();
     match healthy.holds(&Variables::of_object(&seen, &lookups), CallBudget::Full, &mut Vec::new()) {
         Ok(true) => Health::Settled,
-        Err(ExpressionError::Failed(cause)) => Health::Rolling(cause),
+        Err(ExpressionError::Failed(fault)) => Health::Rolling(fault.cause),
         _ => Health::Rolling(format!("{} is false", healthy.name())),
     }
 }
