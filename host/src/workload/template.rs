@@ -15,6 +15,7 @@ use super::pod_spec::PodSpec;
 use crate::model::edit::Path;
 use crate::model::journal::{EditError, FieldRule};
 use crate::model::pod::details::{PodDetails, WorkloadMetadata};
+use crate::model::pod::earlier::EarlierAmounts;
 use crate::model::pod::facts::{FactSource, ScaleTarget};
 use crate::model::pod::{ClusterFacts, PodContext, view};
 use crate::model::read::{self, Read};
@@ -42,6 +43,8 @@ pub struct Template {
     pub also_counts_as: Option<&'static str>,
     /// Present where the answers that policies get about it are noted, or come from its record.
     pub ledger: Option<Arc<FactLedger>>,
+    /// Present where a policy has given its containers amounts before.
+    pub earlier: Option<Arc<EarlierAmounts>>,
     form: Form,
 }
 
@@ -65,6 +68,7 @@ impl Template {
             context: context.into(),
             also_counts_as: None,
             ledger: None,
+            earlier: None,
             form: Form::Whole { declared_by: None, field_rules: Arc::default() },
         }
     }
@@ -97,6 +101,10 @@ impl Template {
 
     pub fn with_view(&self, view: Value) -> Self {
         Self { view: Arc::new(view), ..self.clone() }
+    }
+
+    pub fn remember(&mut self, earlier: EarlierAmounts) {
+        self.earlier = (!earlier.is_empty()).then(|| earlier.into());
     }
 
     /// As a plugin sees one of the Pods that `workload` makes from it.
@@ -230,6 +238,7 @@ impl ObjectView<'_> {
         let (scale_target, stated) =
             reads.replicas.then(|| self.scale(context, path)).flatten().unzip();
         Arc::new(PodContext {
+            given_amounts: None,
             scale_target,
             stated_replicas: stated.flatten(),
             facts: context.facts.clone(),
@@ -294,6 +303,7 @@ impl ObjectView<'_> {
                 path,
                 also_counts_as: is_knative_pod.then_some("Service"),
                 ledger: None,
+                earlier: None,
                 form: Form::Whole { declared_by, field_rules },
             });
         }
@@ -322,6 +332,7 @@ impl ObjectView<'_> {
             ),
             also_counts_as: None,
             ledger: None,
+            earlier: None,
             form: Form::Bare(spec.field_rules(&all)),
         };
         Ok(all.iter().map(as_template).collect())

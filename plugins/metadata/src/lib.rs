@@ -1,6 +1,7 @@
 //! Sets and removes labels and annotations, apart from those that Kubernetes relies on.
 
 use podloom_sdk::prelude::*;
+use podloom_sdk::removals::{self, KeyCheck};
 use podloom_sdk::{Labels, defaults};
 
 /// Kubernetes writes these on a Pod, and reads them back.
@@ -22,8 +23,6 @@ struct Metadata {
     r#override: bool,
 }
 
-type KeyCheck = fn(&str) -> Result<(), String>;
-
 fn label_key(key: &str) -> Result<(), String> {
     match defaults::CONTROLLER_LABELS.contains(&key) {
         true => Err(format!("controllers keep track of their pods by the label `{key}`")),
@@ -38,40 +37,10 @@ fn annotation_key(key: &str) -> Result<(), String> {
     }
 }
 
-fn check_removal(pattern: &str, configured: &Labels, check: KeyCheck) -> Result<(), String> {
-    match pattern.strip_suffix('*') {
-        Some("") => Err("`*` needs the start of a key before it, as in `example.com/*`".into()),
-        Some(prefix) => {
-            check(&format!("{prefix}x")).map_err(|_| format!("no key can start with `{prefix}`"))
-        }
-        None if configured.contains_key(pattern) => {
-            Err(format!("`{pattern}` is both set and removed"))
-        }
-        None => check(pattern),
-    }
-}
-
-/// The keys to remove. A pattern spares those that are configured, and those that may not be named.
-fn keys_to_remove(
-    present: &Labels,
-    patterns: &[String],
-    configured: &Labels,
-    check: KeyCheck,
-) -> Vec<String> {
-    let is_listed = |key: &str| {
-        patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
-            Some(prefix) => key.starts_with(prefix),
-            None => key == pattern,
-        })
-    };
-    let listed = present.keys().filter(|key| is_listed(key));
-    listed.filter(|key| !configured.contains_key(*key) && check(key).is_ok()).cloned().collect()
-}
-
 impl Metadata {
     fn edit_labels(&self, pod: &mut Pod) {
         let (present, mut spared) = (pod.labels(), Vec::new());
-        for key in keys_to_remove(&present, &self.remove_labels, &self.labels, label_key) {
+        for key in removals::keys(&present, &self.remove_labels, &self.labels, label_key) {
             match pod.label_is_fixed(&key) {
                 true => spared.push(key),
                 false => pod.set_label(&key, None, IfSet::Replace, "a label to remove"),
@@ -98,7 +67,7 @@ impl Metadata {
     fn edit_annotations(&self, pod: &mut Pod) {
         let present = pod.annotations();
         for key in
-            keys_to_remove(&present, &self.remove_annotations, &self.annotations, annotation_key)
+            removals::keys(&present, &self.remove_annotations, &self.annotations, annotation_key)
         {
             pod.set_annotation(&key, None, IfSet::Replace, "an annotation to remove");
         }
@@ -124,7 +93,7 @@ impl Mutator for Metadata {
             ("removeAnnotations", &self.remove_annotations, &self.annotations, annotation_key),
         ] {
             for (index, pattern) in patterns.iter().enumerate() {
-                check_removal(pattern, configured, check)
+                removals::check(pattern, configured, check)
                     .at_key(format_args!("{setting}[{index}]"))?;
             }
         }

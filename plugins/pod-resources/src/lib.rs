@@ -49,6 +49,9 @@ impl PodResources {
         {
             pod.set_pod_resource(bound, name, None, IfSet::Replace, "not in the allow-list");
         }
+        for name in &self.remove_requests {
+            pod.set_pod_resource(Bound::Request, name, None, IfSet::Replace, "a request to remove");
+        }
         let aggregate = pod.aggregate_resources();
         let existing = pod.pod_resources();
         let if_set = IfSet::overriding(self.r#override);

@@ -19,6 +19,8 @@ pub struct PodResources {
     from_containers: Option<FromContainers>,
     /// The only resources that the pod-level block may hold. Absent allows all.
     allow: Option<Vec<String>>,
+    /// Resources whose pod-level requests are removed, so that the containers' requests count.
+    pub remove_requests: Vec<String>,
     /// Deny a pod whose effective request is below this.
     pub minimum: Amounts,
     /// Deny a pod that has neither a pod-level budget nor one for every container.
@@ -45,6 +47,7 @@ impl Default for PodResources {
             default: Resources::default(),
             from_containers: None,
             allow: None,
+            remove_requests: Vec::new(),
             minimum: Amounts::new(),
             require_budget: false,
             r#override: false,
@@ -81,6 +84,17 @@ impl PodResources {
     pub fn check(&self) -> Result<(), InvalidSetting> {
         for (index, name) in self.allow.iter().flatten().enumerate() {
             names::pod_resource(name).at_key(format_args!("allow[{index}]"))?;
+        }
+        for (index, name) in self.remove_requests.iter().enumerate() {
+            let checked =
+                match self.from_containers.is_some() || self.default.requests.contains_key(name) {
+                    _ if !DERIVED.contains(&name.as_str()) => {
+                        Err("only cpu and memory may lack a request".into())
+                    }
+                    true => Err(format!("the request for `{name}` is both set and removed")),
+                    false => Ok(()),
+                };
+            checked.at_key(format_args!("removeRequests[{index}]"))?;
         }
         for (name, step) in self.from_containers.iter().flat_map(|from| &from.round_to) {
             let key = format!("fromContainers.roundTo.{name}");

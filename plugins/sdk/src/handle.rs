@@ -127,6 +127,9 @@ impl Pod<'_> {
         fn volumes(self: &Self) -> Vec<Volume>;
         /// Those of `hostNetwork`, `hostPID` and `hostIPC` that are true.
         fn host_namespaces(self: &Self) -> Vec<String>;
+        /// The amounts that this policy has given a running workload's container, then those that it gave just
+        /// before. [`Pod::containers`] shows neither. Give such an amount again to restart nothing.
+        fn earlier_resources(self: &Self, container: &str) -> Vec<Resources>;
         /// The pod-level `spec.resources`, as written.
         fn pod_resources(self: &Self) -> Resources;
         /// False when the cluster is known to drop pod-level resources.

@@ -38,6 +38,7 @@ pub mod guest;
 mod handle;
 mod model;
 mod plugin;
+pub mod removals;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 

@@ -171,6 +171,13 @@ impl Fixture {
         self
     }
 
+    /// The amounts that the policy has given a container now, and those that it gave just before.
+    pub fn with_earlier_resources(mut self, container: &str, given: [crate::Resources; 2]) -> Self {
+        let all = self.context.given_amounts.get_or_insert_default();
+        Arc::make_mut(all).insert(container.to_owned(), given);
+        self
+    }
+
     /// Gives the workload this many replicas.
     pub fn with_replicas(mut self, replicas: i32) -> Self {
         self.context.stated_replicas = Some(replicas);

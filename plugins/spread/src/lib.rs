@@ -10,7 +10,9 @@ use settings::{AntiAffinity, Spread};
 
 impl Spread {
     fn siblings(&self, pod: &mut Pod) -> Option<LabelSelector> {
-        if !self.label_keys.is_empty() {
+        if self.selector.is_some() {
+            return self.selector.clone();
+        } else if !self.label_keys.is_empty() {
             let mut match_labels = pod.labels();
             match_labels.retain(|key, _| self.label_keys.contains(key));
             if !match_labels.is_empty() {
@@ -69,8 +71,15 @@ impl Mutator for Spread {
             }
             return Ok(());
         };
-        if workload.is_pod {
+        if self.selector.is_none() && workload.is_pod {
             warn_if_alone(pod, &workload.name, &selector);
+        } else if self.selector.is_some()
+            && self.wants_constraint()
+            && !selector.matches(&pod.labels())
+        {
+            pod.warn(
+                "`selector` does not match these pods, so the constraint does not spread them",
+            );
         }
 
         let if_set = IfSet::overriding(self.r#override);

@@ -8,6 +8,8 @@ use podloom_sdk::{LabelSelector, PodPreference, PodTerm, SpreadConstraint};
 pub struct Spread {
     /// The node label whose values are the domains, such as topology.kubernetes.io/zone.
     topology_key: String,
+    /// The pods to count, in place of the workload's own.
+    pub selector: Option<LabelSelector>,
     /// Select the pods by these of their labels, in place of the workload's selector.
     #[serde(default)]
     pub label_keys: Vec<String>,
@@ -91,6 +93,16 @@ impl Spread {
             for (index, key) in keys.iter().enumerate() {
                 names::qualified_name(key).at_key(format_args!("{setting}[{index}]"))?;
             }
+        }
+        if let Some(selector) = &self.selector {
+            let checked = match selector {
+                _ if !self.label_keys.is_empty() => Err("`labelKeys` selects the pods too".into()),
+                empty if *empty == LabelSelector::default() => {
+                    Err("it needs `matchLabels` or `matchExpressions`".into())
+                }
+                _ => selector.check(),
+            };
+            checked.at_key("selector")?;
         }
         if self.weight.is_some() && self.anti_affinity != Some(AntiAffinity::Preferred) {
             return Err(InvalidSetting::new("weight", "it needs `antiAffinity: Preferred`"));

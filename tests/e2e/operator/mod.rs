@@ -13,6 +13,7 @@ mod lookups;
 mod node_gate;
 mod outage;
 mod reverts;
+mod right_size;
 mod rollout;
 mod sequences;
 mod serve;

@@ -46,11 +46,13 @@ fn each_case_gives_its_fields_and_a_second_run_changes_nothing() {
 
 #[test]
 fn each_plugins_own_cases_pass() {
-    for plugin in
-        ["architecture", "container-resources", "guardrails", "metadata", "spread", "tolerations"]
-    {
-        let cases = repository(&format!("tests/fixtures/cases/{plugin}.yaml"));
-        podloom(["plugin", "test", &cases, "--plugin", plugin]).run().ok();
+    for cases in std::fs::read_dir(repository("tests/fixtures/cases")).unwrap() {
+        let cases = cases.unwrap().path();
+        podloom(["plugin", "test", "--plugin"])
+            .arg(cases.file_stem().unwrap())
+            .arg(&cases)
+            .run()
+            .ok();
     }
 }
 
@@ -195,7 +197,7 @@ fn affinity_is_added_to_at_most_128_terms() {
 fn every_setting_of_every_plugin_is_in_the_reference() {
     let reference = std::fs::read_to_string(repository("docs/plugins.md")).unwrap();
     let listed = podloom(["plugin", "list", "-o", "json"]).run().json();
-    assert_eq!(listed.as_array().unwrap().len(), 15);
+    assert_eq!(listed.as_array().unwrap().len(), 17);
     for plugin in listed.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()) {
         let section =
             reference.split("\n## ").find(|section| section.starts_with(plugin)).expect(plugin);

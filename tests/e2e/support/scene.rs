@@ -18,10 +18,15 @@ pub fn play_stories(stories: &[Story]) {
     cluster.furnish();
     let values = r#"--set maxInFlight=50 --set-json lookups=[{"resource":"configmaps"}]"#;
     let operator = Operator::install(&cluster, values);
-    with_kubelets(&cluster, || {
+    tell(&cluster, &operator, stories);
+}
+
+/// The same with an operator of the test's own.
+pub fn tell(cluster: &Cluster, operator: &Operator, stories: &[Story]) {
+    with_kubelets(cluster, || {
         std::thread::scope(|scope| {
             for (name, story) in stories {
-                let scene = Scene { cluster: &cluster, operator: &operator, name };
+                let scene = Scene { cluster, operator, name };
                 let told = move || {
                     scene.add_namespace(name);
                     story(&scene)

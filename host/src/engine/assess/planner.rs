@@ -309,8 +309,11 @@ impl<'a> Planner<'a> {
         let PlannedTemplate { workload, template: current, .. } = *subject;
         let mut edited = write.iter().flat_map(|decision| &decision.edited);
         let run = edited.find(|edited| edited.base.path == current.path).map(|one| &one.outcome);
-        let stored =
+        let mut stored =
             run.map_or_else(|| current.clone(), |run| current.with_view(run.after.clone()));
+        if self.proposed.on_pods(subject.inherits).next().is_some() {
+            subject.pods.remind(&mut stored);
+        }
         let holder = write.map_or(workload.view.object, |decision| &decision.object);
         let after = self.admission(self.proposed, holder, subject.inherits).admit(&stored);
         let after = run.into_iter().fold(after, AdmittedPods::made_by);

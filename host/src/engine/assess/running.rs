@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::admitted::{AdmittedPods, PodAdmission};
 use super::stored::RunningWorkload;
 use crate::engine::write::{RecordedEdit, Trace, same_scheduling};
+use crate::model::pod::earlier::{EarlierAmounts, Given};
 use crate::snapshot::NodeIndex;
 use crate::snapshot::pods::{PodFacts, PodShape, stable_hash};
 use crate::workload::Template;
@@ -83,6 +84,19 @@ impl<'a> PodsSoFar<'a> {
     /// Some that differ from `after`, if any do.
     pub fn unlike(&self, after: &AdmittedPods) -> Option<&AdmittedPods<'a>> {
         self.all.iter().find(|pods| !same_scheduling(&pods.pod.view, &after.pod.view))
+    }
+
+    /// Tells a template which amounts these Pods were given.
+    pub fn remind(&self, template: &mut Template) {
+        let mut earlier = EarlierAmounts::default();
+        for (given, pods) in [Given::Now, Given::Before].into_iter().zip(&self.all) {
+            for call in pods.calls() {
+                call.edits
+                    .iter()
+                    .for_each(|(path, change)| earlier.note(given, &call.policy, path, change));
+            }
+        }
+        template.remember(earlier);
     }
 
     pub fn any(&self) -> &AdmittedPods<'a> {

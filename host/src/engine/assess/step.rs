@@ -84,9 +84,10 @@ impl StepChecker {
         let keeps_template = !decision.changes_template(object)
             && !due.iter().any(|policy| policy.edits_templates());
         let steps = templates.iter().zip(&decision.edited).map(|(template, edited)| {
-            let stored = template.with_view(edited.outcome.after.clone());
-            let after = later.admit(&stored).made_by(&edited.outcome);
             let running = self.running.of(workload, template, record.current(), &earlier);
+            let mut stored = template.with_view(edited.outcome.after.clone());
+            running.remind(&mut stored);
+            let after = later.admit(&stored).made_by(&edited.outcome);
             let unlike = running.unlike(&after);
             let mut rollout = workload.rollout(snapshot, template);
             if keeps_template {

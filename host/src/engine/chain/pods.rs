@@ -271,6 +271,9 @@ impl<'p, 't> Chain<'p, 't> {
         if kind != context.workload.kind {
             Arc::make_mut(&mut context).workload.kind = kind.to_owned();
         }
+        if let Some(given) = self.template.earlier.as_ref().and_then(|all| all.of(&policy.name)) {
+            Arc::make_mut(&mut context).given_amounts = Some(given.clone());
+        }
         match (&self.template.ledger, &policy.fact_rules) {
             (Some(ledger), Some(rules)) => {
                 ledger.context_for(&policy.name, rules, &self.template.path, context)

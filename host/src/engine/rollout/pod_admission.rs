@@ -1,5 +1,6 @@
 //! What the gate lets a new Pod have.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,7 +11,7 @@ use super::hold_back::{halt_warnings, harm_of, holds_stranding, kept_warning, wa
 use super::pod_sync::lasting_edits;
 use crate::engine::assess::{AdmittedPods, Interruption, Prospect};
 use crate::engine::chain::Outcome;
-use crate::engine::write::{KeptEdits, PodWrite, RecordedEdit};
+use crate::engine::write::{KeptEdits, PodWrite, RecordedEdit, earlier_amounts};
 use crate::policy::{Policy, Variables, labels_of};
 use crate::snapshot::ClusterSnapshot;
 use crate::workload::{Template, WorkloadKey};
@@ -87,6 +88,7 @@ pub fn admit_pod<'p>(
     snapshot: &ClusterSnapshot,
 ) -> Result<AdmittedPod<'p>, Interruption> {
     let (policies, mut histories) = (write.policies, Vec::new());
+    let mut pod = Cow::Borrowed(pod);
     if let Some(workload) = workload.filter(|_| gates.has_controller()) {
         let name = Variables::workload_name(&pod.context);
         let mut ids = policies.candidates(&pod.context.namespace, name, labels_of(&pod.view));
@@ -98,6 +100,11 @@ pub fn admit_pod<'p>(
             .map(|id| policies.at(id))
             .filter(|policy| policy.edits_pod(write.inherits));
         histories.extend(editing.filter_map(|policy| history(gates, policy, workload)));
+        let earlier = earlier_amounts(histories.iter().flat_map(|one| one.kept.edits), []);
+        if !earlier.is_empty() {
+            pod.to_mut().remember(earlier);
+        }
+        let pod = &*pod;
         // A strict policy spares a Pod the edits that failed, and nothing that its owner has asked for since.
         let is_put_back = |one: &PodHistory| one.closed.is_some() && one.kept.policy.is_strict();
         for at in (0..histories.len()).filter(|at| is_put_back(&histories[*at])).collect::<Vec<_>>()
@@ -115,6 +122,7 @@ pub fn admit_pod<'p>(
             }
         }
     }
+    let pod = &*pod;
     let run = |is_kept: &dyn Fn(&PodHistory) -> bool| {
         let kept: Vec<_> =
             histories.iter().filter(|one| is_kept(one)).map(|one| one.kept).collect();

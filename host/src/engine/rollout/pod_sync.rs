@@ -8,7 +8,8 @@ use super::sync_state::{PolicySync, SyncState, UNRELATED, causes_of, unknown_ima
 use crate::engine::assess::summary;
 use crate::engine::chain::Outcome;
 use crate::engine::write::{
-    PodWrite, RecordedEdit, Trace, digest_of, entries, is_derived, revert, same_scheduling,
+    PodWrite, RecordedEdit, Trace, digest_of, earlier_amounts, entries, is_derived, revert,
+    same_scheduling,
 };
 use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
@@ -141,6 +142,7 @@ pub fn of_pod(
     let templates = view.templates(policies.kinds(), context).ok().flatten();
     let Some(mut base) = templates.and_then(|mut all| all.pop()) else { return Vec::new() };
     base.ledger = policies.kinds().reads.has_facts().then(Default::default);
+    base.remember(earlier_amounts(&traced, []));
     let outcome =
         PodWrite { policies, inherits, sized: &[], kept: &[], budget: CallBudget::Full }.run(&base);
     let name = Variables::workload_name(&base.context);

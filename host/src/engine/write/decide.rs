@@ -1,7 +1,6 @@
 //! Decides whether a write keeps the old template or is evaluated afresh, and keeps the record in step.
 
 use std::cell::LazyCell;
-use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -15,8 +14,7 @@ use super::rollback::Rollback;
 use crate::engine::chain::{Stop, pod_level};
 use crate::model::journal::{EditError, RECORD_ANNOTATION};
 use crate::policy::Policy;
-use crate::workload::ObjectView;
-use crate::workload::fact_ledger::FactLedger;
+use crate::workload::{ObjectView, Template};
 
 /// Field managers whose writes are a person's choice, even when the result is an earlier template.
 const DELIBERATE: [&str; 4] =
@@ -140,20 +138,21 @@ impl<'p> Write<'p, '_> {
         let recorded = rollback.as_ref().map_or(record.facts(), |rollback| rollback.facts);
         let ledger = kept.is_none().then(|| self.ledger(recorded, rollback.is_some())).flatten();
         let is_kept = kept.is_some();
+        let remind = |template: &mut Template| {
+            template.ledger = ledger.clone();
+            record.remind(template);
+        };
         let mut draft = match (kept, &rollback) {
             (Some((old, _, edits)), _) => {
                 warnings.extend((!unchanged && claims.is_by_hand()).then(|| TEMPLATE_STAYS.into()));
                 Draft::of(self.with_templates_of(old), edits)
             }
-            (None, Some(rollback)) => self.evaluate(
-                &reverted,
-                first_call,
-                Earlier::RolledBack(rollback),
-                ledger.as_ref(),
-            )?,
+            (None, Some(rollback)) => {
+                self.evaluate(&reverted, first_call, Earlier::RolledBack(rollback), &remind)?
+            }
             (None, None) => {
                 let had = if earlier.is_some() { record.current() } else { &ours };
-                self.evaluate(&reverted, first_call, Earlier::Held(had), ledger.as_ref())?
+                self.evaluate(&reverted, first_call, Earlier::Held(had), &remind)?
             }
         };
         warnings.extend(self.restore_warnings(&draft.edits));
@@ -198,10 +197,10 @@ impl<'p> Write<'p, '_> {
         reverted: &Reverted,
         first_call: Option<Reverted>,
         earlier: Earlier,
-        ledger: Option<&Arc<FactLedger>>,
+        remind: &dyn Fn(&mut Template),
     ) -> Result<Draft<'p>, EditError> {
         let run = |from: &Reverted, confirmed: bool| {
-            let draft = self.run(from.base.clone(), &from.standing, earlier, ledger)?;
+            let draft = self.run(from.base.clone(), &from.standing, earlier, remind)?;
             Ok::<_, EditError>((draft, self.restored_edits(&from.base, confirmed)))
         };
         let mut result = None;
@@ -275,18 +274,19 @@ impl<'p> Write<'p, '_> {
         held
     }
 
-    /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held.
+    /// Runs the intent over an object that holds no edit of ours. `standing` are those that it held, and
+    /// `remind` tells each template what the record says of it.
     fn run(
         &self,
         object: Value,
         standing: &[RecordedEdit],
         earlier: Earlier,
-        ledger: Option<&Arc<FactLedger>>,
+        remind: &dyn Fn(&mut Template),
     ) -> Result<Draft<'p>, EditError> {
         let templates = ObjectView::of(&object).templates(self.policies.kinds(), self.context)?;
         let mut draft = Draft::of(object, Vec::new());
         for mut base in templates.unwrap_or_default() {
-            base.ledger = ledger.cloned();
+            remind(&mut base);
             let (mut outcome, edits) = match &self.intent {
                 Intent::Advance(policies) | Intent::Revert(policies) => {
                     self.advance(&base, standing, policies)

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::model::edit::{Change, Path, Step};
 use crate::model::journal::is_reserved_annotation;
+use crate::model::pod::earlier::{EarlierAmounts, Given};
 use crate::model::pod::{NODE_TERMS, view};
 use crate::policy::rollout_status::EditsDigest;
 use crate::policy::{Policy, PolicySet};
@@ -126,6 +127,20 @@ pub fn revert<'e>(
     }
     standing.reverse();
     (base, standing)
+}
+
+/// The containers' amounts among the edits that a template has, and among those that it had just before.
+pub fn earlier_amounts<'e>(
+    now: impl IntoIterator<Item = &'e RecordedEdit>,
+    before: impl IntoIterator<Item = &'e RecordedEdit>,
+) -> EarlierAmounts {
+    let mut earlier = EarlierAmounts::default();
+    let mut note = |given, entry: &RecordedEdit| {
+        earlier.note(given, &entry.policy, &entry.path, &entry.change)
+    };
+    now.into_iter().for_each(|entry| note(Given::Now, entry));
+    before.into_iter().for_each(|entry| note(Given::Before, entry));
+    earlier
 }
 
 pub fn same_edits(a: &[RecordedEdit], b: &[RecordedEdit]) -> bool {

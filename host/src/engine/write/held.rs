@@ -74,6 +74,7 @@ impl<'p> Write<'p, '_> {
         let mut wanted = Vec::new();
         for mut template in templates.ok().flatten().unwrap_or_default() {
             template.ledger = Some(FactLedger::bound_by(record.facts().clone()));
+            record.remind(&mut template);
             let (outcome, edits) = self.advance(&template, &standing, &[policy]);
             if outcome.stop.as_ref().is_some_and(Stop::is_interruption) {
                 return Err(outcome.into());

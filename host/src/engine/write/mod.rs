@@ -31,7 +31,7 @@ pub use advance::skipped_with_edits;
 pub use compare::same_scheduling;
 pub use condense::condensed;
 pub use decision::{Decision, Edited};
-pub use edit::{RecordedEdit, digest_of, revert};
+pub use edit::{RecordedEdit, digest_of, earlier_amounts, revert};
 pub use lookback::Lookback;
 pub use pod::{KeptEdits, PodWrite};
 pub use record::Record;

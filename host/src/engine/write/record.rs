@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::edit::{RecordedEdit, digest_of, revert};
+use super::edit::{RecordedEdit, digest_of, earlier_amounts, revert};
 use super::{compare, record_v1};
 use crate::engine::chain::pod_level;
 use crate::model::edit::{Change, Path};
 use crate::model::journal::{MAX_ANNOTATION_BYTES, RECORD_ANNOTATION};
 use crate::model::pod::{PodDraft, view};
 use crate::policy::PolicySet;
-use crate::workload::ObjectView;
 use crate::workload::fact_ledger::RecordedFacts;
+use crate::workload::{ObjectView, Template};
 
 const VERSION: u32 = 2;
 /// As many as a Deployment keeps by default: ten old revisions and the current one.
@@ -151,6 +151,16 @@ impl Record {
     pub fn facts(&self) -> &RecordedFacts {
         static NONE: RecordedFacts = RecordedFacts::new();
         self.revisions.first().map_or(&NONE, |revision| &revision.facts)
+    }
+
+    /// It goes no further back than a [pared](Self::pared) copy does, so that the controller and the webhook agree.
+    pub(super) fn remind(&self, template: &mut Template) {
+        let [now, before] = [0, 1].map(|at| {
+            let edits = self.revisions.get(at).into_iter().flat_map(|revision| &revision.edits);
+            edits.filter(|entry| entry.template == template.path)
+        });
+        let earlier = earlier_amounts(now, before);
+        template.remember(earlier);
     }
 
     /// How many of the newest revisions have the policy's present edits.

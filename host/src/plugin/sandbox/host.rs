@@ -169,6 +169,7 @@ impl pods::HostPod for Call {
         fn ports() -> Vec<Port>;
         fn volumes() -> Vec<Volume>;
         fn host_namespaces() -> Vec<String>;
+        fn earlier_resources(container: String => &container) -> Vec<Resources>;
         fn pod_resources() -> Resources;
         fn pod_resources_supported() -> bool;
         fn aggregate_resources() -> Resources;

@@ -4,6 +4,7 @@
 
 mod claims;
 pub mod details;
+pub mod earlier;
 pub mod facts;
 mod fields;
 mod lifecycle;
@@ -73,6 +74,8 @@ pub struct PodContext {
     /// These two are filled in only where some policy reads them.
     pub metadata: Arc<WorkloadMetadata>,
     pub details: Arc<PodDetails>,
+    /// Those of the policy that is running.
+    pub given_amounts: Option<Arc<earlier::GivenAmounts>>,
     /// Likewise these two. A Pod states no replicas, and its owner is asked.
     pub scale_target: Option<ScaleTarget>,
     pub stated_replicas: Option<i32>,
@@ -285,6 +288,11 @@ impl PodDraft {
         let spec = &self.journal.document()["spec"];
         let shared = view::HOST_NAMESPACES.into_iter().filter(|key| spec[*key] == true);
         Ok(shared.map(str::to_owned).collect())
+    }
+
+    pub fn earlier_resources(&self, container: &str) -> Result<Vec<Resources>, EditError> {
+        let given = self.context.given_amounts.as_ref().and_then(|all| all.get(container));
+        Ok(given.cloned().unwrap_or_default().into())
     }
 
     pub fn pod_resources(&self) -> Result<Resources, EditError> {
