@@ -95,7 +95,7 @@ tls:
   certManagerCertificate: ""
 
 plugins:
-  # A ConfigMap of NAME.wasm keys, or any volume source, to mount as the plugin folder.
+  # A ConfigMap of NAME.wasm or NAME.wasm.gz keys, or any volume source, to mount as the plugin folder.
   configMap: ""
   volume: {}
 

@@ -1,5 +1,6 @@
 """The sample plugin in each language: its size, and the time to build, load and call it."""
 
+import gzip
 import json
 import os
 import re
@@ -12,12 +13,24 @@ from files import timed
 from harness import PODLOOM, Command, report, require, tool
 
 CALLS = 500
+SOURCES = {
+    "rust": "src/lib.rs",
+    "go": "plugin.go",
+    "typescript": "plugin.ts",
+    "python": "plugin.py",
+}
 
 
 def run(command: Command, folder: Path) -> tuple[float, str]:
     """The seconds that it took, and its stderr."""
-    tools = f"{tool('python', '')}:{tool('typescript', '')}:{os.environ['PATH']}"
-    env = os.environ | {"PATH": tools, "PODLOOM_CACHE_DIR": str(folder / "cache")}
+    tools = ":".join(str(tool(group, "")) for group in ("python", "typescript", "go"))
+    env = os.environ | {
+        "PATH": f"{tools}:{os.environ['PATH']}",
+        "PODLOOM_CACHE_DIR": str(folder / "cache"),
+        # So that the first build compiles Go's library, with its telemetry off.
+        "GOCACHE": str(folder / ".go-cache"),
+        "XDG_CONFIG_HOME": str(tool("go", "../config")),
+    }
     env.pop("CARGO_TARGET_DIR", None)
     started = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
@@ -41,20 +54,21 @@ def measure(project: Path, what: str, *flags: str) -> None:
 def compare_languages(folder: Path) -> None:
     case: workload.Json = {"config": {"label": "pool"}, "metadata": {"labels": {"team": "a"}}}
     case["expect"] = {"spec": {"nodeSelector": {"pool": "a"}}}
-    for language in ("rust", "typescript", "python"):
-        project = folder / language
-        run([PODLOOM, "plugin", "new", language, "--lang", language], folder)
+    for language, file in SOURCES.items():
+        project = folder / f"{language}-pool"
+        run([PODLOOM, "plugin", "new", project.name, "--lang", language], folder)
         if language == "typescript":
             (project / "node_modules").symlink_to(tool("typescript", "../node_modules"))
-        source = project / {"rust": "src/lib.rs", "typescript": "plugin.ts"}.get(
-            language, "plugin.py"
-        )
+        source = project / file
         builds = []
         for number in range(2):
             source.write_text(source.read_text().replace("the team's", f"the team's {number}"))
             builds.append(run([PODLOOM, "plugin", "build"], project)[0])
         (project / "many.json").write_text(json.dumps([case] * CALLS))
-        report(f"{language}: size", f"{(project / f'{language}.wasm').stat().st_size / 1e6:.2f} MB")
+        component = (project / f"{project.name}.wasm").read_bytes()
+        size, packed = len(component) / 1e6, len(gzip.compress(component)) / 1e6
+        report(f"{language}: size", f"{size:.2f} MB, or {packed:.2f} MB compressed")
         report(f"{language}: build", f"{builds[1]:.1f} s after an edit; {builds[0]:.1f} s at first")
         measure(project, language)
-    measure(folder / "python", "python, optimized", "--quick-compile-above=64Mi")
+    measure(folder / "go-pool", "go, compiled quickly", "--quick-compile-above=2Mi")
+    measure(folder / "python-pool", "python, optimized", "--quick-compile-above=64Mi")

@@ -11,7 +11,7 @@ use crate::engine::inquiry::survey::Severity;
 use crate::manifest::Format;
 use crate::model::names;
 use crate::operator::{ALWAYS_EXCLUDED, ServeArgs};
-use crate::plugin::authoring::scaffold::{Language, PluginWorld};
+use crate::plugin::authoring::{Language, PluginWorld};
 use crate::snapshot::node_change::{LabelEdit, TaintEdit};
 use crate::snapshot::selector::Selector;
 use crate::support::time;
@@ -305,6 +305,15 @@ pub struct TestArgs {
     /// Test files, policies that have one beside them, or folders to search for NAME.test.yaml
     #[arg(value_name = "FILE|DIR", default_value = ".")]
     pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub run: CaseArgs,
+}
+
+#[derive(clap::Args, Default)]
+pub struct CaseArgs {
+    /// Run only the cases whose names contain this text
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Option<String>,
     /// Write the actual results into the test files
     #[arg(long)]
     pub update: bool,
@@ -322,7 +331,7 @@ pub enum PluginCommand {
     },
     /// Show a plugin's grants and settings
     Inspect {
-        /// A name, a .wasm file, or oci://…
+        /// A name, a .wasm or .wasm.gz file, or oci://…
         plugin: String,
         #[arg(short, long, value_enum, default_value = "text")]
         output: Report,
@@ -349,9 +358,23 @@ pub enum PluginCommand {
         /// The plugin to test. Nothing is built then
         #[arg(long)]
         plugin: Option<String>,
-        /// Write the actual results into the cases file
-        #[arg(long)]
-        update: bool,
+        #[command(flatten)]
+        run: CaseArgs,
+    },
+    /// Run cases against a plugin that answers on stdin and stdout, as the Go SDK's does under `go test`
+    #[command(hide = true)]
+    TestNative {
+        cases: PathBuf,
+        #[arg(long, value_enum)]
+        world: PluginWorld,
+    },
+    /// Bring a project's copy of the SDK up to date, or add it if it is missing
+    Upgrade {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+        /// What the plugin edits. Default: as before, or pods for a copy that is missing
+        #[arg(long, value_enum)]
+        world: Option<PluginWorld>,
     },
     /// Upload a plugin to an OCI registry, and print its reference by digest
     Push { file: PathBuf, reference: String },

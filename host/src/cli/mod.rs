@@ -19,6 +19,7 @@ mod mutate;
 mod plan;
 mod plugin;
 mod plugin_args;
+mod plugin_project;
 mod progress;
 mod rollout;
 mod status;

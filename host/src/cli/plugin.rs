@@ -1,18 +1,13 @@
 //! `podloom plugin …`.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::args::{PluginCommand, Report};
-use super::cases::{self, CaseFile, CaseSubject};
 use super::console::{self, Problems};
+use super::plugin_project;
 use crate::model::journal;
-use crate::plugin::authoring::{self, BuiltPlugin, scaffold};
-use crate::plugin::sandbox::{CallCost, CompiledPlugin, Description, Limits};
+use crate::plugin::sandbox::Description;
 use crate::plugin::{Catalog, Origin, PolicyKind, oci};
-use crate::policy::SettingsSchema;
 use crate::support::disk;
 use crate::support::error::{Context, Result};
 use crate::support::text::{printable, table};
@@ -21,22 +16,21 @@ pub fn run(command: PluginCommand, catalog: &Catalog) -> Result<(), Problems> {
     Ok(match command {
         PluginCommand::List { output } => list(catalog, output),
         PluginCommand::Inspect { plugin, output } => inspect(catalog, &plugin, output),
-        PluginCommand::New { name, lang, world } => {
-            scaffold::create(&name, lang, world)?;
-            let setup: String = lang.setup().lines().map(|line| format!("  {line}\n")).collect();
-            console::data(format!(
-                "made {name}/; next:\n  cd {name}\n{setup}  podloom plugin test\n"
-            ))
+        PluginCommand::New { name, lang, world } => plugin_project::new(&name, lang, world),
+        PluginCommand::Build { folder } => plugin_project::build(&folder, catalog),
+        PluginCommand::Upgrade { folder, world } => plugin_project::upgrade(&folder, world),
+        PluginCommand::Test { cases, plugin, run } => {
+            plugin_project::test(catalog, &cases, plugin, &run)
         }
-        PluginCommand::Build { folder } => {
-            let BuiltPlugin { file, bytes, .. } = authoring::build(&folder, catalog)?;
-            console::data(format!("{} ({} KB)\n", file.display(), bytes.div_ceil(1000)))
+        PluginCommand::TestNative { cases, world } => {
+            plugin_project::test_native(catalog, &cases, world)
         }
-        PluginCommand::Test { cases, plugin, update } => test(catalog, cases, plugin, update),
         PluginCommand::Push { file, reference } => {
             let bytes = catalog.read_file(&file)?;
             let plugin = catalog.compile(&file.display().to_string(), &bytes)?;
-            let name = file.file_stem().unwrap_or_default().to_string_lossy();
+            let packed = file.extension().is_some_and(|ending| ending == "gz");
+            let unpacked = if packed { file.with_extension("") } else { file };
+            let name = unpacked.file_stem().unwrap_or_default().to_string_lossy();
             let digest = catalog.registry.push(&reference, &name, &bytes, plugin.interfaces())?;
             console::data(oci::pinned(&reference, &digest)? + "\n")
         }
@@ -103,15 +97,8 @@ fn list(catalog: &Catalog, output: Report) -> Result<()> {
     console::data(table(&rows))
 }
 
-/// On the command line, unlike in a policy, a plugin may also be named by its path.
-fn load(catalog: &Catalog, plugin: &str) -> Result<Arc<CompiledPlugin>> {
-    let is_path =
-        !plugin.starts_with(oci::SCHEME) && (plugin.ends_with(".wasm") || plugin.contains('/'));
-    if is_path { catalog.load_file(Path::new(plugin)) } else { catalog.load(plugin) }
-}
-
 fn inspect(catalog: &Catalog, name: &str, output: Report) -> Result<()> {
-    let plugin = load(catalog, name)?;
+    let plugin = catalog.load_argument(name)?;
     let description = &plugin.description;
     let source = source(catalog, name);
     let digest = format!("sha256:{}", plugin.digest);
@@ -120,12 +107,14 @@ fn inspect(catalog: &Catalog, name: &str, output: Report) -> Result<()> {
         described["world"] = json!(plugin.policy_kind);
         described["source"] = json!(source);
         described["digest"] = json!(digest);
+        described["wit"] = json!(plugin.wit_version());
         return console::json(&described);
     }
     let facts = [
         ("policy", plugin.policy_kind.name().to_owned()),
         ("source", source),
         ("digest", digest),
+        ("wit", plugin.wit_version()),
         ("grants", description.grants.join(", ")),
     ];
     let mut rows = vec![["SETTING", "TYPE", "DESCRIPTION"].map(str::to_owned)];
@@ -139,6 +128,9 @@ fn setting_rows(schema: &Value, prefix: &str, rows: &mut Vec<[String; 3]>) {
     for (key, setting) in schema["properties"].as_object().into_iter().flatten() {
         let kind = match setting["enum"].as_array() {
             Some(cases) => cases.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("|"),
+            None if setting["type"][0] == "string" && setting["type"][1] == "number" => {
+                "quantity".to_owned()
+            }
             None => {
                 setting["type"].as_str().or(setting["type"][0].as_str()).unwrap_or("any").to_owned()
             }
@@ -157,41 +149,4 @@ fn setting_rows(schema: &Value, prefix: &str, rows: &mut Vec<[String; 3]>) {
             setting_rows(inner, &format!("{prefix}{key}{joint}"), rows);
         }
     }
-}
-
-fn test(catalog: &Catalog, path: PathBuf, plugin: Option<String>, update: bool) -> Result<()> {
-    let path = if path.is_dir() { path.join("cases.yaml") } else { path };
-    // Before the build, which may take a while.
-    let file = CaseFile::open(&path)?;
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    let plugin = match plugin {
-        Some(plugin) => load(catalog, &plugin)?,
-        None if authoring::language_of(folder).is_some() => {
-            authoring::build(folder, catalog)?.plugin
-        }
-        None => catalog.load_file(&authoring::component_in(folder)?)?,
-    };
-    console::warnings(SettingsSchema::of(&plugin).err().as_slice());
-    let (result, costs) = plugin.metered(|| file.run(&CaseSubject::Plugin(plugin.clone()), update));
-    let results = [result?];
-    results[0].save()?;
-    let reported = cases::report(&results);
-    costs_against(&plugin.limits, costs).inspect(|line| console::remark(line));
-    reported
-}
-
-/// Nothing if the plugin was never called.
-fn costs_against(limits: &Limits, mut costs: Vec<CallCost>) -> Option<String> {
-    costs.sort_by_key(|cost| cost.time);
-    let millis = |cost: &CallCost| cost.time.as_secs_f64() * 1e3;
-    let mebibytes = |bytes: usize| bytes as f64 / f64::from(1 << 20);
-    let memory = costs.iter().map(|cost| cost.memory_bytes).max()?;
-    Some(format!(
-        "a call took {:.2} ms, and at most {:.2} ms of the {} ms allowed; it used at most {:.1} MiB of {:.0} MiB",
-        millis(&costs[costs.len() / 2]),
-        millis(costs.last()?),
-        limits.deadline.as_millis(),
-        mebibytes(memory),
-        mebibytes(limits.memory_bytes),
-    ))
 }

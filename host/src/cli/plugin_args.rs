@@ -20,7 +20,7 @@ use crate::support::time::duration;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Plugins")]
 pub struct PluginArgs {
-    /// A folder of NAME.wasm plugins. May be repeated
+    /// A folder of NAME.wasm or NAME.wasm.gz plugins. May be repeated
     #[arg(long, env = "PODLOOM_PLUGIN_DIR", value_name = "DIR")]
     plugin_dir: Vec<PathBuf>,
     /// Where compiled and pulled plugins are kept. Default: ~/.cache/podloom
@@ -50,7 +50,7 @@ pub struct PluginArgs {
     #[arg(long, env = "PODLOOM_MAX_LIST_ITEMS", value_name = "N")]
     #[arg(default_value_t = Caps::default().list_items)]
     max_list_items: usize,
-    /// The largest plugin file
+    /// The largest plugin, once it is unpacked
     #[arg(long, env = "PODLOOM_MAX_PLUGIN_SIZE", value_name = "SIZE")]
     #[arg(default_value = "64Mi", value_parser = size)]
     max_plugin_size: usize,

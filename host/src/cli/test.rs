@@ -2,32 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use super::args::TestArgs;
+use super::args::{CaseArgs, TestArgs};
 use super::cases::{self, CaseFile, CaseSubject, FileResult};
 use super::console::{self, Problems};
 use crate::manifest::Source;
-use crate::plugin::Catalog;
+use crate::plugin::{Catalog, authoring};
 use crate::policy::{self, tested_policy};
-use crate::support::disk;
-use crate::support::error::{Context, Problem, Result};
+use crate::support::error::{Problem, Result};
 
 pub fn run(args: &TestArgs, catalog: &Catalog) -> Result<(), Problems> {
     let (mut results, mut problems) = (Vec::new(), Vec::new());
     for file in test_files(&args.paths)? {
-        match run_file(&file, catalog, args.update) {
+        match run_file(&file, catalog, &args.run) {
             Ok(result) => results.push(result),
             Err(problem) => problems.push(problem),
         }
     }
+    let files = catalog.loaded_files();
+    problems.extend(files.iter().filter_map(|file| authoring::refuse_stale(file).err()));
     if !problems.is_empty() {
         return Err(Problems(problems));
     }
-    if let Some(file) = &args.junit {
-        let xml = cases::junit(&results).cannot("write JUnit XML")?;
-        disk::replace(file, &xml).cannot(format_args!("write {}", file.display()))?;
-    }
-    results.iter().try_for_each(FileResult::save)?;
-    Ok(cases::report(&results)?)
+    Ok(cases::conclude(results, &args.run)?)
 }
 
 fn test_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -53,7 +49,7 @@ fn test_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Source::files(&files)
 }
 
-fn run_file(path: &Path, catalog: &Catalog, update: bool) -> Result<FileResult> {
+fn run_file(path: &Path, catalog: &Catalog, args: &CaseArgs) -> Result<FileResult> {
     let file = CaseFile::open(path)?;
     let mut named = file.policies();
     if named.is_empty() {
@@ -64,5 +60,5 @@ fn run_file(path: &Path, catalog: &Catalog, update: bool) -> Result<FileResult> 
     }
     let policies = policy::load_files(&named, catalog)?;
     console::warnings(&policies.warnings());
-    file.run(&CaseSubject::Policies(policies.into()), update)
+    file.run(&CaseSubject::Policies(policies.into()), args)
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use flate2::bufread::MultiGzDecoder;
 use parking_lot::Mutex;
 
 use super::oci;
@@ -40,6 +41,15 @@ const BUNDLED: &[(&str, &[u8])] = bundled![
     "spread",
     "tolerations",
 ];
+
+/// How a plugin's file ends. Where a folder has both, the first counts.
+const ENDINGS: [&str; 2] = [".wasm", ".wasm.gz"];
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// The name of the plugin in a file of this name.
+pub fn plugin_name(file: &str) -> Option<&str> {
+    ENDINGS.iter().find_map(|ending| file.strip_suffix(ending))
+}
 
 pub fn is_bundled_name(name: &str) -> bool {
     BUNDLED.iter().any(|(bundled, _)| *bundled == name)
@@ -90,8 +100,8 @@ impl Catalog {
     /// The names of the bundled plugins and of those in the plugin folders.
     pub fn names(&self) -> BTreeSet<String> {
         let files = self.folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        let files = files
-            .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".wasm")?.to_owned()));
+        let files =
+            files.filter_map(|file| Some(plugin_name(file.file_name().to_str()?)?.to_owned()));
         files
             .filter(|name| !name.starts_with('.'))
             .chain(BUNDLED.iter().map(|(name, _)| (*name).into()))
@@ -105,18 +115,17 @@ impl Catalog {
         }
         // A name holds no slash, so a policy cannot reach a file outside the plugin folders.
         let is_name = !reference.is_empty() && names::label_value(reference).is_ok();
-        let mut files = self
-            .folders
-            .iter()
-            .filter(|_| is_name)
-            .map(|folder| folder.join(format!("{reference}.wasm")));
+        let mut files =
+            self.folders.iter().filter(|_| is_name).flat_map(|folder| {
+                ENDINGS.map(|ending| folder.join(format!("{reference}{ending}")))
+            });
         let file =
             files.find_map(|path| FileStamp::of(&path).map(|stamp| Origin::File(path, stamp)));
         let bundled = || BUNDLED.iter().position(|(name, _)| *name == reference);
         if let Some(origin) = file.or_else(|| bundled().map(Origin::Bundled)) {
             return Ok(origin);
         }
-        let hint = if is_name && !reference.ends_with(".wasm") {
+        let hint = if is_name && plugin_name(reference).is_none() {
             suggestion(reference, "plugins", self.names().iter().map(String::as_str))
         } else {
             "name a bundled plugin, NAME for NAME.wasm in --plugin-dir, or oci://…".to_owned()
@@ -178,12 +187,33 @@ impl Catalog {
         });
     }
 
+    /// On the command line, unlike in a policy, a plugin may also be named by its path.
+    pub fn load_argument(&self, plugin: &str) -> Result<Arc<CompiledPlugin>> {
+        let is_path = !plugin.starts_with(oci::SCHEME)
+            && (plugin_name(plugin).is_some() || plugin.contains('/'));
+        if is_path { self.load_file(Path::new(plugin)) } else { self.load(plugin) }
+    }
+
     pub fn load_file(&self, path: &Path) -> Result<Arc<CompiledPlugin>> {
         self.compile(&path.display().to_string(), &self.read_file(path)?)
     }
 
+    /// The files of the plugins that have been loaded from the plugin folders.
+    pub fn loaded_files(&self) -> BTreeSet<PathBuf> {
+        let file = |slot: &Arc<CatalogEntry>| match &*slot.loaded.lock() {
+            Some((Origin::File(path, _), _)) => Some(path.clone()),
+            _ => None,
+        };
+        self.slots.lock().values().filter_map(file).collect()
+    }
+
+    /// The component in a file. The size limit holds both before and after it is unpacked.
     pub fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
-        disk::read_file(path, self.max_bytes).map_err(|error| {
+        let unpack = |bytes: Vec<u8>| match bytes.starts_with(&GZIP_MAGIC) {
+            true => disk::read_limited(MultiGzDecoder::new(&bytes[..]), self.max_bytes),
+            false => Ok(bytes),
+        };
+        disk::read_file(path, self.max_bytes).and_then(unpack).map_err(|error| {
             let problem =
                 Problem::input(format!("cannot read the plugin {}: {error}", path.display()));
             match error.kind() {

@@ -6,7 +6,7 @@ use super::attachments::items;
 use crate::model::pod::view::{CONTAINER_LISTS, EDITABLE, READ_ONLY};
 
 /// With those of a plugin's view, these are the fields of a pod spec that are modelled or have no say in scheduling.
-const SPEC_FIELDS: [&str; 25] = [
+const SPEC_FIELDS: [&str; 21] = [
     "activeDeadlineSeconds",
     "automountServiceAccountToken",
     "dnsConfig",
@@ -29,12 +29,9 @@ const SPEC_FIELDS: [&str; 25] = [
     "volumes",
     // It says who is asked before an eviction.
     "evictionResponders",
-    // Knative's own.
-    "containerConcurrency",
-    "idleTimeoutSeconds",
-    "responseStartTimeoutSeconds",
-    "timeoutSeconds",
 ];
+const KNATIVE_FIELDS: [&str; 4] =
+    ["containerConcurrency", "idleTimeoutSeconds", "responseStartTimeoutSeconds", "timeoutSeconds"];
 /// Every field inside an affinity, a spread constraint or a toleration.
 const RULE_FIELDS: &str = "key operator value values effect tolerationSeconds weight preference nodeAffinity \
     podAffinity podAntiAffinity podAffinityTerm requiredDuringSchedulingIgnoredDuringExecution \
@@ -71,7 +68,13 @@ pub enum Unmodelled {
 }
 
 pub fn is_known_spec_field(key: &str) -> bool {
-    [&SPEC_FIELDS[..], &EDITABLE, &READ_ONLY, &CONTAINER_LISTS].iter().any(|all| all.contains(&key))
+    is_pod_spec_field(key) && !GANG_FIELDS.contains(&key) || KNATIVE_FIELDS.contains(&key)
+}
+
+/// Whether a Pod's spec has this field in some Kubernetes that podloom knows of.
+pub fn is_pod_spec_field(key: &str) -> bool {
+    let lists = [&SPEC_FIELDS[..], &EDITABLE, &READ_ONLY, &CONTAINER_LISTS, &GANG_FIELDS];
+    lists.iter().any(|all| all.contains(&key))
 }
 
 fn unknown_in_rules(value: &Value) -> Option<&str> {

@@ -62,6 +62,14 @@ fn report_panics() {
     std::panic::set_hook(Box::new(|panic| diagnostics::print(&panic.to_string())));
 }
 
+/// The SDK's own methods call others, and their lines would tell the author nothing.
+#[cfg(feature = "places")]
+pub(crate) fn mark(caller: &std::panic::Location) {
+    if !caller.file().starts_with(file!().trim_end_matches("guest.rs")) {
+        diagnostics::at(caller.file(), caller.line());
+    }
+}
+
 fn verdict(outcome: Result<Verdict, InvalidSetting>) -> types::Verdict {
     match outcome {
         Ok(Ok(())) => types::Verdict::Done,

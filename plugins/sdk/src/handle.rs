@@ -49,7 +49,10 @@ macro_rules! methods {
     )*) => {$(
         $(#[$doc])*
         #[allow(clippy::needless_arbitrary_self_type, reason = "one rule serves reads and edits")]
+        #[cfg_attr(feature = "places", track_caller)]
         pub fn $name(self: $self $(, $arg: $type)*) $(-> $result)? {
+            #[cfg(all(target_arch = "wasm32", feature = "places"))]
+            guest::mark(std::panic::Location::caller());
             #[cfg(target_arch = "wasm32")]
             {
                 $($(let $arg = $lowered;)?)*

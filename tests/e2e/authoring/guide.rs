@@ -8,8 +8,9 @@ use crate::support::operator::Operator;
 use crate::support::*;
 
 /// Each language's heading, the project that it makes, and its plugin's source.
-const PROJECTS: [(&str, &str, &str); 3] = [
+const PROJECTS: [(&str, &str, &str); 4] = [
     ("## Rust", "team-pool", "src/lib.rs"),
+    ("## Go", "go-pool", "plugin.go"),
     ("## TypeScript", "ts-pool", "plugin.ts"),
     ("## Python", "py-pool", "plugin.py"),
 ];
@@ -40,13 +41,21 @@ fn it_leads_to_a_plugin_in_a_running_operator_in_each_language() {
         let cases = scratch.read(&format!("{name}/cases.yaml"));
         assert_eq!(cases, scratch.read("team-pool/cases.yaml"));
     }
-    for (language, (heading, name, source)) in ["ts", "python"].into_iter().zip(&PROJECTS[1..]) {
+    let samples = [("go", 30), ("ts", 20), ("python", 20)];
+    for ((language, lines), (heading, name, source)) in samples.into_iter().zip(&PROJECTS[1..]) {
         let source = scratch.read(&format!("{name}/{source}"));
-        assert!(source.lines().count() < 20);
+        assert!(source.lines().count() < lines);
         assert_eq!(source, block(heading, language));
     }
     assert!(fs::metadata(scratch.path("team-pool/team-pool.wasm")).unwrap().len() < 150_000);
     assert!(scratch.read("team-pool/src/lib.rs").lines().count() < 40);
+
+    // podloom gathers for a plugin only what its imports could read.
+    let in_go = fs::read(scratch.path("go-pool/go-pool.wasm")).unwrap();
+    let imports = |method: &str| {
+        memchr::memmem::find(&in_go, format!("[method]pod.{method}").as_bytes()).is_some()
+    };
+    assert!(imports("labels") && !imports("could-run"));
 
     let cluster = Cluster::start();
     cluster
@@ -56,7 +65,11 @@ fn it_leads_to_a_plugin_in_a_running_operator_in_each_language() {
     settings_that_break_a_schema_are_refused(&cluster);
     for (_, name, _) in PROJECTS {
         let component = fs::read(scratch.path(&format!("{name}/{name}.wasm"))).unwrap();
-        cluster.scratch.write(&format!("plugins/{name}.wasm"), &component);
+        if ["go-pool", "ts-pool"].contains(&name) {
+            mount_compressed(&cluster, &scratch, name);
+        } else {
+            cluster.scratch.write(&format!("plugins/{name}.wasm"), &component);
+        }
         operator.enforce(yaml(&scratch.read(&format!("{name}/policy.yaml"))));
         let stored = cluster.write("POST", "deployments", &of_team(name));
         assert_eq!(pod_spec(&stored)["nodeSelector"], json!({"pool": "search"}));
@@ -70,6 +83,14 @@ fn it_leads_to_a_plugin_in_a_running_operator_in_each_language() {
         }
         cluster.kubectl(&format!("delete schedulingpolicy {name}")).run().ok();
     }
+}
+
+/// The API server must take the file in a ConfigMap. The test then plays the kubelet, which would mount it.
+fn mount_compressed(cluster: &Cluster, scratch: &Scratch, name: &str) {
+    shell(scratch, name, &format!("gzip -9 -k {name}.wasm")).ok();
+    let file = scratch.path(&format!("{name}/{name}.wasm.gz"));
+    cluster.kubectl(&format!("create configmap {name} --from-file={file}")).run().ok();
+    cluster.scratch.write(&format!("plugins/{name}.wasm.gz"), fs::read(file).unwrap());
 }
 
 /// The plugin's schema requires `act`, although it can do without.

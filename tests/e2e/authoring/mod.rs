@@ -1,7 +1,11 @@
 //! Making, building and testing plugin projects, with the real toolchains.
 
+mod examples;
+mod go;
 mod guide;
 mod languages;
+mod runner;
+mod upgrade;
 
 use std::fs;
 use std::process::Command;
@@ -10,35 +14,62 @@ use std::sync::LazyLock;
 use crate::support::*;
 
 fn shell(scratch: &Scratch, folder: &str, script: &str) -> Output {
-    let (python, node) = (tool("python", ""), tool("typescript", ""));
+    let [python, node, go] = ["python", "typescript", "go"].map(|group| tool(group, ""));
     let mut shell = Command::new("sh");
     shell.args(["-ec", script]).current_dir(scratch.path(folder));
-    shell.env("PATH", format!("{}:{}", node.display(), path_with(&python)));
+    shell.env("PATH", format!("{}:{}:{}", node.display(), go.display(), path_with(&python)));
+    // Go's telemetry is off in that folder. A project must need no download.
+    shell.env("XDG_CONFIG_HOME", go.join("../config")).env("GOPROXY", "off");
+    // Without the paths of temporary folders in it, its cache serves the next run too.
+    shell.env("GOFLAGS", "-trimpath");
     // `npm install` finds all that it needs where xtask/tools left it.
     shell.env("npm_config_cache", node.join("../cache")).env("npm_config_offline", "true");
     shell.env("PODLOOM_CACHE_DIR", CACHE);
     shell.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm")).run()
 }
 
-/// A new project, below the packages that a TypeScript one needs.
-fn project(name: &str, flags: &str) -> Scratch {
+/// A folder with the packages that a TypeScript project below it needs.
+fn with_packages() -> Scratch {
     let scratch = Scratch::new();
-    scratch.podloom(&format!("plugin new {name} {flags}")).run().ok();
     std::os::unix::fs::symlink(tool("typescript", "../node_modules"), scratch.path("node_modules"))
         .unwrap();
     scratch
 }
 
+fn project(name: &str, flags: &str) -> Scratch {
+    let scratch = with_packages();
+    scratch.podloom(&format!("plugin new {name} {flags}")).run().ok();
+    scratch
+}
+
 /// The folder with `wasi.wasm`, from a Python project as the first release made them, with the WIT and no SDK.
+///
+/// Python's builds do not repeat, so each would have to be compiled anew. One is kept until its source, the WIT,
+/// its toolchain or podloom's code for building changes.
 fn without_sdk() -> &'static str {
     static FOLDER: LazyLock<String> = LazyLock::new(|| {
-        let scratch = Scratch::new();
-        scratch.write("plugin.py", include_str!("../../plugins/wasi_probe.py"));
-        std::os::unix::fs::symlink(repository("wit/v1"), scratch.path("wit")).unwrap();
-        shell(&scratch, "", "podloom plugin build").ok();
+        let source = include_str!("../../plugins/wasi_probe.py");
+        let mut inputs = source.to_owned();
+        for path in [
+            repository("wit").into(),
+            repository("host/src/plugin/authoring").into(),
+            tool("python", "../.recipe"),
+        ] {
+            let entries = walkdir::WalkDir::new(path).sort_by_file_name();
+            inputs.extend(
+                entries.into_iter().flat_map(|entry| fs::read_to_string(entry.unwrap().path())),
+            );
+        }
         let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/without-sdk");
-        fs::create_dir_all(folder).unwrap();
-        fs::copy(scratch.path("wasi.wasm"), format!("{folder}/wasi.wasm")).unwrap();
+        if fs::read_to_string(format!("{folder}/inputs")).ok().as_ref() != Some(&inputs) {
+            let scratch = Scratch::new();
+            scratch.write("plugin.py", source);
+            std::os::unix::fs::symlink(repository("wit/v1"), scratch.path("wit")).unwrap();
+            shell(&scratch, "", "podloom plugin build").ok();
+            fs::create_dir_all(folder).unwrap();
+            fs::copy(scratch.path("wasi.wasm"), format!("{folder}/wasi.wasm")).unwrap();
+            fs::write(format!("{folder}/inputs"), inputs).unwrap();
+        }
         folder.to_owned()
     });
     &FOLDER

@@ -2,8 +2,6 @@
 
 use std::fs;
 use std::process::Command;
-use std::sync::LazyLock;
-use std::time::SystemTime;
 
 use super::compare::differences;
 use super::runs::{in_lines, run};
@@ -13,14 +11,6 @@ use crate::support::*;
 const PLUGINS: [&str; 2] = ["every-pod-call", "every-node-call"];
 /// Shared with the other tests that build plugins.
 const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm");
-
-/// Gives each copy of the SDK in this run the same date, so that cargo compiles only the first.
-fn date_alike(sdk: &str) {
-    static DATE: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
-    for entry in walkdir::WalkDir::new(sdk) {
-        fs::File::open(entry.unwrap().path()).unwrap().set_modified(*DATE).unwrap();
-    }
-}
 
 /// Builds and tests the release's plugins on the SDK that `binary` hands out. They go into `built/`.
 fn build(release: &Release, binary: &str) -> Scratch {

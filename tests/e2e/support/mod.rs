@@ -24,7 +24,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 pub use serde_json::{Value, json};
 
@@ -330,6 +330,14 @@ pub fn build_plugin(name: &str) -> String {
         .run()
         .ok();
     project
+}
+
+/// Gives each copy of the Rust SDK in this run the same date, so that cargo compiles only the first.
+pub fn date_alike(sdk: &str) {
+    static DATE: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
+    for entry in walkdir::WalkDir::new(sdk) {
+        fs::File::open(entry.unwrap().path()).unwrap().set_modified(*DATE).unwrap();
+    }
 }
 
 /// The folder with `unruly.wasm`.

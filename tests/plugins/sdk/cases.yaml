@@ -49,13 +49,9 @@
   config: {act: fail}
   expect: {error: "failed: it gave up"}
 
-- name: an argument of the wrong type
-  config: {act: misuse}
-  expect: {error: "TypeError: `value` must be"}
-
 - name: an exception while the policy loads
   config: {act: raise-early}
-  expect: {invalid: "Error: the author's own words about raise-early"}
+  expect: {invalid: "the author's own words about raise-early"}
 
 - name: a word that is no choice
   config: {act: dance}

@@ -1,9 +1,11 @@
-"""Uses each shape of argument, result and setting that the SDK has. probe.ts does the same."""
+"""Uses each shape of argument, result and setting that the SDK has. The other probes do so too."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from podloom import (
+    Denied,
     Failed,
     LabelSelector,
     Mutator,
@@ -11,6 +13,7 @@ from podloom import (
     NodeTerm,
     Pod,
     PodTerm,
+    Quantity,
     Requirement,
     ResourceClaim,
     SpreadConstraint,
@@ -33,8 +36,45 @@ def give_up(act: str) -> None:
     raise ValueError(f"the author's own words about {act}")
 
 
+def spin(turns: int) -> None:
+    while turns:
+        turns += 1
+
+
+def compute(a: Quantity, op: str, b: Quantity) -> object:
+    whole = b.millis // 1000
+    operations: dict[str, Callable[[], object]] = {
+        "": lambda: a,
+        "+": lambda: a + b,
+        "-": lambda: a - b,
+        "*": lambda: a * whole,
+        "/": lambda: a / whole,
+        "percent": lambda: a.plus_percent(whole),
+        "ceil": a.ceil,
+        "step": lambda: a.round_up_to(b),
+        "cmp": lambda: 0 if a == b else (a >= b) - (a < b),
+    }
+    return operations[op]()
+
+
 class Probe(Mutator, name="probe", grants=GRANTS):
-    act: Literal["edit", "strip", "look", "ask", "fail", "raise", "misuse", "raise-early"]
+    act: Literal[
+        "edit",
+        "strip",
+        "look",
+        "ask",
+        "fail",
+        "raise",
+        "misuse",
+        "raise-early",
+        "compute",
+        "no-grant",
+        "bad-label",
+        "loop",
+    ]
+    a: Quantity = Quantity(0)
+    op: str = ""
+    b: Quantity = Quantity(0)
     spare_pools: list[Pool] = setting("Pools to prefer.", default=[])
     labels: dict[str, str] = setting("A node selector.", default={})
     seconds: int | None
@@ -68,9 +108,21 @@ class Probe(Mutator, name="probe", grants=GRANTS):
         elif self.act == "misuse":
             number: Any = 5
             pod.set_node_selector("pool", number)
+        elif self.act == "compute":
+            raise Denied(f"[{compute(self.a, self.op, self.b)}]")
         else:
-            print("the last words")
-            give_up(self.act)
+            self.misbehave(pod)
+
+    def misbehave(self, pod: Pod) -> None:
+        print("the last words")
+        if self.act == "no-grant":
+            pod.set_runtime_class("runc")
+        elif self.act == "bad-label":
+            for value in ("fine", "not a value"):
+                pod.set_node_selector("pool", value, if_set="replace")
+        elif self.act == "loop":
+            spin(1)
+        give_up(self.act)
 
     def edit(self, pod: Pod) -> None:
         pod.add_toleration(
@@ -89,4 +141,4 @@ class Probe(Mutator, name="probe", grants=GRANTS):
         pod.add_spread_constraint(
             SpreadConstraint(topology_key="zone", max_skew=2, when_unsatisfiable="DoNotSchedule")
         )
-        pod.set_container_resource("app", "limit", "memory", "1Gi")
+        pod.set_container_resource("app", "limit", "memory", Quantity("512Mi") * 2)

@@ -1,6 +1,6 @@
-// Uses each shape of argument, result and setting that the SDK has. probe.py does the same.
+// Uses each shape of argument, result and setting that the SDK has. The other probes do so too.
 
-import { Failed, mutator, type Pod, setting, type Values } from "podloom";
+import { Denied, Failed, mutator, type Pod, Quantity, setting, type Values } from "podloom";
 
 const pool = setting.object({
   name: setting.string(),
@@ -8,7 +8,10 @@ const pool = setting.object({
 });
 
 const settings = {
-  act: setting.choice(["edit", "strip", "look", "ask", "fail", "raise", "misuse", "raise-early"]),
+  act: setting.choice(["edit", "strip", "look", "ask", "fail", "raise", "misuse", "raise-early", "compute", "no-grant", "bad-label", "loop"]),
+  a: setting.quantity().default(Quantity.of(0)),
+  op: setting.string().default(""),
+  b: setting.quantity().default(Quantity.of(0)),
   sparePools: setting.list(pool, "Pools to prefer.").default([]),
   labels: setting.map(setting.string(), "A node selector.").default({}),
   seconds: setting.integer().optional(),
@@ -16,6 +19,36 @@ const settings = {
 
 function giveUp(act: string): never {
   throw new RangeError(`the author's own words about ${act}`);
+}
+
+function spin(turns: number): void {
+  while (turns) turns++;
+}
+
+function misbehave(pod: Pod, act: string): void {
+  console.log("the last words");
+  if (act === "no-grant") pod.setRuntimeClass("runc");
+  if (act === "bad-label") {
+    for (const value of ["fine", "not a value"]) pod.setNodeSelector("pool", value, { ifSet: "replace" });
+  }
+  if (act === "loop") spin(1);
+  giveUp(act);
+}
+
+function compute({ a, op, b }: Values<typeof settings>): unknown {
+  const whole = Number(b.millis / 1000n);
+  const operations: Record<string, () => unknown> = {
+    "": () => a,
+    "+": () => a.plus(b),
+    "-": () => a.minus(b),
+    "*": () => a.times(whole),
+    "/": () => a.dividedBy(whole),
+    percent: () => a.plusPercent(whole),
+    ceil: () => a.ceil(),
+    step: () => a.roundUpTo(b),
+    cmp: () => (a < b ? -1 : a.compare(b)),
+  };
+  return operations[op]?.();
 }
 
 function edit(pod: Pod, { sparePools, labels, seconds }: Values<typeof settings>): void {
@@ -28,7 +61,7 @@ function edit(pod: Pod, { sparePools, labels, seconds }: Values<typeof settings>
   }
   pod.requirePods("anti-affinity", { topologyKey: "host", labelSelector: { matchLabels: { app: "web" } } });
   pod.addSpreadConstraint({ topologyKey: "zone", maxSkew: 2, whenUnsatisfiable: "DoNotSchedule" });
-  pod.setContainerResource("app", "limit", "memory", "1Gi");
+  pod.setContainerResource("app", "limit", "memory", Quantity.of("512Mi").times(2));
 }
 
 export default mutator({
@@ -63,9 +96,10 @@ export default mutator({
       throw new Failed("it gave up");
     } else if (values.act === "misuse") {
       pod.setNodeSelector("pool", 5 as unknown as string);
+    } else if (values.act === "compute") {
+      throw new Denied(`[${compute(values)}]`);
     } else {
-      console.log("the last words");
-      giveUp(values.act);
+      misbehave(pod, values.act);
     }
   },
 });

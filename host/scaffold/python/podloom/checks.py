@@ -4,13 +4,20 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import TypeVar
 
+from .quantity import Quantity
+
 T = TypeVar("T")
+Amount = str | Quantity
 
 
 def instance(value: object, kind: type[T], name: str) -> T:
     if not isinstance(value, kind):
         raise TypeError(f"`{name}` must be of type {kind.__name__}, and is {value!r}")
     return value
+
+
+def amount(value: object, name: str) -> str:
+    return str(value) if isinstance(value, Quantity) else instance(value, str, name)
 
 
 def integer(value: object, bits: int, name: str) -> int:

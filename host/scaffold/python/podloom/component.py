@@ -5,9 +5,10 @@ import inspect
 import json
 from typing import Any
 
-from . import tracebacks
+from . import places, tracebacks
 from .api import Handle
-from .mutator import Denied, Failed, InvalidSetting, Mutator
+from .mutator import Mutator
+from .refusals import Denied, Failed, InvalidSetting
 from .settings import describe_class
 
 # componentize-py makes these modules during the build.
@@ -31,6 +32,7 @@ PLUGIN = find_plugin()
 schema, read_settings = describe_class(PLUGIN)
 SCHEMA = json.dumps(schema | {"x-podloom-binding": True})
 tracebacks.install()
+places.install()
 
 
 class Exports:
@@ -39,14 +41,14 @@ class Exports:
 
     def validate(self, config: str) -> None:
         try:
-            read_settings(json.loads(config)).validate()
+            read_settings(json.loads(config), "").validate()
         except InvalidSetting as invalid:
             refusal = types.InvalidSetting(str(invalid.key), str(invalid.message))
             raise results.Err(refusal) from None
 
     def mutate(self, handle: Any, config: str) -> Any:
         try:
-            read_settings(json.loads(config)).mutate(Handle(handle))
+            read_settings(json.loads(config), "").mutate(Handle(handle))
         except Denied as denial:
             return types.Verdict_Denied(str(denial))
         except Failed as failure:

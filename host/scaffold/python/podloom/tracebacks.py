@@ -6,19 +6,17 @@ import linecache
 import sys
 import traceback
 import unicodedata  # noqa: F401
-from pathlib import Path
 from types import TracebackType
 
-SDK = Path(__file__).parent
-PROJECT = SDK.parent
+from .places import PROJECT, SDK, is_own
 
 
 def show(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
     report = traceback.TracebackException(kind, error, frames)
-    hidden = (str(SDK), "/bundled/")
+    hidden = (SDK, "/bundled/")
     own = [frame for frame in report.stack if not frame.filename.startswith(hidden)]
     report.stack[:] = own or report.stack
-    text = "".join(report.format()).replace(f'File "{PROJECT}/', 'File "')
+    text = "".join(report.format()).replace(f'File "{PROJECT}', 'File "')
     print(text, end="", file=sys.stderr, flush=True)
 
 
@@ -26,7 +24,7 @@ def install() -> None:
     """Call it while the component is built, when the project's sources can still be read."""
     for module in list(sys.modules.values()):
         name = getattr(module, "__file__", None) or ""
-        if name.startswith(f"{PROJECT}/") and not name.startswith(f"{SDK}/"):
+        if is_own(name):
             lines = linecache.getlines(name)
             # With no time of its own, the entry is never checked against the file.
             linecache.cache[name] = (0, None, lines, name)

@@ -1,5 +1,9 @@
 // Checks the arguments of a call to podloom. The runtime would abort on a wrong type.
 
+import { Quantity } from "./quantity.ts";
+
+export type Amount = string | Quantity;
+
 /** Labels, annotations or resource amounts. */
 export type Pairs = Record<string, string>;
 
@@ -17,6 +21,10 @@ function wrong(name: string, wanted: string, value: unknown): never {
 
 export function text(value: unknown, name: string): string {
   return typeof value === "string" ? value : wrong(name, "a string", value);
+}
+
+export function amount(value: unknown, name: string): string {
+  return value instanceof Quantity ? value.toString() : text(value, name);
 }
 
 export function flag(value: unknown, name: string): boolean {

@@ -3,11 +3,15 @@
 import { Handle } from "./api.ts";
 import { items, text } from "./checks.ts";
 import { printTo } from "./console.ts";
-import { Denied, Failed, InvalidSetting, type Mutator } from "./mutator.ts";
+import type { Mutator } from "./mutator.ts";
+import { framesOf, markTo } from "./places.ts";
+import { Denied, Failed, InvalidSetting } from "./refusals.ts";
 import { type Fields, setting } from "./settings.ts";
 
-/** The place in the author's sources of each line of the bundle. build.mjs appends it. */
-declare const podloomPlaces: Record<string, string>;
+interface Diagnostics {
+  print(text: string): void;
+  at(file: string, line: number): void;
+}
 
 interface Identity {
   name: string;
@@ -19,11 +23,9 @@ interface Identity {
 function traced(thrown: unknown): Error {
   const error = new Error(String(thrown));
   const stack = thrown instanceof Error ? (thrown.stack ?? "") : "";
-  const frames = [...stack.matchAll(/^\s*at (?:(.*) \()?.*?:(\d+):\d+\)?$/gm)].flatMap(([, name, line]) => {
-    const place = podloomPlaces[line ?? ""];
-    return place ? [`    at ${name ?? "<anonymous>"} (${place})`] : [];
-  });
-  error.stack = frames.join("\n");
+  error.stack = framesOf(stack)
+    .map(({ name, file, line }) => `    at ${name} (${file}:${line})`)
+    .join("\n");
   return error;
 }
 
@@ -32,7 +34,7 @@ function refusePromise(result: unknown, name: string): void {
   if (result instanceof Promise) throw new TypeError(`\`${name}\` must not be async`);
 }
 
-export function component(plugin: Mutator<Fields>, identity: Identity, print: (text: string) => void) {
+export function component(plugin: Mutator<Fields>, identity: Identity, diagnostics: Diagnostics) {
   if (typeof plugin?.mutate !== "function") throw new TypeError("the default export must be `mutator({ ... })`");
   const settings = setting.object(plugin.settings ?? {});
   const description = {
@@ -44,18 +46,20 @@ export function component(plugin: Mutator<Fields>, identity: Identity, print: (t
     describe: () => description,
 
     validate(config: string): void {
-      printTo(print);
+      printTo(diagnostics.print);
+      markTo(diagnostics.at);
       try {
-        refusePromise(plugin.validate?.(settings.read(JSON.parse(config))), "validate");
+        refusePromise(plugin.validate?.(settings.read(JSON.parse(config), "")), "validate");
       } catch (error) {
         throw error instanceof InvalidSetting ? { key: String(error.key), message: error.message } : traced(error);
       }
     },
 
     mutate(handle: unknown, config: string) {
-      printTo(print);
+      printTo(diagnostics.print);
+      markTo(diagnostics.at);
       try {
-        refusePromise(plugin.mutate(new Handle(handle), settings.read(JSON.parse(config))), "mutate");
+        refusePromise(plugin.mutate(new Handle(handle), settings.read(JSON.parse(config), "")), "mutate");
         return { tag: "done" };
       } catch (error) {
         if (error instanceof Denied) return { tag: "denied", val: error.message };

@@ -38,7 +38,7 @@ fn stop_problem(document: &Document, located: &Located, part: &Part) -> Option<P
     let place = |path: &Path| place(document, located, path);
     let stop = part.outcome.stop.as_ref()?;
     let at = match stop {
-        Stop::Plugin { failure: Failure::Edit(EditError::Malformed { path, .. }), .. } => {
+        Stop::Plugin { failure: Failure::Edit(EditError::Malformed { path, .. }, _), .. } => {
             place(&part.template.as_ref().map_or(path.clone(), |of| of.locate(path)))
         }
         Stop::Undecidable(_) => {

@@ -13,9 +13,12 @@ use crate::plugin::PolicyKind;
 use crate::policy::SPEC_FIELDS;
 use crate::support::error::{Problem, Result};
 use crate::support::text::{near_match, suggestion};
+use crate::workload::unmodelled::is_pod_spec_field;
 use crate::workload::{ObjectView, kinds};
 
 const NODE: &str = "Node";
+const NODE_SPEC_FIELDS: [&str; 7] =
+    ["taints", "unschedulable", "providerID", "podCIDR", "podCIDRs", "configSource", "externalID"];
 const METADATA_FIELDS: [&str; 15] = [
     "name",
     "namespace",
@@ -86,7 +89,7 @@ impl Objects {
 
 impl Case {
     /// Nothing reads a misspelt key, so a case that expects no change would pass for the wrong reason.
-    pub fn check_keys(&self) -> Result<()> {
+    pub fn check_keys(&self, usual: PolicyKind) -> Result<()> {
         let unknown = |part: &str, key: &str, hint: String| {
             Err(Problem::input(format!("`{part}` has no field `{key}`")).hint(hint))
         };
@@ -102,13 +105,24 @@ impl Case {
                 return unknown(part, key, suggestion(key, "usual ones", usual));
             }
         }
-        // Kubernetes keeps adding to a pod's spec, so only a near miss counts as a mistake.
-        for key in self.spec.keys().filter(|key| !SPEC_FIELDS.contains(&key.as_str())) {
-            if let Some(near) = near_match(key, SPEC_FIELDS) {
-                return unknown("spec", key, format!("did you mean `{near}`?"));
-            }
+        let is_node = self.kind(usual) == NODE;
+        let usual: &[&str] = if is_node { &NODE_SPEC_FIELDS } else { &SPEC_FIELDS };
+        let is_known = |key: &str| usual.contains(&key) || !is_node && is_pod_spec_field(key);
+        let Some(key) = self.spec.keys().find(|key| !is_known(key)) else { return Ok(()) };
+        let hint = match near_match(key, usual.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if !is_node && key == "replicas" => "write it beside `spec`".to_owned(),
+            None if is_node => "it is a node's spec; for any other, give the object as `input`".to_owned(),
+            None => "it is the pod's spec, not the workload's; for any other field, give the whole object as `input`".to_owned(),
+        };
+        unknown("spec", key, hint)
+    }
+
+    fn kind(&self, usual: PolicyKind) -> &str {
+        match usual {
+            PolicyKind::Node => NODE,
+            PolicyKind::Pod => self.kind.as_deref().unwrap_or("Deployment"),
         }
-        Ok(())
     }
 
     /// The object to evaluate. `usual` decides the kind of one that names none.
@@ -132,10 +146,7 @@ impl Case {
 
     fn described_object(&self, usual: PolicyKind) -> Result<Value> {
         let mut subject = json!({"metadata": self.metadata, "spec": self.spec});
-        let kind = match usual {
-            PolicyKind::Node => NODE,
-            PolicyKind::Pod => self.kind.as_deref().unwrap_or("Deployment"),
-        };
+        let kind = self.kind(usual);
         if kind == NODE {
             subject["metadata"]["name"] =
                 self.metadata.get("name").cloned().unwrap_or("node-1".into());

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::case::{Case, Objects};
 use super::expectation::in_words_of;
 use super::observe::{CaseError, CaseRun, CaseSubject};
+use crate::cli::args::CaseArgs;
 use crate::manifest::{Document, Piece, Role, Source};
 use crate::model::edit::{self, Step};
 use crate::support::disk;
@@ -98,7 +99,7 @@ impl CaseFile {
         self.contents.policies.iter().map(|path| self.folder().join(path)).collect()
     }
 
-    pub fn run(&self, subject: &CaseSubject, update: bool) -> Result<FileResult> {
+    pub fn run(&self, subject: &CaseSubject, args: &CaseArgs) -> Result<FileResult> {
         let (document, folder) = (&Document::parse(&self.source, &self.piece)?, self.folder());
         let list = edit::Path::of(if document.value().is_array() { &[] } else { &["cases"] });
         let shared = self.contents.context.iter().map(|objects| objects.read(folder));
@@ -108,12 +109,16 @@ impl CaseFile {
         for (index, as_written) in self.contents.cases.iter().enumerate() {
             let path = list.clone().then(Step::Index(index));
             let case: &Case = &read(document, &path, as_written)?;
+            let name = if case.name.is_empty() { document.place(&path) } else { case.name.clone() };
+            if args.filter.as_ref().is_some_and(|words| !name.contains(words)) {
+                continue;
+            }
             let trial = CaseRun { case, document, path: path.clone(), folder, shared };
             let expected = case.expect.clone().unwrap_or_default();
             let status = match trial.observe(subject).map(|actual| in_words_of(&expected, actual)) {
                 Err(fault) => Status::Faulted(fault),
                 Ok(actual) if case.expect.as_ref() == Some(&actual) => Status::Passed,
-                Ok(actual) if update => {
+                Ok(actual) if args.update => {
                     if let Some(slot) = path.clone().key("expect").make(&mut written) {
                         *slot = actual.into();
                     }
@@ -123,7 +128,6 @@ impl CaseFile {
                     Status::Differs { expected: case.expect.clone().into(), actual: actual.into() }
                 }
             };
-            let name = if case.name.is_empty() { document.place(&path) } else { case.name.clone() };
             cases.push(CaseResult { name, line: document.line(&path), status });
         }
         let mut updated = None;

@@ -5,8 +5,8 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
+use super::details::plain_details;
 use super::file::{CaseResult, FileResult, Status};
-use super::report::details;
 use crate::support::text::printable;
 
 type Xml = Writer<Vec<u8>>;
@@ -37,8 +37,7 @@ fn write_case(xml: &mut Xml, file: &str, case: &CaseResult) -> io::Result<()> {
     let attributes = [("name", &*name), ("classname", file), ("file", file), ("line", &number)];
     let element = xml.create_element("testcase").with_attributes(attributes);
     let Some((kind, message)) = failure(case) else { return element.write_empty().map(drop) };
-    let plain = anstream::adapter::strip_str(&details(case)).to_string();
-    let text: String = plain.lines().map(|text| line(text) + "\n").collect();
+    let text: String = plain_details(case).lines().map(|text| line(text) + "\n").collect();
     let write_failure = |xml: &mut Xml| {
         let element = xml.create_element(kind).with_attribute(("message", &*line(message)));
         element.write_text_content(BytesText::new(&text)).map(drop)

@@ -1,6 +1,7 @@
 //! Test cases, for `podloom test` and `podloom plugin test`. They are evaluated as `mutate` evaluates its input.
 
 mod case;
+mod details;
 mod expectation;
 mod file;
 mod junit;
@@ -8,6 +9,5 @@ mod observe;
 mod report;
 
 pub use file::{CaseFile, FileResult};
-pub use junit::junit;
 pub use observe::CaseSubject;
-pub use report::report;
+pub use report::{as_data, conclude};

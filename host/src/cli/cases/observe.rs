@@ -138,11 +138,9 @@ impl CaseSubject {
 
 impl CaseRun<'_> {
     pub fn observe(&self, subject: &CaseSubject) -> Result<Fields, CaseError> {
+        self.case.check_keys(subject.usual_kind())?;
         let policies = match (subject, &self.case.config) {
-            (CaseSubject::Policies(policies), None) => {
-                self.case.check_keys()?;
-                PolicySet::clone(policies)
-            }
+            (CaseSubject::Policies(policies), None) => PolicySet::clone(policies),
             (CaseSubject::Policies(_), Some(_)) => {
                 return Err(Problem::input("`config` is for `podloom plugin test`")
                     .hint("a policy has its own settings")

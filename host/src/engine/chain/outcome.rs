@@ -153,7 +153,8 @@ impl Stop<'_> {
             ))
             .hint("put the Namespace object in the input, or in a file given with --context"),
             Self::Plugin {
-                failure: failure @ Failure::Edit(EditError::Malformed { .. }), ..
+                failure: failure @ Failure::Edit(EditError::Malformed { .. }, _),
+                ..
             } => Problem::input(failure.to_string()).hint(failure.next_step()),
             Self::Plugin { policy, plugin, failure } => {
                 Problem::refusal(format!("policy `{}`: plugin `{plugin}` {failure}", policy.name))

@@ -3,28 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use super::external::output_of;
 use crate::support::error::{Context, Problem, Result};
-
-/// The script that a TypeScript project is built by.
-pub const TYPESCRIPT_BUILD: &str = "sdk/build.mjs";
-
-/// Runs a tool in the project's folder. Its last argument is the file to write.
-fn run(folder: &Path, program: &str, args: &[&str], install: &str) -> Result<Vec<u8>> {
-    let scratch = tempfile::tempdir().cannot("make a temporary folder")?;
-    let output = scratch.path().join("plugin.wasm");
-    let status = Command::new(program)
-        .current_dir(folder)
-        .args(args)
-        .arg(&output)
-        .stdout(std::io::stderr())
-        .status()
-        .cannot(format_args!("run {program}"))
-        .map_err(|problem| problem.hint(install))?;
-    if !status.success() {
-        return Err(Problem::input(format!("{program} could not build the plugin")));
-    }
-    std::fs::read(output).cannot("read the component")
-}
 
 pub fn python(folder: &Path) -> Result<Vec<u8>> {
     let args: &[&str] = if folder.join("podloom/component.py").is_file() {
@@ -36,7 +16,8 @@ pub fn python(folder: &Path) -> Result<Vec<u8>> {
             if source.contains("class NodePlugin") { "node-mutator" } else { "pod-mutator" };
         &["--wit-path", "wit", "--world", world, "componentize", "plugin", "--output"]
     };
-    run(folder, "componentize-py", args, "install it with `pip install 'componentize-py==0.25.*'`")
+    let install = "install it with `pip install 'componentize-py==0.25.*'`";
+    output_of(Command::new("componentize-py").current_dir(folder).args(args), install)
 }
 
 pub fn typescript(folder: &Path) -> Result<Vec<u8>> {
@@ -47,5 +28,5 @@ pub fn typescript(folder: &Path) -> Result<Vec<u8>> {
             .hint(format!("run `npm install` in {}, with Node.js 20 or later", place.display())));
     }
     let install = "install Node.js 20 or later, for example with `apt install nodejs npm` or from https://nodejs.org";
-    run(folder, "node", &[TYPESCRIPT_BUILD], install)
+    output_of(Command::new("node").current_dir(folder).arg("sdk/build.mjs"), install)
 }

@@ -1,8 +1,14 @@
 //! Making, building and testing plugin projects.
 
 mod bindings;
+mod external;
+mod freshness;
+mod go;
 mod interpreted;
+mod language;
 pub mod scaffold;
+mod sdk_copy;
+mod templates;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
@@ -13,7 +19,9 @@ use super::sandbox::CompiledPlugin;
 use crate::model::names;
 use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
-use scaffold::Language;
+pub use freshness::refuse_stale;
+pub use language::{Language, PluginWorld};
+use sdk_copy::SdkCopy;
 
 pub struct BuiltPlugin {
     pub file: PathBuf,
@@ -21,26 +29,42 @@ pub struct BuiltPlugin {
     pub plugin: Arc<CompiledPlugin>,
 }
 
-/// The language of the project in this folder, if there is one.
-pub fn language_of(folder: &Path) -> Option<Language> {
-    let marks = [
-        ("Cargo.toml", Language::Rust),
-        ("plugin.py", Language::Python),
-        (interpreted::TYPESCRIPT_BUILD, Language::Typescript),
-    ];
-    marks.into_iter().find(|(file, _)| folder.join(file).is_file()).map(|(_, language)| language)
+/// The project's copy of the SDK, or nothing if it is written straight against the WIT.
+fn sdk_of(
+    folder: &Path,
+    language: Language,
+    world: Option<PluginWorld>,
+) -> Result<Option<SdkCopy>> {
+    let has_one = language.expects_sdk(folder)
+        || language != Language::Rust && folder.join(language.layout().sdk).is_dir();
+    has_one.then(|| SdkCopy::read(folder, language, world)).transpose()
 }
 
-/// Builds the project in `folder`, and checks that the result loads.
-pub fn build(folder: &Path, catalog: &Catalog) -> Result<BuiltPlugin> {
-    let (name, component) = match language_of(folder) {
-        Some(Language::Rust) => build_rust(folder)?,
-        Some(Language::Python) => ("plugin".to_owned(), interpreted::python(folder)?),
-        Some(Language::Typescript) => ("plugin".to_owned(), interpreted::typescript(folder)?),
-        None => {
-            return Err(Problem::input(format!("{} holds no plugin project", folder.display()))
-                .hint("run this in a folder that `podloom plugin new` made"));
+/// Brings the project's copy of the SDK up to date, and returns its folder and how many files changed.
+pub fn upgrade(folder: &Path, world: Option<PluginWorld>) -> Result<(PathBuf, usize)> {
+    let sdk = sdk_of(folder, Language::of_project(folder)?, world)?.ok_or_else(|| {
+        Problem::input(format!("the project in {} uses no copy of the SDK", folder.display()))
+            .hint("make a project with `podloom plugin new`, and move the plugin into it")
+    })?;
+    Ok((sdk.folder().to_owned(), sdk.upgrade()?))
+}
+
+/// Builds the project in `folder`, and checks that the result loads. `warn` is called before the build,
+/// since an old SDK may be why that fails.
+pub fn build(folder: &Path, catalog: &Catalog, warn: impl Fn(String)) -> Result<BuiltPlugin> {
+    let language = Language::of_project(folder)?;
+    if let Some(sdk) = sdk_of(folder, language, None)?.filter(SdkCopy::is_behind) {
+        let upgrade = format!("run `podloom plugin upgrade {}`", folder.display());
+        if !sdk.folder().exists() {
+            return Err(Problem::input("the project lacks its copy of the SDK").hint(upgrade));
         }
+        warn(format!("the SDK in {} is behind this podloom's; {upgrade}", sdk.folder().display()));
+    }
+    let (name, component) = match language {
+        Language::Rust => build_rust(folder)?,
+        Language::Go => ("plugin".to_owned(), go::build(folder, catalog.sandbox.limits())?),
+        Language::Python => ("plugin".to_owned(), interpreted::python(folder)?),
+        Language::Typescript => ("plugin".to_owned(), interpreted::typescript(folder)?),
     };
     let plugin = catalog.compile(&name, &component)?;
     let described = &plugin.description.name;

@@ -1,5 +1,6 @@
 //! One of wasmtime's compilers, with the engine that runs its code. Code runs only on the engine that made it.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use wasmtime::component::Linker;
@@ -14,6 +15,8 @@ use super::spent::{self, MAX_BRIEF_THREADS};
 use crate::support::cores;
 
 const BASELINE_ALLOWANCE: u32 = 2;
+/// How far a trap looks up the stack for one of the author's functions.
+const MAX_FRAMES: Option<NonZeroUsize> = NonZeroUsize::new(32);
 
 pub struct Backend {
     pub engine: Engine,
@@ -35,7 +38,10 @@ fn slots() -> u32 {
 fn base_config(compiler: Strategy) -> Config {
     let mut config = Config::new();
     config.strategy(compiler);
-    config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+    config
+        .epoch_interruption(true)
+        .wasm_backtrace_max_frames(MAX_FRAMES)
+        .generate_address_map(false);
     // Nothing unwinds through guest frames, and registering the tables slows every load.
     config.native_unwind_info(false);
     config

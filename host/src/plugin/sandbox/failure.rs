@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wasmtime::Trap;
 
+use super::clues::{Clues, Whereabouts};
 use super::exception;
 use crate::model::journal::EditError;
 use crate::support::text::clip;
@@ -15,14 +16,14 @@ pub enum Failure {
     Denied(String),
     #[error("failed: {0}")]
     Failed(String),
-    #[error("exceeded its {} ms deadline", .0.as_millis())]
-    TimedOut(Duration),
-    #[error("exceeded its memory cap of {} MiB", .0 >> 20)]
-    OutOfMemory(usize),
+    #[error("exceeded its {} ms deadline{}", .0.as_millis(), .1)]
+    TimedOut(Duration, Clues),
+    #[error("exceeded its memory cap of {} MiB{}", .0 >> 20, .1)]
+    OutOfMemory(usize, Clues),
     #[error("trapped: {0}")]
     Trapped(String),
-    #[error("{0}")]
-    Edit(EditError),
+    #[error("{0}{1}")]
+    Edit(EditError, Clues),
     #[error("is not loaded: {0}")]
     NotLoaded(String),
     /// With the expression that gave no answer, or one that the plugin does not accept.
@@ -34,30 +35,59 @@ pub enum Failure {
     Interrupted,
 }
 
+/// Stops a call whose memory grows too far.
+#[derive(Debug, thiserror::Error)]
+#[error("its memory is past the cap")]
+pub(super) struct PastMemoryCap;
+
+/// What is known of a call that trapped.
+pub(super) struct StoppedCall<'a> {
+    pub whereabouts: &'a Whereabouts,
+    /// What the plugin printed, such as a panic or a traceback.
+    pub output: &'a [u8],
+    pub deadline: Duration,
+    pub memory_cap: usize,
+    /// The most that one import call may copy to the host.
+    pub transfer_bytes: usize,
+}
+
 impl Failure {
-    /// Why a call trapped. `output` is what the plugin printed, such as a panic or a traceback.
-    pub(super) fn from_trap(error: &wasmtime::Error, output: &[u8], deadline: Duration) -> Self {
-        if let Some(error) = error.downcast_ref::<EditError>() {
-            return Self::Edit(error.clone());
-        } else if let Some(failure) = error.downcast_ref::<Self>() {
-            return failure.clone();
-        }
-        let cause = match error.downcast_ref::<Trap>() {
-            Some(Trap::Interrupt) => return Self::TimedOut(deadline),
-            Some(Trap::StackOverflow | Trap::MemoryOutOfBounds) => {
-                "its stack overflowed, or it reached outside its memory".to_owned()
+    pub(super) fn from_trap(error: &wasmtime::Error, call: &StoppedCall) -> Self {
+        let output = &*String::from_utf8_lossy(call.output);
+        let (of_method, of_own_code) = (
+            Clues::of_method(error, call.whereabouts, output),
+            Clues::of_own_code(error, call.whereabouts, output),
+        );
+        match error.downcast_ref::<EditError>() {
+            // The object is at fault, and not the plugin.
+            Some(error @ EditError::Malformed { .. }) => {
+                return Self::Edit(error.clone(), Clues::default());
             }
-            Some(Trap::UnreachableCodeReached) => "it aborted".to_owned(),
-            _ => clip(&error.root_cause().to_string(), 512).into_owned(),
+            Some(EditError::MissingFact) => return Self::Interrupted,
+            Some(error) => return Self::Edit(error.clone(), of_method),
+            None if error.is::<PastMemoryCap>() => {
+                return Self::OutOfMemory(call.memory_cap, of_own_code);
+            }
+            None => {}
+        }
+        let cause = error.root_cause().to_string();
+        let (cause, clues) = match error.downcast_ref::<Trap>() {
+            Some(Trap::Interrupt) => return Self::TimedOut(call.deadline, of_own_code),
+            Some(Trap::StackOverflow | Trap::MemoryOutOfBounds) => {
+                ("its stack overflowed, or it reached outside its memory".into(), of_own_code)
+            }
+            Some(Trap::UnreachableCodeReached) => ("it aborted".into(), Clues::of_abort(output)),
+            // This is how wasmtime words it.
+            _ if cause.starts_with("too much data") => {
+                let cap = format!("{} MiB passed to the host at once", call.transfer_bytes >> 20);
+                return Self::Edit(EditError::OverCap(cap), of_method);
+            }
+            _ => (clip(&cause, 512), of_own_code),
         };
-        let output = String::from_utf8_lossy(output);
-        if let Some(traceback) = exception::without_panic(&output) {
-            return Self::Trapped(format!("it raised an exception:\n{traceback}"));
-        }
-        match output.trim() {
-            "" => Self::Trapped(cause),
-            output => Self::Trapped(format!("{cause}, after printing:\n{output}")),
-        }
+        Self::Trapped(match exception::without_panic(output) {
+            Some(traceback) => format!("it raised an exception:\n{traceback}"),
+            None => format!("{cause}{clues}"),
+        })
     }
 
     /// The `outcome` label in metrics.
@@ -65,12 +95,12 @@ impl Failure {
         match self {
             Self::Denied(_) => "denied",
             Self::Failed(_) => "failed",
-            Self::TimedOut(_) | Self::Interrupted => "timeout",
-            Self::OutOfMemory(_) => "memory",
+            Self::TimedOut(..) | Self::Interrupted => "timeout",
+            Self::OutOfMemory(..) => "memory",
             Self::Trapped(_) => "trap",
-            Self::Edit(EditError::NoGrant(_)) => "no_grant",
-            Self::Edit(EditError::OverCap(_)) => "over_cap",
-            Self::Edit(_) => "invalid",
+            Self::Edit(EditError::NoGrant(_), _) => "no_grant",
+            Self::Edit(EditError::OverCap(_), _) => "over_cap",
+            Self::Edit(..) => "invalid",
             Self::NotLoaded(_) => "not_loaded",
             Self::Expression { .. } => "expression",
         }
@@ -79,13 +109,13 @@ impl Failure {
     pub fn next_step(&self) -> &'static str {
         match self {
             Self::Denied(_) => "change the workload, or exclude it from the policy",
-            Self::TimedOut(_) => "fix the plugin or raise --plugin-timeout",
-            Self::OutOfMemory(_) => "fix the plugin or raise --plugin-memory",
-            Self::Edit(EditError::NoGrant(_)) => {
+            Self::TimedOut(..) => "fix the plugin or raise --plugin-timeout",
+            Self::OutOfMemory(..) => "fix the plugin or raise --plugin-memory",
+            Self::Edit(EditError::NoGrant(_), _) => {
                 "the plugin must declare that grant, and the mutator's `grants`, if given, must list it"
             }
-            Self::Edit(EditError::OverCap(_)) => "fix the plugin, or see the --max-* flags",
-            Self::Edit(EditError::Malformed { .. }) => {
+            Self::Edit(EditError::OverCap(_), _) => "fix the plugin, or see the --max-* flags",
+            Self::Edit(EditError::Malformed { .. }, _) => {
                 "correct that field; the API server would refuse it too"
             }
             Self::NotLoaded(_) => "see the policy's status",

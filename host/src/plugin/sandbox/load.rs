@@ -7,8 +7,9 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre};
 
 use super::backend::Backend;
+use super::code::Code;
 use super::host::Call;
-use super::plugin::{Code, CompiledPlugin};
+use super::plugin::CompiledPlugin;
 use super::runtime::Sandbox;
 use super::wasi;
 use crate::plugin::kind::PolicyKind;
@@ -130,7 +131,7 @@ impl Backend {
     }
 
     fn code(self: &Arc<Self>, component: &Component) -> Result<Code> {
-        let (policy_kind, interface) = self.entry_point(component)?;
+        let (policy_kind, wit_version, interface) = self.entry_point(component)?;
         let export = |name: &str| {
             let missing = || Problem::input(format!("it does not export `{name}`"));
             component.get_export_index(Some(&interface), name).ok_or_else(missing)
@@ -138,6 +139,7 @@ impl Backend {
         Ok(Code {
             backend: self.clone(),
             policy_kind,
+            wit_version,
             linked: self.link(component)?,
             validate: export("validate")?,
             mutate: export("mutate")?,
@@ -145,7 +147,11 @@ impl Backend {
         })
     }
 
-    fn entry_point(&self, component: &Component) -> Result<(PolicyKind, ComponentExportIndex)> {
+    /// Its kind, its version of the contract, and the interface that it exports.
+    fn entry_point(
+        &self,
+        component: &Component,
+    ) -> Result<(PolicyKind, String, ComponentExportIndex)> {
         let signature = component.component_type();
         let names: Vec<&str> = signature.exports(&self.engine).map(|(name, _)| name).collect();
         for name in &names {
@@ -156,7 +162,8 @@ impl Backend {
             };
             check_version(name)?;
             if let Some(index) = component.get_export_index(None, *name) {
-                return Ok((policy_kind, index));
+                let version = name.split_once('@').map_or("", |(_, version)| version);
+                return Ok((policy_kind, version.to_owned(), index));
             }
         }
         let exports = if names.is_empty() { "nothing".into() } else { names.join(", ") };

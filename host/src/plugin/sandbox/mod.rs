@@ -3,10 +3,13 @@
 mod backend;
 mod cache;
 mod clock;
+mod clues;
+mod code;
 mod exception;
 mod failure;
 mod host;
 mod load;
+mod native;
 mod plugin;
 mod reuse;
 mod runtime;
@@ -16,6 +19,7 @@ mod transcript;
 mod wasi;
 
 pub use cache::private_folder;
+pub use clues::AUTHORS_MODULE;
 pub use failure::Failure;
 pub use plugin::{CallBudget, CallCost, CompiledPlugin, Description, Rejection};
 pub use runtime::{Limits, Sandbox};

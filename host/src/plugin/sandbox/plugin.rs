@@ -6,24 +6,23 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{
-    ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, Resource,
-};
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, Resource};
 use wasmtime::{Store, UpdateDeadline};
 
-use super::backend::Backend;
 use super::clock::TICK;
-use super::failure::Failure;
+use super::clues::Clues;
+use super::code::{Code, reads_of};
+use super::failure::{Failure, StoppedCall};
 use super::host::{Call, nodes, pods, types};
+use super::native;
 use super::reuse::EarlierCalls;
 use super::runtime::Limits;
 use super::spent;
 use super::subject::Subject;
 use super::transcript::Transcript;
 use crate::model::grant;
-use crate::model::journal::EditError;
 use crate::model::node::NodeDraft;
 use crate::model::pod::PodDraft;
 use crate::plugin::kind::PolicyKind;
@@ -84,8 +83,8 @@ pub struct CompiledPlugin {
     pub digest: String,
     pub limits: Limits,
     pub reads: ExtraReads,
-    /// Replaced when optimized code is ready. A call keeps the code that it began with.
-    code: RwLock<Arc<Code>>,
+    /// Replaced when optimized code is ready. A call keeps the code that it began with. A [`native`] plugin has none.
+    code: RwLock<Option<Arc<Code>>>,
     /// Until this is zero, a brief call gives up without running the plugin.
     quick_calls_needed: AtomicU32,
     earlier: EarlierCalls,
@@ -94,48 +93,31 @@ pub struct CompiledPlugin {
     costs: OnceLock<Mutex<Vec<CallCost>>>,
 }
 
-/// A component as one compiler made it.
-pub(super) struct Code {
-    pub backend: Arc<Backend>,
-    pub policy_kind: PolicyKind,
-    pub linked: InstancePre<Call>,
-    pub describe: ComponentExportIndex,
-    pub validate: ComponentExportIndex,
-    pub mutate: ComponentExportIndex,
-}
-
-impl Code {
-    /// A component can call only the methods that it imports.
-    fn reads(&self) -> ExtraReads {
-        let (signature, engine) = (self.linked.component().component_type(), &self.backend.engine);
-        let imports = |method: &str| {
-            let name = format!("[method]pod.{method}");
-            signature.imports(engine).any(|(_, import)| match &import.ty {
-                ComponentItem::ComponentInstance(interface) => {
-                    interface.get_export(engine, &name).is_some()
-                }
-                _ => false,
-            })
-        };
-        ExtraReads {
-            workload_metadata: imports("workload-labels") || imports("workload-annotations"),
-            pod_details: ["volumes", "ports", "set-resize-policy"].into_iter().any(imports),
-            replicas: imports("replicas"),
-            platforms: imports("platforms") || imports("image-platforms"),
-            fit: imports("could-run"),
-        }
-    }
-}
-
 impl CompiledPlugin {
     pub(super) fn new(code: Code, digest: String, limits: Limits) -> Result<Self> {
+        Self::with(code.policy_kind, code.reads(), Some(code), digest, limits)
+    }
+
+    /// The plugin that answers on this process's stdin and stdout.
+    pub fn native(policy_kind: PolicyKind, limits: Limits) -> Result<Self> {
+        let limits = Limits { reuse_bytes: 0, ..limits };
+        Self::with(policy_kind, reads_of(|_| true), None, String::new(), limits)
+    }
+
+    fn with(
+        policy_kind: PolicyKind,
+        reads: ExtraReads,
+        code: Option<Code>,
+        digest: String,
+        limits: Limits,
+    ) -> Result<Self> {
         let plugin = Self {
             description: Description::default(),
-            policy_kind: code.policy_kind,
+            policy_kind,
             digest,
             limits,
-            reads: code.reads(),
-            code: RwLock::new(Arc::new(code)),
+            reads,
+            code: RwLock::new(code.map(Arc::new)),
             quick_calls_needed: AtomicU32::new(0),
             earlier: EarlierCalls::new(limits.reuse_bytes),
             costs: OnceLock::new(),
@@ -143,13 +125,13 @@ impl CompiledPlugin {
         Ok(Self { description: plugin.describe()?, ..plugin })
     }
 
-    fn code(&self) -> Arc<Code> {
+    fn code(&self) -> Option<Arc<Code>> {
         self.code.read().clone()
     }
 
     pub(super) fn replace_code(&self, code: Code) {
         // Freed once the lock is open again.
-        let _old = std::mem::replace(&mut *self.code.write(), Arc::new(code));
+        let _old = self.code.write().replace(Arc::new(code));
     }
 
     fn new_store(&self, code: &Code, subject: Subject, deadline: Duration) -> Store<Call> {
@@ -194,7 +176,30 @@ impl CompiledPlugin {
             let output = String::from_utf8_lossy(output);
             tracing::debug!(plugin = ?self.description.name, ?output, "a plugin printed");
         }
-        result.map(|(value,)| value).map_err(|error| Failure::from_trap(&error, output, deadline))
+        result.map(|(value,)| value).map_err(|error| self.failure(&error, store.data(), deadline))
+    }
+
+    fn failure(&self, error: &wasmtime::Error, call: &Call, deadline: Duration) -> Failure {
+        let stopped = StoppedCall {
+            whereabouts: &call.whereabouts,
+            output: &call.output,
+            deadline,
+            memory_cap: call.memory_cap,
+            transfer_bytes: transfer_bytes(&self.limits),
+        };
+        Failure::from_trap(error, &stopped)
+    }
+
+    fn call_native<Return: DeserializeOwned>(
+        &self,
+        subject: &mut Subject,
+        export: &str,
+        config: &str,
+    ) -> Result<Return, Failure> {
+        let mut call = Call { subject: std::mem::take(subject), ..Call::default() };
+        let result = native::call(&mut call, export, config);
+        *subject = std::mem::take(&mut call.subject);
+        result.map_err(|error| self.failure(&error, &call, self.limits.deadline))
     }
 
     fn call_without_subject<Params, Return>(
@@ -215,25 +220,28 @@ impl CompiledPlugin {
         };
         let mut store = self.new_store(code, Subject::Nothing, allowed);
         match self.call(&mut store, code, export, params, deadline) {
-            Err(Failure::TimedOut(_)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
+            Err(Failure::TimedOut(..)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
             answer => answer,
         }
     }
 
     /// The names of what the component imports and exports.
     pub fn interfaces(&self) -> Value {
-        let code = self.code();
-        let (signature, engine) = (code.linked.component().component_type(), &code.backend.engine);
-        let imports: Vec<_> = signature.imports(engine).map(|(name, _)| name).collect();
-        let exports: Vec<_> = signature.exports(engine).map(|(name, _)| name).collect();
-        serde_json::json!({"imports": imports, "exports": exports})
+        self.code().map(|code| code.interfaces()).unwrap_or_default()
+    }
+
+    /// The version of the contract that it was built for.
+    pub fn wit_version(&self) -> String {
+        self.code().map(|code| code.wit_version.clone()).unwrap_or_default()
     }
 
     fn describe(&self) -> Result<Description> {
-        let code = self.code();
-        let declared: types::Description = self
-            .call_without_subject(&code, &code.describe, (), CallBudget::Full)
-            .map_err(|failure| Problem::input(format!("in `describe` it {failure}")))?;
+        let declared = match self.code() {
+            Some(code) => self.call_without_subject(&code, &code.describe, (), CallBudget::Full),
+            None => self.call_native(&mut Subject::Nothing, "describe", ""),
+        };
+        let declared: types::Description =
+            declared.map_err(|failure| Problem::input(format!("in `describe` it {failure}")))?;
         if let Some(unknown) = declared.grants.iter().find(|grant| !grant::is_known(grant)) {
             return Err(Problem::input(format!(
                 "it declares the unknown grant `{}`",
@@ -254,8 +262,10 @@ impl CompiledPlugin {
     }
 
     pub fn validate(&self, config: &str, budget: CallBudget) -> Result<(), Rejection> {
-        let code = self.code();
-        let answer = self.call_without_subject(&code, &code.validate, (config,), budget);
+        let answer = match self.code() {
+            Some(code) => self.call_without_subject(&code, &code.validate, (config,), budget),
+            None => self.call_native(&mut Subject::Nothing, "validate", config),
+        };
         let answer: Result<(), types::InvalidSetting> = answer.map_err(Rejection::Failure)?;
         answer.map_err(|invalid| Rejection::InvalidSetting {
             key: self.bounded(&invalid.key),
@@ -293,7 +303,7 @@ impl CompiledPlugin {
             *draft = returned;
         }
         result?;
-        draft.finish_call().map_err(Failure::Edit)
+        draft.finish_call().map_err(|error| Failure::Edit(error, Clues::default()))
     }
 
     pub fn mutate_node(
@@ -319,7 +329,10 @@ impl CompiledPlugin {
         budget: CallBudget,
         transcript: Option<Transcript>,
     ) -> Result<(), Failure> {
-        let (code, deadline) = (self.code(), self.limits.deadline);
+        let Some(code) = self.code() else {
+            return self.result_of(self.call_native(subject, "mutate", config)?);
+        };
+        let deadline = self.limits.deadline;
         let allowed = match budget {
             CallBudget::Full => deadline.saturating_mul(code.backend.allowance),
             CallBudget::Brief if self.quick_calls_needed.load(Relaxed) == 0 => TICK,
@@ -347,15 +360,7 @@ impl CompiledPlugin {
         }
         match verdict {
             Ok(verdict) => self.result_of(verdict),
-            Err(Failure::TimedOut(_)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
-            Err(Failure::Edit(EditError::MissingFact)) => Err(Failure::Interrupted),
-            // This is how wasmtime words a call that passes more than `transfer_bytes`.
-            Err(Failure::Trapped(cause)) if cause.starts_with("too much data") => {
-                Err(Failure::Edit(EditError::OverCap(format!(
-                    "{} MiB passed to the host at once",
-                    transfer_bytes(&self.limits) >> 20
-                ))))
-            }
+            Err(Failure::TimedOut(..)) if budget == CallBudget::Brief => Err(Failure::Interrupted),
             Err(failure) => Err(failure),
         }
     }

@@ -33,6 +33,10 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
     pub fn reuses_results(&self) -> bool {
         self.limits.reuse_bytes > 0
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
-use std::ops::{Add, Mul};
+use std::ops::{Add, Div, Mul, Sub};
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -170,6 +170,24 @@ impl Add for Quantity {
     fn add(self, other: Self) -> Self {
         let style = if self.is_zero() { other } else { self };
         style.with(self.millis + other.millis)
+    }
+}
+
+/// The difference, or zero if `other` is the greater.
+impl Sub for Quantity {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.with(self.millis.saturating_sub(other.millis))
+    }
+}
+
+/// One of so many parts, rounded up to a thousandth. It panics if `parts` is zero.
+impl Div<u64> for Quantity {
+    type Output = Self;
+
+    fn div(self, parts: u64) -> Self {
+        self.with(self.millis.div_ceil(parts.into()))
     }
 }
 

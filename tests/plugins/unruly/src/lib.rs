@@ -6,6 +6,29 @@ use podloom_sdk::{Attraction, Bound, Requirement};
 #[derive(Deserialize, JsonSchema)]
 struct Unruly {
     act: String,
+    #[serde(default)]
+    a: Quantity,
+    #[serde(default)]
+    op: String,
+    #[serde(default)]
+    b: Quantity,
+}
+
+/// For tests/plugins/sdk/quantities.yaml.
+fn compute(a: Quantity, op: &str, b: Quantity) -> String {
+    let whole = (b.millis() / 1000) as u32;
+    let result = match op {
+        "+" => a + b,
+        "-" => a - b,
+        "*" => a * whole.into(),
+        "/" => a / whole.into(),
+        "percent" => a.plus_percent(whole),
+        "ceil" => a.ceil(),
+        "step" => a.round_up_to(b),
+        "cmp" => return format!("[{}]", a.cmp(&b) as i8),
+        _ => a,
+    };
+    format!("[{result}]")
 }
 
 fn recurse(depth: u64) -> u64 {
@@ -116,6 +139,7 @@ impl Mutator for Unruly {
             "low-budget" => pod.set_pod_resource(Bound::Request, "cpu", Some("1m"), replace, why),
             "fail" => return Err(Refusal::Failed("it gave up".into())),
             "deny" => return Err(Refusal::Denied("not\u{1b}[2J here\nerror: forged".into())),
+            "compute" => return Err(Refusal::Denied(compute(self.a, &self.op, self.b))),
             "count" => {
                 let runs = pod.labels().get("runs").map_or(0, String::len);
                 pod.set_label("runs", Some(&"x".repeat(runs + 1)), replace, why);

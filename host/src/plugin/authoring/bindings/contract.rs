@@ -1,11 +1,14 @@
 //! What the WIT says of a pod's or a node's handle, in the few shapes that it uses.
 
+use wit_parser::abi::{AbiVariant, WasmSignature};
 use wit_parser::{Docs, Resolve, SourceMap, Type, TypeDefKind, TypeOwner};
 
 use crate::support::error::{ErrorKind, Problem, Result};
 
 pub enum WitShape {
     Text,
+    /// A string that holds a quantity.
+    Amount,
     Flag,
     /// With its number of bits.
     Integer(u8),
@@ -36,17 +39,27 @@ pub struct WitMethod {
     pub docs: String,
     pub params: Vec<WitField>,
     pub result: Option<WitShape>,
+    pub core: WasmSignature,
 }
 
 #[derive(Default)]
 pub struct HandleApi {
     /// `pod` or `node`.
     pub name: String,
+    /// The package's.
+    pub version: String,
     pub docs: String,
     pub methods: Vec<WitMethod>,
     /// Each comes after those that it holds.
     pub records: Vec<WitType<WitField>>,
     pub choices: Vec<WitType<String>>,
+}
+
+impl WitMethod {
+    /// Whether the host may refuse a call for its arguments, so that the SDK should name the caller's line first.
+    pub fn may_be_refused(&self) -> bool {
+        !self.params.is_empty()
+    }
 }
 
 impl WitField {
@@ -58,6 +71,11 @@ impl WitField {
             _ => None,
         }
     }
+}
+
+/// Whether the pairs that a field or a method of this name has are resource names with quantities.
+pub fn holds_amounts(name: &str) -> bool {
+    ["requests", "limits", "overhead", "allocatable"].contains(&name)
 }
 
 fn text(docs: &Docs) -> String {
@@ -73,10 +91,12 @@ impl HandleApi {
     pub fn read(files: &[(&str, &str)], handle: &str) -> Result<Self> {
         let (mut sources, mut wit) = (SourceMap::default(), Resolve::default());
         files.iter().for_each(|(name, text)| sources.push_str(name, *text));
-        wit.push_group(sources.parse().map_err(|(_, error)| unreadable(error))?)
+        let package = wit
+            .push_group(sources.parse().map_err(|(_, error)| unreadable(error))?)
             .map_err(unreadable)?;
+        let version = wit.packages[package].name.version.iter().map(ToString::to_string).collect();
         let prefix = format!("[method]{handle}.");
-        let mut api = Self { name: handle.to_owned(), ..Self::default() };
+        let mut api = Self { name: handle.to_owned(), version, ..Self::default() };
         for (_, interface) in &wit.interfaces {
             for (name, function) in &interface.functions {
                 let Some(name) = name.strip_prefix(&prefix) else { continue };
@@ -86,7 +106,8 @@ impl HandleApi {
                 let params = params.collect::<Result<_>>()?;
                 let result = function.result.map(|result| api.shape(&wit, result)).transpose()?;
                 let docs = text(&function.docs);
-                api.methods.push(WitMethod { name: name.to_owned(), docs, params, result });
+                let core = wit.wasm_signature(AbiVariant::GuestImport, function);
+                api.methods.push(WitMethod { name: name.to_owned(), docs, params, result, core });
                 api.docs = text(&interface.docs);
             }
         }
@@ -94,7 +115,13 @@ impl HandleApi {
     }
 
     fn field(&mut self, wit: &Resolve, name: &str, of: Type, docs: String) -> Result<WitField> {
-        Ok(WitField { name: name.to_owned(), docs, shape: self.shape(wit, of)? })
+        let shape = match self.shape(wit, of)? {
+            WitShape::Optional(_) if name == "amount" => {
+                WitShape::Optional(WitShape::Amount.into())
+            }
+            shape => shape,
+        };
+        Ok(WitField { name: name.to_owned(), docs, shape })
     }
 
     /// Also lists each record and enum that it meets.

@@ -6,6 +6,7 @@ use super::{joined, pascal_case, snake_case};
 fn annotation(shape: &WitShape) -> String {
     match shape {
         WitShape::Text => "str".into(),
+        WitShape::Amount => "checks.Amount".into(),
         WitShape::Flag => "bool".into(),
         WitShape::Integer(_) => "int".into(),
         WitShape::Pairs => "dict[str, str]".into(),
@@ -17,7 +18,7 @@ fn annotation(shape: &WitShape) -> String {
 
 fn default(shape: &WitShape) -> &'static str {
     match shape {
-        WitShape::Text => " = \"\"",
+        WitShape::Text | WitShape::Amount => " = \"\"",
         WitShape::Flag => " = False",
         WitShape::Pairs => " = dataclasses.field(default_factory=dict)",
         WitShape::List(_) => " = dataclasses.field(default_factory=list)",
@@ -32,6 +33,7 @@ fn lift(shape: &WitShape, value: &str) -> String {
         WitShape::Text | WitShape::Flag | WitShape::Integer(_) | WitShape::Pairs => {
             format!("{}({value})", annotation(shape))
         }
+        WitShape::Amount => format!("str({value})"),
         WitShape::List(item) => format!("[{} for item in {value}]", lift(item, "item")),
         WitShape::Optional(item) => format!("None if {value} is None else {}", lift(item, value)),
         WitShape::Record(name) => format!("_lift_{}({value})", snake_case(name)),
@@ -45,6 +47,7 @@ fn lower(shape: &WitShape, value: &str, name: &str) -> String {
         WitShape::Text | WitShape::Flag => {
             format!("checks.instance({value}, {}, \"{name}\")", annotation(shape))
         }
+        WitShape::Amount => format!("checks.amount({value}, \"{name}\")"),
         WitShape::Integer(bits) => format!("checks.integer({value}, {bits}, \"{name}\")"),
         WitShape::Pairs => format!("checks.pairs({value}, \"{name}\")"),
         WitShape::List(item) => {
@@ -134,8 +137,9 @@ fn method(method: &WitMethod) -> String {
         ),
         None => ("None".to_owned(), call),
     };
+    let mark = if method.may_be_refused() { "        places.mark_caller()\n" } else { "" };
     let (params, docs) = (params.join(", "), docstring(&method.docs, "        "));
-    format!("    def {name}({params}) -> {result}:\n{docs}        {body}\n")
+    format!("    def {name}({params}) -> {result}:\n{docs}{mark}        {body}\n")
 }
 
 pub fn write(api: &HandleApi) -> String {
@@ -143,9 +147,9 @@ pub fn write(api: &HandleApi) -> String {
     let names = api.choices.iter().map(|of| &of.name).chain(api.records.iter().map(|of| &of.name));
     let public: String = names.map(|name| format!("\"{}\", ", pascal_case(name))).collect();
     format!(
-        "# `podloom plugin new` made this file from the WIT.\n# ruff: noqa: E501\n# fmt: off\n\n\
+        "# podloom made this file from the WIT.\n# ruff: noqa: E501\n# fmt: off\n\n\
          import dataclasses\nfrom importlib import import_module\n\
-         from typing import Any, Literal\n\nfrom . import checks\n\n\
+         from typing import Any, Literal\n\nfrom . import checks, places\n\n\
          __all__ = [{public}\"{class}\"]\n\n{}\n\n{}\n\n\
          class {class}:\n{}\n    def __init__(self, raw: Any) -> None:\n        self._raw = raw\n\n{}\n\n\
          Handle = {class}\n",

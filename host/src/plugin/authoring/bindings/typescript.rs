@@ -1,16 +1,13 @@
 //! Writes `sdk/api.ts`.
 
 use super::contract::{HandleApi, WitField, WitMethod, WitShape, WitType};
-use super::{joined, pascal_case};
-
-fn camel_case(name: &str) -> String {
-    name[..1].to_owned() + &pascal_case(name)[1..]
-}
+use super::{camel_case, joined, pascal_case};
 
 /// The type of a result or of a field.
 fn result_type(shape: &WitShape) -> String {
     match shape {
         WitShape::Text => "string".into(),
+        WitShape::Amount => "checks.Amount".into(),
         WitShape::Flag => "boolean".into(),
         WitShape::Integer(_) => "number".into(),
         WitShape::Pairs => "checks.Pairs".into(),
@@ -32,7 +29,9 @@ fn param_type(shape: &WitShape) -> String {
 /// From what componentize-qjs gives to what the SDK does.
 fn lift(shape: &WitShape, value: &str) -> String {
     match shape {
-        WitShape::Text | WitShape::Flag | WitShape::Choice(_) => value.to_owned(),
+        WitShape::Text | WitShape::Amount | WitShape::Flag | WitShape::Choice(_) => {
+            value.to_owned()
+        }
         WitShape::Integer(_) => format!("Number({value})"),
         WitShape::Pairs => format!("checks.pairs({value})"),
         WitShape::List(item) => format!("{value}.map((item: Raw) => {})", lift(item, "item")),
@@ -45,6 +44,7 @@ fn lift(shape: &WitShape, value: &str) -> String {
 fn lower(shape: &WitShape, value: &str, name: &str) -> String {
     match shape {
         WitShape::Text => format!("checks.text({value}, \"{name}\")"),
+        WitShape::Amount => format!("checks.amount({value}, \"{name}\")"),
         WitShape::Flag => format!("checks.flag({value}, \"{name}\")"),
         WitShape::Integer(64) => format!("BigInt(checks.integer({value}, 64, \"{name}\"))"),
         WitShape::Integer(bits) => format!("checks.integer({value}, {bits}, \"{name}\")"),
@@ -68,7 +68,7 @@ fn lower(shape: &WitShape, value: &str, name: &str) -> String {
 /// What a field that is left out stands for.
 fn default(shape: &WitShape) -> &'static str {
     match shape {
-        WitShape::Text => " = \"\"",
+        WitShape::Text | WitShape::Amount => " = \"\"",
         WitShape::Flag => " = false",
         WitShape::Pairs | WitShape::Record(_) => " = {}",
         WitShape::List(_) => " = []",
@@ -129,14 +129,14 @@ fn method(method: &WitMethod) -> String {
         format!("{}{mark}: {}", camel_case(&param.name), param_type(&param.shape))
     };
     let mut params: Vec<_> = needed.iter().map(|param| declare(param, "")).collect();
-    let mut body = String::new();
+    let mut body = if method.may_be_refused() { "markCaller();\n    " } else { "" }.to_owned();
     if !usual.is_empty() {
         params.push(format!("options: {{ {} }} = {{}}", joined(&usual, "; ", |p| declare(p, "?"))));
         let defaults = joined(&usual, ", ", |param| {
             format!("{} = \"{}\"", camel_case(&param.name), param.usual_value().unwrap_or_default())
         });
         let keys = joined(&usual, ", ", |param| format!("\"{}\"", camel_case(&param.name)));
-        body = format!(
+        body += &format!(
             "const {{ {defaults} }} = checks.record(options, \"options\", [{keys}]);\n    "
         );
     }
@@ -158,8 +158,8 @@ fn method(method: &WitMethod) -> String {
 pub fn write(api: &HandleApi) -> String {
     let class = pascal_case(&api.name);
     format!(
-        "// `podloom plugin new` made this file from the WIT.\n\n\
-         import * as checks from \"./checks.ts\";\n\n\
+        "// podloom made this file from the WIT.\n\n\
+         import * as checks from \"./checks.ts\";\nimport {{ markCaller }} from \"./places.ts\";\n\n\
          // biome-ignore lint/suspicious/noExplicitAny: the runtime's own values, which this file gives types\n\
          type Raw = any;\n\n{}\n{}\n{}export class {class} {{\n  readonly #raw: Raw;\n\n  \
          constructor(raw: unknown) {{\n    this.#raw = raw;\n  }}\n\n{}}}\n\n\

@@ -1,0 +1,7 @@
+module team-pool
+
+go 1.26
+
+require podloom v0.0.0
+
+replace podloom => ./sdk

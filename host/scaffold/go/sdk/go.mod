@@ -1,0 +1,3 @@
+module podloom
+
+go 1.26
