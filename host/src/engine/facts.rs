@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::engine::fit::{FitContext, PodRequirements, limit_range};
+use crate::engine::fit::{FitContext, PodRefusal, PodRequirements, limit_range};
 use crate::model::journal::EditError;
 use crate::model::pod::PodContext;
 use crate::model::pod::facts::{Additions, FactSource, ImagePlatforms};
@@ -80,6 +80,9 @@ impl FactSource for PresentFacts {
         let autoscaler = self.usage.autoscaler.as_ref().filter(|_| fit.is_nowhere());
         let may_grow =
             autoscaler.is_some_and(|all| all.empty_group_for(&fit.pod.selector).is_some());
-        Ok((!may_grow && fit.doubt().is_none()).then(|| !fit.is_nowhere()))
+        // A class that is missing says nothing of these nodes, and files often lack one.
+        let lacks_class =
+            fit.pod.refusals.iter().any(|one| matches!(one, PodRefusal::MissingClass { .. }));
+        Ok((!may_grow && !lacks_class && fit.doubt().is_none()).then(|| !fit.is_nowhere()))
     }
 }

@@ -86,7 +86,11 @@ impl Class {
     pub fn may_take(&self, pod: &Pod) -> bool {
         let mut labels = Labels::new();
         labels.extend(self.selector().map(|(key, value)| (key.to_owned(), value.to_owned())));
-        pod.could_run(&labels, &self.tolerations) != Some(false)
+        // A runtime class brings tolerations of its own, which no plugin can read.
+        let any = [Toleration { operator: "Exists".into(), ..Default::default() }];
+        let tolerations =
+            if self.runtime_class_name.is_some() { &any[..] } else { &self.tolerations };
+        pod.could_run(&labels, tolerations) != Some(false)
     }
 
     pub fn bind(&self, pod: &mut Pod, reason: &str) {

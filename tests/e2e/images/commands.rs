@@ -1,13 +1,10 @@
 //! The commands, with a real registry.
 
-use super::{TO_ARM, mixed_nodes, selected};
+use super::{FORCED, TO_ARM, mixed_nodes, selected};
 use crate::plan::fixtures::running;
 use crate::plugins::oci::Registry;
 use crate::support::images::ImageRepository;
 use crate::support::*;
-
-const FORCED: &str = "{plugin: node-selector, config: {labels: {kubernetes.io/arch: arm64}}}, \
-    {plugin: tolerations, config: {taints: [arch]}}";
 
 struct Site {
     registry: Option<Registry>,

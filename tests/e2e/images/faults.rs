@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -17,15 +18,20 @@ const ARM_INDEX: &str =
 /// It answers by the name of the repository.
 struct OddRegistry {
     host: String,
-    /// The first line of each.
-    requests: Arc<Mutex<Vec<String>>>,
+    log: Arc<RequestLog>,
 }
 
-fn answer(mut client: TcpStream, requests: &Mutex<Vec<String>>) -> std::io::Result<()> {
+#[derive(Default)]
+struct RequestLog {
+    count: AtomicUsize,
+    has_been_hung_up_on: AtomicBool,
+}
+
+fn answer(mut client: TcpStream, log: &RequestLog) -> std::io::Result<()> {
     let lines = BufReader::new(&client).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let first = head.first().cloned().unwrap_or_default();
-    requests.lock().unwrap().push(first.clone());
+    log.count.fetch_add(1, SeqCst);
     let has = |text: &str| head.iter().any(|line| line.contains(text));
     let realm =
         format!("WWW-Authenticate: Bearer realm=\"http://{}/token\"\r\n", client.local_addr()?);
@@ -36,7 +42,11 @@ fn answer(mut client: TcpStream, requests: &Mutex<Vec<String>>) -> std::io::Resu
         _ if has(" /token") => (401, "", ""),
         "library" if has("Bearer pass") => (200, "", ARM_INDEX),
         "library" => (401, &*realm, ""),
-        "hangs" => return std::io::copy(&mut client, &mut std::io::sink()).map(drop),
+        "hangs" => {
+            let waited = std::io::copy(&mut client, &mut std::io::sink());
+            log.has_been_hung_up_on.store(true, SeqCst);
+            return waited.map(drop);
+        }
         "throttles" => (429, "Retry-After: 100\r\n", ""),
         "redirects" => (307, "Location: /v2/redirects/manifests/again\r\n", ""),
         "circular" => (
@@ -64,15 +74,15 @@ fn answer(mut client: TcpStream, requests: &Mutex<Vec<String>>) -> std::io::Resu
 impl OddRegistry {
     fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (host, requests) =
-            (listener.local_addr().unwrap().to_string(), Arc::<Mutex<_>>::default());
-        let log = requests.clone();
+        let (host, log) =
+            (listener.local_addr().unwrap().to_string(), Arc::<RequestLog>::default());
+        let shared = log.clone();
         std::thread::spawn(move || {
-            for (client, log) in listener.incoming().flatten().zip(std::iter::repeat(log)) {
+            for (client, log) in listener.incoming().flatten().zip(std::iter::repeat(shared)) {
                 std::thread::spawn(move || answer(client, &log));
             }
         });
-        Self { host, requests }
+        Self { host, log }
     }
 
     fn deployment(&self, image: &str) -> Value {
@@ -82,7 +92,7 @@ impl OddRegistry {
 
     /// How many requests have come since the last call.
     fn asked(&self) -> usize {
-        std::mem::take(&mut *self.requests.lock().unwrap()).len()
+        self.log.count.swap(0, SeqCst)
     }
 }
 
@@ -124,12 +134,12 @@ fn a_review_is_answered_while_the_registry_hangs_and_only_a_listed_one_is_asked(
     let registry = OddRegistry::start();
     let flags = format!("--plain-http {0} --image-registry {0}", registry.host);
     let server = Server::start(Scratch::new(), &chain(TO_ARM), &flags);
-    // It has given up long before the client does, which takes 10 s and gives another reason.
     let answer = server.answer(&review(&registry.deployment("hangs")));
     assert_eq!(answer["allowed"], true);
     assert!(!answer["patch"].to_string().contains("nodeSelector"));
     mentions(&answer["warnings"].to_string(), &["cannot be read"]);
-    assert!(!server.scratch.read("log").contains("did not answer"));
+    // The review has not waited for the fetch to end.
+    assert!(!registry.log.has_been_hung_up_on.load(SeqCst));
     mentions(
         &server.answer(&review(&registry.deployment("sound")))["patch"].to_string(),
         &["arm64"],

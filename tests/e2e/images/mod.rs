@@ -9,6 +9,8 @@ use crate::support::*;
 const ARCH: &str = "kubernetes.io/arch";
 const TO_ARM: &str =
     "{plugin: architecture, config: {prefer: arm64, taints: ['arch=arm64:NoSchedule']}}";
+const FORCED: &str = "{plugin: node-selector, config: {labels: {kubernetes.io/arch: arm64}}}, \
+    {plugin: tolerations, config: {taints: [arch]}}";
 
 fn mixed_nodes() -> [Value; 2] {
     [

@@ -1,6 +1,6 @@
 //! The operator, with a real registry. No fact that changes by itself restarts anything.
 
-use super::{ARCH, TO_ARM, mixed_nodes, selected};
+use super::{ARCH, FORCED, TO_ARM, mixed_nodes, selected};
 use crate::plugins::oci::Registry;
 use crate::support::cluster::Cluster;
 use crate::support::images::ImageRepository;
@@ -94,6 +94,23 @@ fn let_the_facts_change([_, scaled, evicted, _]: &[Scene; 4], images: &ImageRepo
     eventually(3, || evicted.pods("web").len());
 }
 
+/// The gate asks about images even for a policy that does not.
+fn a_blind_move_is_held_where_an_image_may_not_run(scene: &Scene, images: &ImageRepository) {
+    let tags = ["amd", "both", "gone"];
+    scene.add_namespace(scene.name);
+    scene.apply(tags.map(|tag| images.deployment(tag, tag)));
+    scene.enforce(&format!("mutators: [{FORCED}], {PACED}"));
+    eventually(json!(["WouldStrand", "Unchecked"]), || {
+        let failures = scene.status()["failures"].as_array().cloned().unwrap_or_default();
+        failures.iter().map(|one| one["reason"].clone()).collect::<Value>()
+    });
+    eventually(["", "arm64", ""], || tags.map(|tag| arch(scene, tag)));
+    let warnings = scene.run("rollout restart deployment amd");
+    mentions(&warnings, &["built only for linux/amd64"]);
+    assert_eq!(arch(scene, "amd"), "");
+    scene.run("delete deployments --all --cascade=foreground");
+}
+
 /// The API server takes what the calls of WIT 1.2 write, and fills in a default beside it.
 fn the_new_edits_are_stored_and_undone(scene: &Scene) {
     let spec = || pod_spec(&scene.get("deployments/idle")).clone();
@@ -139,6 +156,10 @@ fn a_fleet_moves_to_arm64_and_then_only_a_deploy_follows_the_facts() {
         let all = scenes(&cluster, &operator);
         all.iter().for_each(|scene| scene.add_namespace(scene.name));
         roll_out(&all, &images);
+        a_blind_move_is_held_where_an_image_may_not_run(
+            &Scene { name: "blind", ..all[0] },
+            &images,
+        );
         let_the_facts_change(&all, &images);
         let before = pods_and_revisions(&cluster);
         restart(&mut operator);

@@ -57,6 +57,17 @@
     - {apiVersion: v1, kind: Node, metadata: {name: b, labels: {pool: large}}, spec: {taints: [{key: large, effect: NoSchedule}]}, status: {allocatable: {cpu: 8}}}
   expect: {warnings: [Some(false), Some(false), Some(true), Some(false)]}
 
+- name: a class that is not known leaves it open
+  config: {calls: [{couldRun: [{}, []]}]}
+  spec: {priorityClassName: high}
+  context: [{apiVersion: v1, kind: Node, metadata: {name: a}}]
+  expect: {warnings: [None]}
+
+- name: a pool that has no node yet counts
+  config: {calls: [{couldRun: [{pool: new}, []]}, {couldRun: [{pool: other}, []]}]}
+  context: [{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: a}, spec: {template: {metadata: {labels: {pool: new}}}}}]
+  expect: {warnings: [Some(true), Some(false)]}
+
 - name: 64 fit queries are allowed
   config: {calls: [{askOften: 64}]}
   expect: {}

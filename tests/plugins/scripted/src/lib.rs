@@ -68,3 +68,20 @@ impl Mutator for Scripted {
 }
 
 podloom_sdk::export!(Scripted);
+
+#[test]
+fn a_fixture_answers_with_the_facts_that_it_is_given() {
+    use podloom_sdk::testing::{Fixture, json};
+
+    let tolerating = json!([{}, [{"key": "a", "operator": "Exists"}]]);
+    let calls = json!([
+        {"replicas": null}, {"platforms": null}, {"couldRun": [{}, []]}, {"couldRun": tolerating},
+    ]);
+    let answers = |pod: Fixture| pod.run::<Scripted>(json!({"calls": calls})).unwrap().warnings;
+    assert_eq!(answers(Fixture::deployment(json!({}))), ["Some(1)", "None", "None", "None"]);
+    let known = Fixture::deployment(json!({}))
+        .with_replicas(4)
+        .with_image("app:1", &["linux/arm64"])
+        .with_node(json!({"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}));
+    assert_eq!(answers(known), ["Some(4)", "Some([linux/arm64])", "Some(false)", "Some(true)"]);
+}
