@@ -94,6 +94,8 @@ impl Pod<'_> {
         fn placement_is_fixed(self: &Self) -> bool;
         /// `spec.runtimeClassName`.
         fn runtime_class(self: &Self) -> Option<String>;
+        /// The node selector of that class, where the host knows the class.
+        fn runtime_class_selector(self: &Self) -> Labels;
         /// `spec.priorityClassName`.
         fn priority_class(self: &Self) -> Option<String>;
         /// Whether the pod's class is known to be a global default, which a Pod gets by naming none.
@@ -269,12 +271,13 @@ impl Pod<'_> {
 }
 
 impl Pod<'_> {
-    /// What the pod requires of a node's labels, whether by `os`, selector or required affinity.
+    /// What the pod requires of a node's labels, whether by `os`, selector, required affinity or runtime class.
     pub fn node_rules(&self) -> NodeRules {
         NodeRules {
             os: self.os(),
             selector: self.node_selector(),
             terms: self.required_node_terms(),
+            class_selector: self.runtime_class_selector(),
         }
     }
 

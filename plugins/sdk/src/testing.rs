@@ -43,12 +43,12 @@ impl FactSource for GivenFacts {
 
     fn could_run(
         &self,
-        _: &PodContext,
+        context: &PodContext,
         view: &Value,
         added: &Additions,
     ) -> Result<Option<bool>, EditError> {
         let view = added.added_to(view);
-        let (rules, tolerations) = (node_rules(&view), &["spec", "tolerations"]);
+        let (rules, tolerations) = (node_rules(&view, &context.cluster), &["spec", "tolerations"]);
         let tolerations: Vec<Toleration> = read::at(&view, tolerations)?;
         let takes = |(labels, taints): &(Labels, Vec<Taint>)| {
             let meets =
@@ -57,7 +57,8 @@ impl FactSource for GivenFacts {
                 taint.effect == "PreferNoSchedule"
                     || tolerations.iter().any(|one| one.tolerates(taint))
             };
-            rules.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+            let mut selected = rules.selector.iter().chain(&rules.class_selector);
+            selected.all(|(key, value)| labels.get(key) == Some(value))
                 && (rules.terms.is_empty()
                     || rules.terms.iter().any(|term| term.match_expressions.iter().all(meets)))
                 && taints.iter().all(is_tolerated)

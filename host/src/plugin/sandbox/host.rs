@@ -174,6 +174,7 @@ forward! {
     fn node_name() -> Text;
     fn placement_is_fixed() -> bool;
     fn runtime_class() -> Text;
+    fn runtime_class_selector() -> Labels;
     fn priority_class() -> Text;
     fn priority_class_is_default() -> bool;
     fn priority() -> Option<i32>;

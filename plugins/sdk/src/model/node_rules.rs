@@ -1,5 +1,5 @@
-//! What a pod requires of a node's labels. It can say so in `os`, in the node selector and in the
-//! required node affinity, and all three must hold.
+//! What a pod requires of a node's labels. It can say so in `os`, in the node selector, in the required
+//! node affinity and through its runtime class, and all four must hold.
 
 use std::fmt;
 
@@ -9,12 +9,13 @@ const OS: &str = "kubernetes.io/os";
 /// Only Windows nodes have it.
 const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 
-/// A pod's `os`, node selector and required node affinity, read as one.
+/// A pod's `os`, node selector, required node affinity and runtime class, read as one.
 #[derive(Clone, Debug, Default)]
 pub struct NodeRules {
     pub(crate) os: Option<String>,
     pub(crate) selector: Labels,
     pub(crate) terms: Vec<NodeTerm>,
+    pub(crate) class_selector: Labels,
 }
 
 /// The part of a pod that rules some nodes out. It prints as a clause, such as `the pod selects a=b`.
@@ -32,6 +33,13 @@ pub enum NodeConflict {
     Os(String),
     /// Every term of the required node affinity.
     Affinity,
+    /// This entry of its runtime class's node selector.
+    RuntimeClass {
+        /// The node label.
+        key: String,
+        /// The value that the class selects.
+        value: String,
+    },
 }
 
 impl fmt::Display for NodeConflict {
@@ -40,6 +48,9 @@ impl fmt::Display for NodeConflict {
             Self::Selector { key, value } => write!(f, "the pod selects {key}={value}"),
             Self::Os(name) => write!(f, "the pod has the os {name}"),
             Self::Affinity => f.write_str("the pod's own node affinity rules that out"),
+            Self::RuntimeClass { key, value } => {
+                write!(f, "the pod's runtime class selects {key}={value}")
+            }
         }
     }
 }
@@ -81,6 +92,10 @@ impl NodeRules {
         if let Some(name) = self.os.as_ref().filter(|name| differs(OS, name)) {
             return Some(NodeConflict::Os(name.clone()));
         }
+        if let Some((key, value)) = self.class_selector.iter().find(|(key, own)| differs(key, own))
+        {
+            return Some(NodeConflict::RuntimeClass { key: key.clone(), value: value.clone() });
+        }
         let is_admitted = self.admits(|term| {
             let mut rules = term.match_expressions.iter();
             rules.all(|rule| values(&rule.key).all(|(_, value)| rule.accepts(Some(value))))
@@ -96,7 +111,8 @@ impl NodeRules {
 
     /// Whether a node could meet this rule as well.
     pub fn allows(&self, wanted: &Requirement) -> bool {
-        let selected = self.selector.iter().map(|(key, value)| (key.as_str(), value));
+        let selected = self.selector.iter().chain(&self.class_selector);
+        let selected = selected.map(|(key, value)| (key.as_str(), value));
         let mut fixed = selected.chain(self.os.iter().map(|name| (OS, name)));
         let fits = |term: &NodeTerm| {
             let own =

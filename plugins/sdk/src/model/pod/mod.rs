@@ -101,22 +101,20 @@ pub fn required_node_terms(template: &Value) -> Result<Vec<NodeTerm>, EditError>
 }
 
 /// A part that is malformed counts as absent, and is reported to whoever reads it by itself.
-pub fn node_rules(template: &Value) -> NodeRules {
+pub fn node_rules(template: &Value, cluster: &ClusterFacts) -> NodeRules {
     NodeRules {
         os: read::at(template, &["spec", "os", "name"]).unwrap_or_default(),
         selector: read::at(template, &["spec", "nodeSelector"]).unwrap_or_default(),
         terms: required_node_terms(template).unwrap_or_default(),
+        class_selector: class_selector(template, cluster),
     }
 }
 
-/// Whether the pod can run only on Windows, by its own rules or by those of its runtime class.
-pub fn requires_windows(template: &Value, cluster: &ClusterFacts) -> bool {
-    let mut rules = node_rules(template);
+/// The node selector that the API server merges into the pod from its runtime class.
+fn class_selector(template: &Value, cluster: &ClusterFacts) -> Labels {
     let name = template["spec"]["runtimeClassName"].as_str();
-    if let Some(class) = name.and_then(|name| cluster.runtime_classes.get(name)) {
-        rules.selector.extend(class.node_selector.clone());
-    }
-    rules.requires_windows()
+    let class = name.and_then(|name| cluster.runtime_classes.get(name));
+    class.map(|class| class.node_selector.clone()).unwrap_or_default()
 }
 
 impl PodDraft {
@@ -202,6 +200,10 @@ impl PodDraft {
 
     pub fn runtime_class(&self) -> Result<Option<String>, EditError> {
         self.spec_name("runtimeClassName")
+    }
+
+    pub fn runtime_class_selector(&self) -> Result<Labels, EditError> {
+        Ok(class_selector(self.journal.document(), &self.context.cluster))
     }
 
     pub fn priority_class(&self) -> Result<Option<String>, EditError> {

@@ -42,12 +42,14 @@ impl PodDraft {
         let (path, document) = (selector.clone().key(key.to_owned()), self.journal.document());
         let fills_gap = if_set == IfSet::Keep && path.get(document).is_none();
         let label = value.filter(|_| fills_gap).map(|value| (key, value));
-        let own = match label.and_then(|label| node_rules(document).conflict(&[label])) {
+        let conflict = |label| node_rules(document, &self.context.cluster).conflict(&[label]);
+        let own = match label.and_then(conflict) {
             None => {
                 return self.journal.set(path, value.map(Value::from), if_set, reason).map(drop);
             }
             Some(NodeConflict::Selector { key, .. }) => selector.key(key),
             Some(NodeConflict::Os(_)) => Path::of(&["spec", "os", "name"]),
+            Some(NodeConflict::RuntimeClass { .. }) => Path::of(&["spec", "runtimeClassName"]),
             Some(NodeConflict::Affinity) => Path::of(&NODE_TERMS),
         };
         let kept = own.get(document).cloned().unwrap_or_default();

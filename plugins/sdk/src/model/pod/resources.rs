@@ -1,6 +1,6 @@
 //! Edits to the requests and limits of a pod and of its containers.
 
-use super::{PodDraft, requires_windows};
+use super::{PodDraft, node_rules};
 use crate::model::edit::{Path, Step};
 use crate::model::journal::{self, EditError};
 use crate::model::limit_range::{self, LimitRangeDefaults};
@@ -47,7 +47,7 @@ impl PodDraft {
         // asks for Windows in another way would be admitted, and then refused by the kubelet.
         if amount.is_some()
             && self.os()?.as_deref() != Some("windows")
-            && requires_windows(self.journal.document(), &self.context.cluster)
+            && node_rules(self.journal.document(), &self.context.cluster).requires_windows()
         {
             self.journal.advise("pod-level resources are not set: Windows refuses them".into());
             return Ok(());
