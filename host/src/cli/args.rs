@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use super::plugin_args::PluginArgs;
 use crate::cluster::ConnectionArgs;
@@ -18,33 +18,18 @@ use crate::support::time;
 
 /// Decides where Kubernetes pods run, with sandboxed WebAssembly mutators
 #[derive(Parser)]
-#[command(
-    name = "podloom",
-    version,
-    mut_args = for_every_command,
-    after_help = "With no command and a ResourceList on stdin, podloom is a KRM function.\n\n\
-                  Exit status: 0 done; 1 denied, a plugin failed, a watched rollout halted, or --check, --fail-on, plan or test found something; \
-                  2 bad usage, policy or input."
-)]
+#[command(name = "podloom", version)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     /// Log what happens; twice for the libraries' logs too
-    #[arg(short, long, action = clap::ArgAction::Count)]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     pub verbose: u8,
     /// Also append diagnostics to this file, for callers that discard stderr
-    #[arg(long, env = "PODLOOM_LOG_FILE", value_name = "FILE")]
+    #[arg(long, global = true, env = "PODLOOM_LOG_FILE", value_name = "FILE")]
     pub log_file: Option<PathBuf>,
     #[command(flatten)]
     pub plugins: PluginArgs,
-}
-
-/// `-h` shows only the usual flags, and `--help` all of them.
-fn for_every_command(flag: Arg) -> Arg {
-    let usual =
-        ["verbose", "log_file", "plugin_dir", "cache_dir", "plugin_memory", "plugin_timeout"];
-    let is_usual = usual.contains(&flag.get_id().as_str());
-    flag.global(true).hide_short_help(!is_usual)
 }
 
 #[derive(Subcommand)]
@@ -127,6 +112,9 @@ pub struct Input {
     /// Manifest files, folders, or - for stdin, which is the default
     #[arg(value_name = "FILE|DIR|-")]
     pub files: Vec<PathBuf>,
+    /// Leave out the files and folders with this name or path, which may have `*` in it. May be repeated
+    #[arg(long, value_name = "PATTERN")]
+    pub exclude: Vec<String>,
     /// The namespace of objects that name none
     #[arg(short, long)]
     pub namespace: Option<String>,

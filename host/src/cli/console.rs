@@ -1,10 +1,12 @@
 //! Data on stdout, and diagnostics on stderr and in the log file.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anstyle::{AnsiColor, Style};
 use tracing::Level;
@@ -15,7 +17,11 @@ use crate::support::error::{Context, Problem, Result};
 use crate::support::text::{count, printable};
 
 const MAX_SHOWN: usize = 50;
+/// A remark that is made more often is grouped.
+const MAX_REPEATS: usize = 3;
+const SEE_ALL: &str = "`podloom explain` shows all";
 
+static SHOWS_ALL: AtomicBool = AtomicBool::new(false);
 static LOG_FILE: OnceLock<File> = OnceLock::new();
 
 /// Several problems at once, so that one run shows all that is wrong.
@@ -78,38 +84,73 @@ pub fn remark(text: &str) {
     let _ = Diagnostics.write_all(format!("{}\n", printable(text)).as_bytes());
 }
 
-/// What a run has to say beside its result. A note needs no action.
-#[derive(Default)]
-pub struct Remarks {
-    pub notes: Vec<String>,
-    pub warnings: Vec<String>,
+/// From now on, no list of notes or warnings is cut short.
+pub fn show_all() {
+    SHOWS_ALL.store(true, Relaxed);
 }
 
-impl Remarks {
-    pub fn append(&mut self, more: Self) {
-        self.notes.extend(more.notes);
-        self.warnings.extend(more.warnings);
-    }
+/// A note or a warning, with the file or the object that it is about.
+pub struct Remark {
+    pub place: Option<String>,
+    pub text: String,
+}
 
-    pub fn print(&self) {
-        list("note", AnsiColor::Cyan, &self.notes);
-        warnings(&self.warnings);
+impl From<String> for Remark {
+    fn from(text: String) -> Self {
+        Self { place: None, text }
     }
 }
 
-pub fn warnings(all: &[String]) {
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.iter().try_for_each(|place| write!(f, "{place}: "))?;
+        f.write_str(&self.text)
+    }
+}
+
+pub fn notes(all: &[Remark]) {
+    list("note", AnsiColor::Cyan, all);
+}
+
+pub fn placed_warnings(all: &[Remark]) {
     list("warning", AnsiColor::Yellow, all);
 }
 
-fn list(label: &str, colour: AnsiColor, all: &[String]) {
-    let mut seen = HashSet::new();
-    let distinct: Vec<_> = all.iter().filter(|text| seen.insert(*text)).collect();
-    distinct.iter().take(MAX_SHOWN).for_each(|text| labelled(label, colour, text));
-    if distinct.len() > MAX_SHOWN {
-        remark(&format!(
-            "and {}; `podloom explain` shows all",
-            count(distinct.len() - MAX_SHOWN, &format!("more {label}"))
-        ));
+pub fn warnings(all: &[String]) {
+    placed_warnings(&all.iter().cloned().map(Remark::from).collect::<Vec<_>>());
+}
+
+/// Each remark once, in order. One that is made of many places is given at the first, with a list of the others.
+fn grouped(all: &[Remark], shows_all: bool) -> Vec<String> {
+    let (mut seen, mut by_text) = (HashSet::new(), HashMap::<&str, Vec<&Remark>>::new());
+    let distinct: Vec<_> = all.iter().filter(|one| seen.insert((&one.place, &one.text))).collect();
+    distinct.iter().for_each(|one| by_text.entry(&one.text).or_default().push(one));
+    let entry = |one: &&Remark| {
+        let same = &by_text[one.text.as_str()];
+        if same.len() <= MAX_REPEATS {
+            return Some(one.to_string());
+        }
+        let others = same[0].place.eq(&one.place).then(|| &same[1..])?;
+        let shown = if shows_all { others.len() } else { MAX_REPEATS };
+        let places = others[..shown].iter().flat_map(|other| &other.place);
+        let mut lines = vec![one.to_string()];
+        lines.extend(places.map(|place| format!("also {place}")));
+        if shown < others.len() {
+            lines.push(format!("and {} more; {SEE_ALL}", others.len() - shown));
+        }
+        Some(lines.join("\n"))
+    };
+    distinct.iter().filter_map(entry).collect()
+}
+
+fn list(label: &str, colour: AnsiColor, all: &[Remark]) {
+    let shows_all = SHOWS_ALL.load(Relaxed);
+    let entries = grouped(all, shows_all);
+    let shown = if shows_all { entries.len() } else { MAX_SHOWN };
+    entries.iter().take(shown).for_each(|text| labelled(label, colour, text));
+    if entries.len() > shown {
+        let more = count(entries.len() - shown, &format!("more {label}"));
+        remark(&format!("and {more}; {SEE_ALL}"));
     }
 }
 

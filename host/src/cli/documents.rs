@@ -3,8 +3,9 @@
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::console::{Problems, Remarks};
+use super::console::Problems;
 use super::progress;
+use super::remarks::Remarks;
 use crate::manifest::{Document, Piece, Source};
 use crate::support::error::Result;
 

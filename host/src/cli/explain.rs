@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::args::{Input, Report};
 use super::batch::OnRefusal;
-use super::console::{self, Problems, Remarks};
+use super::console::{self, Problems};
 use crate::plugin::Catalog;
 use crate::policy::API_VERSION;
 use crate::report::explain::data::{Explanation, report};
@@ -17,6 +17,7 @@ pub fn run(
     keep_going: bool,
     catalog: &Catalog,
 ) -> Result<(), Problems> {
+    console::show_all();
     let (batch, sources) = input.open(catalog)?;
     let on_refusal = if keep_going { OnRefusal::Report } else { OnRefusal::Fail };
     let results = batch.objects(&sources, on_refusal, |document, located, examined, _| {
@@ -42,7 +43,7 @@ pub fn run(
     let results = results.inspect_err(|Problems(all)| {
         if all.iter().all(|problem| problem.kind == ErrorKind::Refused) {
             let note = "with --keep-going, podloom shows the edits that led to a refusal";
-            Remarks { notes: vec![note.to_owned()], ..Default::default() }.print();
+            console::notes(&[note.to_owned().into()]);
         }
     });
     let (explanations, refusals): (Vec<_>, Vec<_>) = results?.into_iter().unzip();

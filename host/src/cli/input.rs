@@ -1,15 +1,31 @@
 //! Opens the manifests and the policies that the command line names.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use wildmatch::WildMatch;
 
 use super::args::Input;
 use super::batch::Batch;
-use super::console::{self, Problems, Remarks};
-use crate::manifest::{self, Source, kustomize};
+use super::console::{self, Problems, Remark};
+use super::remarks::Remarks;
+use crate::manifest::{self, Source, is_part_of_chart, kustomize};
 use crate::plugin::Catalog;
 use crate::policy::{self, PolicySet};
 use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
+use crate::support::text::count;
+
+fn note_of(passed_over: &[PathBuf]) -> Option<Remark> {
+    passed_over.iter().for_each(|file| tracing::debug!(?file, "passed over"));
+    let which = match passed_over {
+        [] => return None,
+        [only] => only.display().to_string(),
+        [first, rest @ ..] => {
+            format!("{} and {}, which -v lists", first.display(), count(rest.len(), "more file"))
+        }
+    };
+    Some(format!("passed over what belongs to a Helm chart or is no manifest: {which}").into())
+}
 
 impl Input {
     pub fn sources(&self) -> Result<Vec<Source>> {
@@ -22,24 +38,55 @@ impl Input {
             );
         }
         let mut remarks = Remarks::default();
-        let is_skipped = |file: &PathBuf| !files.contains(file) && manifest::is_dangling(file);
-        let (skipped, found): (Vec<_>, Vec<_>) =
-            Source::files(files)?.into_iter().partition(is_skipped);
-        let dangling =
-            |link: &PathBuf| format!("{}: skipped: this link leads to no file", link.display());
-        remarks.warnings.extend(skipped.iter().map(dangling));
+        let mut found = Source::files(files)?;
+        found.retain(|file| !self.excludes(file));
+        // A file that is named is read, whatever it seems to be.
+        let is_in_folder = |file: &PathBuf| !files.contains(file);
+        for link in found.extract_if(.., |file| is_in_folder(file) && manifest::is_dangling(file)) {
+            let text = "skipped: this link leads to no file".to_owned();
+            remarks.warnings.push(Remark { place: Some(link.display().to_string()), text });
+        }
+        let of_charts = found.extract_if(.., |file| is_in_folder(file) && is_part_of_chart(file));
+        let mut passed_over: Vec<_> = of_charts.collect();
 
         let mut sources =
             found.iter().map(|file| Source::open(file)).collect::<Result<Vec<_>>>()?;
-        remarks.warnings.extend(kustomize::assign_roles(&mut sources));
+        remarks
+            .warnings
+            .extend(kustomize::assign_roles(&mut sources).into_iter().map(Remark::from));
         for source in &mut sources {
             source.mark_if_opaque();
-            remarks.notes.extend(
-                source.exemption().map(|why| format!("{}: left alone: {why}", source.name)),
-            );
+            remarks.notes.extend(source.exemption().map(|why| Remark {
+                place: Some(source.name.clone()),
+                text: format!("left alone: {why}"),
+            }));
         }
+        let is_other =
+            |source: &mut Source| source.path.iter().any(is_in_folder) && source.is_no_manifest();
+        passed_over.extend(sources.extract_if(.., is_other).flat_map(|source| source.path));
+        remarks.notes.extend(note_of(&passed_over));
         remarks.print();
         Ok(sources)
+    }
+
+    /// Whether a pattern matches one or several names in a row of the file's path. The names of the folder
+    /// that was given, and of those above it, are not enough by themselves.
+    fn excludes(&self, file: &Path) -> bool {
+        if self.exclude.is_empty() {
+            return false;
+        }
+        let names: Vec<_> = file.iter().collect();
+        let given = self.files.iter().filter(|given| file.starts_with(given));
+        let given = given.map(|given| given.iter().count()).max().unwrap_or(0);
+        let ends = (given + 1).min(names.len())..=names.len();
+        let mut runs = ends.flat_map(|end| (0..end).map(move |start| start..end));
+        runs.any(|run| {
+            let run = PathBuf::from_iter(&names[run]);
+            self.exclude.iter().any(|pattern| {
+                let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+                WildMatch::new(pattern).matches(&run.to_string_lossy())
+            })
+        })
     }
 
     pub fn load_policies(&self, catalog: &Catalog) -> Result<PolicySet> {

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::args::Input;
 use super::batch::Batch;
-use super::console::{self, Problems, Remarks};
+use super::batch::Unreached;
+use super::console::{self, Problems};
+use super::remarks::Remarks;
 use crate::manifest::{Document, Located, Piece, Source};
 use crate::model::edit::Path;
 use crate::model::names;
@@ -122,8 +124,11 @@ fn edit_items(
                     let edits = count(step.entries.edits.len(), "edit");
                     report("info", format!("{} made {edits}", step.author()));
                 }
-                examined.remarks.notes.iter().for_each(|text| report("info", text.clone()));
-                examined.remarks.warnings.iter().for_each(|text| report("warning", text.clone()));
+                let Remarks { notes, warnings, unreached } = &examined.remarks;
+                notes.iter().for_each(|note| report("info", note.to_string()));
+                for warning in warnings.iter().chain(&Unreached::warnings(unreached)) {
+                    report("warning", warning.to_string());
+                }
                 if let Some(object) = located.path.make(edited) {
                     examined.apply(object);
                 }

@@ -9,6 +9,7 @@ mod context;
 mod diff;
 mod documents;
 mod explain;
+mod help;
 mod images;
 mod in_place;
 mod input;
@@ -21,6 +22,7 @@ mod plugin;
 mod plugin_args;
 mod plugin_project;
 mod progress;
+mod remarks;
 mod rollout;
 mod status;
 mod survey;
@@ -32,7 +34,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches};
+use clap::FromArgMatches;
 
 use crate::manifest::to_yaml;
 use crate::operator;
@@ -54,7 +56,7 @@ pub fn run() -> ExitCode {
 /// Under the name `kubectl-podloom` it is a kubectl plugin, and its help says so.
 fn parse() -> Cli {
     let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
-    let mut command = Cli::command();
+    let mut command = help::command();
     if program.file_stem().is_some_and(|name| name == "kubectl-podloom") {
         command = command.bin_name("kubectl podloom");
     }
@@ -96,7 +98,7 @@ fn dispatch(cli: Cli) -> Result<(), Problems> {
         )?),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "podloom", &mut script);
+            clap_complete::generate(shell, &mut help::command(), "podloom", &mut script);
             Ok(console::data(script)?)
         }
     }

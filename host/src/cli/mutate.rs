@@ -45,7 +45,7 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
 
     if let Some(format) = args.output
         && !args.check
-        && sources.iter().any(|source| source.format != format)
+        && !is_already(&sources, format)
     {
         return convert(&batch, &sources, format);
     }
@@ -59,6 +59,14 @@ pub fn run(args: &MutateArgs, catalog: &Catalog) -> Result<(), Problems> {
     } else {
         Ok(console::data(concatenate(&sources, &results))?)
     }
+}
+
+/// Whether the input's own text can be kept. JSON is asked for by programs that read one value.
+fn is_already(sources: &[Source], format: Format) -> bool {
+    let is_one_value =
+        || matches!(sources, [only] if only.pieces().is_ok_and(|all| all.len() == 1));
+    sources.iter().all(|source| source.format == format)
+        && (format == Format::Yaml || is_one_value())
 }
 
 fn changed<'a>(

@@ -17,8 +17,10 @@ use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
 use crate::support::time::duration;
 
+pub const HEADING: &str = "Plugins";
+
 #[derive(clap::Args)]
-#[command(next_help_heading = "Plugins")]
+#[command(next_help_heading = HEADING)]
 pub struct PluginArgs {
     /// A folder of NAME.wasm or NAME.wasm.gz plugins. May be repeated
     #[arg(long, env = "PODLOOM_PLUGIN_DIR", value_name = "DIR")]

@@ -23,7 +23,9 @@ struct JsonReader<'a> {
 pub fn parse(text: &str) -> Result<Parsed, ParseError> {
     serde_json::from_str::<IgnoredAny>(text)
         .map_err(|error| ParseError::new(0, error.to_string(), HINT))?;
-    let mut reader = JsonReader { text, at: 0, nodes: 0, ambiguities: Vec::new() };
+    let new_reader = || JsonReader { text, at: 0, nodes: 0, ambiguities: Vec::new() };
+    let (mut counter, mut reader) = (new_reader(), new_reader());
+    layout::refuse_too_many(text, || std::iter::from_fn(|| counter.next_start()))?;
     let (value, root) = reader.node(0)?;
     Ok(Parsed { value, root, anchors: HashMap::new(), ambiguities: reader.ambiguities })
 }
@@ -40,6 +42,19 @@ impl JsonReader<'_> {
         let closes = matches!(self.peek(), Some(b'}' | b']'));
         self.at += usize::from(closes);
         closes
+    }
+
+    /// Steps into the next collection or over the next scalar, and says where that starts.
+    fn next_start(&mut self) -> Option<usize> {
+        while self.closes() {}
+        let (first, start) = (self.peek()?, self.at);
+        let mut values =
+            serde_json::Deserializer::from_str(&self.text[start..]).into_iter::<IgnoredAny>();
+        self.at += match first {
+            b'{' | b'[' => 1,
+            _ => values.next()?.ok().map(|_| values.byte_offset())?,
+        };
+        Some(start)
     }
 
     fn node(&mut self, depth: usize) -> Result<(Value, Node), ParseError> {

@@ -163,6 +163,19 @@ impl Node {
     }
 }
 
+/// Refuses a document that has too many values before any is built, which would take far more time and memory.
+/// `starts` gives the offset of each value, and is asked only of text with enough punctuation.
+pub fn refuse_too_many<Starts: Iterator<Item = usize>>(
+    text: &str,
+    starts: impl FnOnce() -> Starts,
+) -> Result<(), ParseError> {
+    let punctuation = || text.bytes().filter(|byte| b",:-".contains(byte)).count();
+    if text.len() < MAX_NODES || 2 * punctuation() < MAX_NODES {
+        return Ok(());
+    }
+    starts().nth(MAX_NODES).map_or(Ok(()), |offset| Err(ParseError::too_many(offset)))
+}
+
 /// Adds an entry to a mapping being read, and returns its position and whether the key was there.
 pub fn insert(map: &mut Map<String, Value>, key: String, value: Value) -> (usize, Option<String>) {
     let next = map.len();

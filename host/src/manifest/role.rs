@@ -1,7 +1,34 @@
 //! Whether a file holds whole objects, or only something that another tool makes them from.
 
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use serde_json::Value;
+
 use super::patch::is_json_patch;
 use super::source::{Role, Source};
+
+const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
+
+/// Whether it is a Helm chart's `Chart.yaml`, or one of its templates.
+pub fn is_part_of_chart(file: &Path) -> bool {
+    let holds_templates = |folder: &Path| {
+        folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file()
+    };
+    file.ends_with("Chart.yaml")
+        || std::path::absolute(file).is_ok_and(|file| file.ancestors().any(holds_templates))
+}
+
+/// Also for a list of objects, which is a manifest with a mistake in it.
+fn states_a_type(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => {
+            items.iter().any(|item| TYPE_KEYS.iter().all(|key| item[key].is_string()))
+        }
+        _ => TYPE_KEYS.iter().any(|key| value.get(key).is_some()),
+    }
+}
 
 impl Source {
     /// Why the whole file is left alone, if it is.
@@ -26,6 +53,31 @@ impl Source {
             _ => return,
         };
         self.role = Role::Opaque(reason);
+    }
+
+    /// Whether it plainly holds something else, such as settings or data: nothing in it has an `apiVersion` or a
+    /// `kind`. A file that does not parse is judged by its text, so that a broken manifest stays an error.
+    pub fn is_no_manifest(&self) -> bool {
+        static TYPE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"\b(apiVersion|kind)["']?\s*:"#).expect("it is a regular expression")
+        });
+        // Most manifests show it at once, and are not parsed for this.
+        let opens_with_type = |text: &str| {
+            let key = text
+                .strip_prefix('{')
+                .map_or(text, |rest| rest.trim_start())
+                .trim_start_matches('"');
+            let rest = TYPE_KEYS.iter().find_map(|wanted| key.strip_prefix(wanted));
+            rest.is_some_and(|rest| rest.starts_with([':', '"']))
+        };
+        let mut starts = [self.text.trim_start()].into_iter().chain(self.text.lines());
+        if !matches!(self.role, Role::Unlisted) || starts.any(opens_with_type) {
+            return false;
+        }
+        match self.values() {
+            Ok(all) => !all.is_empty() && !all.iter().any(states_a_type),
+            Err(_) => !TYPE_KEY.is_match(&self.text),
+        }
     }
 
     fn is_json_patch(&self) -> bool {

@@ -41,6 +41,7 @@ struct YamlReader<'a> {
 type SpannedEvent<'a> = (Event<'a>, Span);
 
 pub fn parse(text: &str) -> Result<Parsed, ParseError> {
+    layout::refuse_too_many(text, || value_starts(text))?;
     let mut reader = YamlReader {
         text,
         events: Parser::new_from_str(text),
@@ -74,6 +75,16 @@ pub fn parse(text: &str) -> Result<Parsed, ParseError> {
     let (value, root) = top.unwrap_or_default();
     dialect::check(text, &root)?;
     Ok(Parsed { value, root, anchors: reader.anchors, ambiguities: reader.ambiguities })
+}
+
+fn value_starts(text: &str) -> impl Iterator<Item = usize> {
+    let events = Parser::new_from_str(text).map_while(Result::ok);
+    events.filter_map(|(event, span)| match event {
+        Event::Scalar { .. } | Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+            Some(range(&span).0)
+        }
+        _ => None,
+    })
 }
 
 fn range(span: &Span) -> (usize, usize) {

@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::object::ObjectView;
 use super::patterns::{MAX_PLACES, Pattern, Segment};
+use super::template::Template;
 use super::{kinds, operators, pod_spec};
 use crate::model::edit::Path;
 use crate::model::names;
@@ -26,8 +27,44 @@ const PODLESS_GROUPS: [&str; 5] = [
     "podloom.dev",
 ];
 
+/// Where Flux, Argo CD, Crossplane and others keep the values for a Helm chart.
+const CHART_VALUES_KEYS: [&str; 3] = ["values", "valuesObject", "helmValues"];
+
+/// An entry for `spec.workloads`.
+pub struct SuggestedEntry {
+    pub group: String,
+    pub kind: String,
+    pub templates: BTreeSet<Pattern>,
+    pod_specs: Vec<(Pattern, Vec<&'static str>)>,
+}
+
+impl SuggestedEntry {
+    /// With these templates in place of its own, and no pod spec that lies in one of them.
+    pub fn with_templates(&self, templates: &BTreeSet<Pattern>) -> Self {
+        let mut pod_specs = self.pod_specs.clone();
+        pod_specs.retain(|(at, _)| !templates.iter().any(|above| at.0.starts_with(&above.0)));
+        let templates = templates.iter().take(MAX_PATTERNS).cloned().collect();
+        Self { group: self.group.clone(), kind: self.kind.clone(), templates, pod_specs }
+    }
+
+    pub fn to_value(&self) -> Value {
+        let mut entry = json!({"group": self.group, "kind": self.kind});
+        if !self.templates.is_empty() {
+            entry["templatePaths"] = self.templates.iter().map(Pattern::to_string).collect();
+        }
+        if !self.pod_specs.is_empty() {
+            let pod_spec =
+                |(at, fields): &(Pattern, _)| json!({"path": at.to_string(), "fields": fields});
+            entry["podSpecs"] = self.pod_specs.iter().map(pod_spec).collect();
+        }
+        entry
+    }
+}
+
 #[derive(Default)]
 pub struct Lookalikes {
+    /// The first place that was found in a chart's values. No entry names those.
+    in_chart_values: Option<Pattern>,
     templates: BTreeSet<Pattern>,
     pod_specs: BTreeMap<Pattern, BTreeSet<&'static str>>,
 }
@@ -64,10 +101,22 @@ impl Lookalikes {
         if object.kind.is_empty() || PODLESS_GROUPS.contains(&group) {
             found.pod_specs.clear();
         }
+        found.set_chart_values_aside();
         match operators::pod_specs(group, object.kind) {
             Some(known) => found.replaced_by(known, object.object),
             None => found,
         }
+    }
+
+    fn set_chart_values_aside(&mut self) {
+        let is_in_values = |at: &Pattern| {
+            at.0.iter()
+                .any(|one| matches!(one, Segment::Key(key) if CHART_VALUES_KEYS.contains(&&**key)))
+        };
+        let mut all = self.templates.iter().chain(self.pod_specs.keys());
+        self.in_chart_values = all.find(|at| is_in_values(at)).cloned();
+        self.templates.retain(|at| !is_in_values(at));
+        self.pod_specs.retain(|at, _| !is_in_values(at));
     }
 
     fn search(&mut self, value: &Value, segments: &mut Vec<Segment>) {
@@ -137,14 +186,14 @@ impl Lookalikes {
             }
             pod_specs.insert(pattern.clone(), fields);
         }
-        Self { templates: BTreeSet::new(), pod_specs }
+        Self { pod_specs, ..Self::default() }
     }
 
     /// What was found first, as a clause.
     pub fn evidence(&self) -> Option<String> {
         let template = self.templates.first().map(|at| format!("{at} looks like a pod template"));
         template.or_else(|| {
-            let (at, _) = self.pod_specs.first_key_value()?;
+            let at = self.pod_specs.keys().chain(&self.in_chart_values).next()?;
             let at = if at.0.is_empty() { "it".to_owned() } else { at.to_string() };
             Some(format!("{at} seems to take a pod's scheduling fields"))
         })
@@ -154,9 +203,20 @@ impl Lookalikes {
         !self.templates.is_empty()
     }
 
+    pub fn is_only_chart_values(&self) -> bool {
+        self.in_chart_values.is_some() && self.templates.is_empty() && self.pod_specs.is_empty()
+    }
+
+    /// The first template that is none of these, and holds none of them.
+    pub fn template_beside(&self, reached: &[Template], view: ObjectView) -> Option<&Pattern> {
+        let is_reached = |path: &Path| reached.iter().any(|one| one.path.0.starts_with(&path.0));
+        let mut all = self.templates.iter();
+        all.find(|pattern| !kinds::template_places(pattern, view.object).iter().all(is_reached))
+    }
+
     /// An entry that loads, and with which every place that it names can be read. What is written
     /// with placeholders, for example, is left out of it.
-    pub fn entry(&self, view: ObjectView) -> Option<Value> {
+    pub fn entry(&self, view: ObjectView) -> Option<SuggestedEntry> {
         let (object, group) = (view.object, kinds::group(view.api_version));
         if !group.is_empty() {
             names::dns_subdomain(group).ok()?;
@@ -168,11 +228,11 @@ impl Lookalikes {
             room -= if works { paths.len() } else { 0 };
             works
         };
-        let mut templates = Vec::new();
+        let mut templates = BTreeSet::new();
         for pattern in &self.templates {
             let paths = kinds::template_places(pattern, object);
             if all_hold(&paths, &|template| is_readable(view::project(template))) {
-                templates.push(pattern.to_string());
+                templates.insert(pattern.clone());
             }
         }
         let mut pod_specs = Vec::new();
@@ -181,13 +241,11 @@ impl Lookalikes {
                 pod_spec::FIELDS.into_iter().filter(|f| fields.contains(f)).collect();
             let paths = pod_spec::places(pattern, object);
             if all_hold(&paths, &|spec| is_readable(pod_spec::project(spec, &fields))) {
-                pod_specs.push(json!({"path": pattern.to_string(), "fields": fields}));
+                pod_specs.push((pattern.clone(), fields));
             }
         }
-        let places = [("templatePaths", json!(templates)), ("podSpecs", json!(pod_specs))];
-        let places = places.into_iter().filter(|(_, list)| *list != json!([]));
-        let entry = [("group", json!(group)), ("kind", json!(view.kind))].into_iter().chain(places);
-        let entry: Map<_, _> = entry.map(|(key, value)| (key.to_owned(), value)).collect();
-        (entry.len() > 2).then(|| entry.into())
+        let (group, kind) = (group.to_owned(), view.kind.to_owned());
+        let names_a_place = !(templates.is_empty() && pod_specs.is_empty());
+        names_a_place.then_some(SuggestedEntry { group, kind, templates, pod_specs })
     }
 }

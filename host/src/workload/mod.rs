@@ -27,6 +27,6 @@ mod tests;
 pub mod unmodelled;
 
 pub use key::WorkloadKey;
-pub use lookalikes::Lookalikes;
+pub use lookalikes::{Lookalikes, SuggestedEntry};
 pub use object::{ObjectView, malformed, workload_key};
 pub use template::{EvalContext, Template};

@@ -13,6 +13,7 @@ const SCHEDULER: &str = "schedulerName";
 
 const STRIMZI: &[&str] = &[TOLERATIONS, AFFINITY, SPREAD, PRIORITY, SCHEDULER];
 const BATCH: &[&str] = &[SELECTOR, TOLERATIONS, AFFINITY, SCHEDULER];
+const KUBEVIRT: &[&str] = &[SELECTOR, TOLERATIONS, AFFINITY, SPREAD, PRIORITY, SCHEDULER];
 const KSERVE: &[&str] =
     &[SELECTOR, TOLERATIONS, AFFINITY, SPREAD, PRIORITY, "runtimeClassName", SCHEDULER];
 
@@ -60,6 +61,17 @@ const KNOWN: &[(&str, &[&str], Places)] = &[
         &[("spec", BATCH)],
     ),
     ("argoproj.io", &["CronWorkflow"], &[("spec.workflowSpec", BATCH)]),
+    (
+        "kubevirt.io",
+        &["VirtualMachine", "VirtualMachineInstanceReplicaSet"],
+        &[("spec.template.spec", KUBEVIRT)],
+    ),
+    ("kubevirt.io", &["VirtualMachineInstance"], &[("spec", KUBEVIRT)]),
+    (
+        "pool.kubevirt.io",
+        &["VirtualMachinePool"],
+        &[("spec.virtualMachineTemplate.spec.template.spec", KUBEVIRT)],
+    ),
     (
         "serving.kserve.io",
         &["InferenceService"],

@@ -127,7 +127,7 @@ fn what_seems_to_make_pods_gets_an_entry_for_the_places_that_can_be_read() {
     ] {
         let object = object(kind, fields);
         let view = ObjectView::of(&object);
-        let mut entry = Lookalikes::of(view).entry(view).unwrap_or(json!({}));
+        let mut entry = Lookalikes::of(view).entry(view).map_or(json!({}), |one| one.to_value());
         entry.as_object_mut().unwrap().retain(|key, _| key != "group" && key != "kind");
         assert_eq!(entry, yaml(&format!("{{{expected}}}")), "{fields}");
     }

@@ -132,7 +132,14 @@ fn each_limit_holds_just_past_its_value() {
         (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(",")));
     run(format!("a0: &a0 x\n{}", levels.collect::<String>()))
         .fails(2, &["aliases expand past the limit"]);
-    run(format!("{{\"a\": [{}0]}}", "0,".repeat(3_999_997))).fails(2, &["limit of 4000000 values"]);
+    // With too little memory to build them.
+    for text in [
+        format!("{{\"a\": [{}0]}}", "0,".repeat(3_999_997)),
+        format!("a: [{}0]", "0,".repeat(3_999_997)),
+    ] {
+        let refused = scratch.podloom_capped(&["-d 200000"], "mutate -p policy.yaml").feed(text);
+        refused.fails(2, &["limit of 4000000 values"]);
+    }
     let tolerations = |count| {
         format!("{{\"kind\": \"Pod\", \"spec\": {{\"tolerations\": [{}0]}}}}", "0,".repeat(count))
     };

@@ -58,6 +58,7 @@ fn every_hint_loads_and_reaches_the_object_that_it_is_for() {
             &both,
         ),
         ("serving.kserve.io/v1beta1 InferenceService", "{predictor: {model: {}, @}}".into(), &both),
+        ("kubevirt.io/v1 VirtualMachine", "{template: {spec: {domain: {}, @}}}".into(), &both),
         ("a.io/v1 Inline", "{server: {containers: [{name: a}], @}}".into(), &both),
     ];
     let before = list(cases.iter().map(|(kind, spec, _)| object(kind, &spec.replace('@', ""))));
@@ -78,6 +79,41 @@ fn every_hint_loads_and_reaches_the_object_that_it_is_for() {
     assert_eq!(edited.stderr.lines().count(), 1, "{}", edited.stderr);
     mentions(&edited.stderr, &["Kafka web", "`nodeSelector` is not set"]);
     assert_eq!(with_policy("mutate", &declared, &edited.stdout).ok(), edited.text());
+}
+
+#[test]
+fn no_entry_is_suggested_for_a_charts_values() {
+    for (kind, spec) in [
+        ("helm.toolkit.fluxcd.io/v2 HelmRelease", format!("{{values: {{{TOLERATIONS}}}}}")),
+        (
+            "argoproj.io/v1alpha1 Application",
+            "{source: {helm: {valuesObject: {extra: [{spec: {containers: [{name: a}]}}]}}}}".into(),
+        ),
+    ] {
+        let warned = with_policy("mutate", &chain(PLACE), object(kind, &spec).to_string());
+        mentions(&warned.stderr, &["the chart's own defaults", "the operator", "rendered chart"]);
+        assert!(!warned.stderr.contains("spec.workloads"), "{}", warned.stderr);
+    }
+}
+
+#[test]
+fn an_entry_covers_every_template_of_its_kind_and_one_that_is_left_out_is_named() {
+    let pod = "{spec: {containers: [{name: a}]}}";
+    let specs = [format!("{{head: {pod}}}"), format!("{{head: {pod}, workers: [{pod}]}}")];
+    let jobs = list(specs.map(|spec| object("ray.io/v1 RayJob", &spec)));
+    let entry = |paths: &str| {
+        placing(&format!("workloads: [{{group: ray.io, kind: RayJob, templatePaths: [{paths}]}}]"))
+    };
+    let whole = "spec.head, \"spec.workers[*]\"";
+    let unknown = with_policy("mutate", &chain(PLACE), &jobs).stderr;
+    let suggested = |text: &str| yaml(text.split_once("spec.workloads: ").unwrap().1);
+    let wanted = entry(whole)["spec"]["workloads"][0].take();
+    assert_eq!(suggested(unknown.lines().next().unwrap()), wanted);
+
+    let partial = with_policy("mutate", &entry("spec.head").to_string(), &jobs).stderr;
+    mentions(&partial, &["spec.workers[*] looks like a pod template, and no entry covers it"]);
+    assert_eq!(suggested(&partial), wanted);
+    assert_eq!(with_policy("mutate", &entry(whole).to_string(), &jobs).stderr, "");
 }
 
 #[test]

@@ -4,3 +4,4 @@ mod custom_kinds;
 mod files;
 mod integrations;
 mod kustomize;
+mod repositories;

@@ -29,11 +29,20 @@ fn every_route_still_answers() {
 fn commands(binary: &str) -> Facts {
     let mut facts = Facts::default();
     let mut unread = vec!["podloom".to_owned()];
+    let for_serve = podloom_at(binary, ["serve", "--help"]).run().ok();
+    let plugin_flags = entries(for_serve.split_once("\nPlugins:").unwrap().1);
     while let Some(command) = unread.pop() {
         facts.add(&command, []);
-        let help = podloom_at(binary, command.split(' ').skip(1).chain(["--help"])).run().ok();
+        let run = |flag: &str| podloom_at(binary, command.split(' ').skip(1).chain([flag])).run();
+        let help = run("--help").ok();
+        // A command still takes the plugin flags that its help leaves out.
+        let is_hidden = |(head, _): &&(&str, String)| {
+            let is_taken = |long| run(long).stderr.contains("a value is required");
+            flag(head).is_some_and(|(long, _)| !help.contains(head) && is_taken(long))
+        };
+        let hidden = plugin_flags.iter().filter(is_hidden).cloned();
         let mut position = 0;
-        for (head, text) in entries(&help) {
+        for (head, text) in entries(&help).into_iter().chain(hidden) {
             let first = head.split(' ').next().unwrap();
             if let Some((flag, words)) = flag(head) {
                 facts.add(&format!("{command} {flag}"), words.into_iter().chain(settings(&text)));
@@ -59,7 +68,7 @@ fn is_listed_command(help: &str, word: &str) -> bool {
 /// Each command, argument and flag of a help page, with all the text that belongs to it.
 fn entries(help: &str) -> Vec<(&str, String)> {
     let mut entries: Vec<(&str, String)> = Vec::new();
-    for line in help.lines() {
+    for line in help.lines().take_while(|line| !line.starts_with("Example")) {
         let text = line.trim_start();
         if matches!(line.len() - text.len(), 2 | 6) {
             entries.push((text.split("  ").next().unwrap(), text.to_owned()));

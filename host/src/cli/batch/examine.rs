@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::setup::Batch;
-use super::unknown_kind;
-use crate::cli::console::Remarks;
+use super::unreached::Unreached;
+use crate::cli::console::Remark;
+use crate::cli::remarks::Remarks;
 use crate::engine::chain::nodes::{self, NodeContext};
 use crate::engine::chain::{self, Outcome, Stop};
 use crate::manifest::{Document, Located, Role};
@@ -89,7 +90,7 @@ impl Batch {
     pub fn evaluate<'b>(&'b self, document: &Document, located: &Located) -> Result<Examined<'b>> {
         let workload = located.view();
         let here = || place(document, located, &Path::default());
-        let placed = |text: String| format!("{}: {text}", here());
+        let placed = |text: String| Remark { place: Some(here()), text };
         let role = &document.source().role;
         let exempt =
             document.source().exemption().map(str::to_owned).or_else(|| exemption(workload));
@@ -110,8 +111,9 @@ impl Batch {
             examined.left_alone = Some(why);
         } else if !templates.is_empty() {
             let warning = self.check_namespace(located).map_err(|problem| problem.at(here()))?;
-            examined.remarks.warnings.extend(warning);
+            examined.remarks.warnings.extend(warning.map(Remark::from));
             examined.remarks.warnings.extend(self.check_owner(&context).map(placed));
+            examined.remarks.unreached.extend(Unreached::beside(&templates, workload, here));
             examined.parts.extend(templates.into_iter().map(|template| self.pod_part(template)));
         } else if self.is_governed_node(located) {
             examined.parts.push(self.node_part(located.object))
@@ -124,7 +126,7 @@ impl Batch {
             }
             examined.left_alone = Some(why);
         } else if self.policies.of(PolicyKind::Pod).next().is_some() {
-            examined.remarks.warnings.extend(unknown_kind::warning(workload).map(placed));
+            examined.remarks.unreached.extend(Unreached::whole(workload, here));
         }
         examined.problem =
             examined.parts.iter().find_map(|part| stop_problem(document, located, part));

@@ -4,8 +4,9 @@ mod examine;
 mod references;
 mod rewrite;
 mod setup;
-mod unknown_kind;
+mod unreached;
 
 pub use examine::{Examined, Part};
 pub use rewrite::OnRefusal;
 pub use setup::Batch;
+pub use unreached::Unreached;

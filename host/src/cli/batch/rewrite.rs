@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::examine::Examined;
 use super::setup::Batch;
-use crate::cli::console::{Problems, Remarks};
+use crate::cli::console::Problems;
 use crate::cli::documents::{self, Results};
+use crate::cli::remarks::Remarks;
 use crate::manifest::{Document, Located, Source};
 use crate::support::error::{ErrorKind, Problem, Result};
 
