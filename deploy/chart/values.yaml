@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build one with `cargo xtask image` or deploy/Dockerfile, and name it here.
+  # A release's packaged chart names its own image. Otherwise build one with `cargo xtask image`, and name it here.
   repository: podloom
   # Empty means the chart's appVersion.
   tag: ""

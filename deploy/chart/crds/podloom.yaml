@@ -821,6 +821,8 @@ spec:
                 activeSince:
                   type: string
                   description: "Since when this generation applies. Older nodes are never taken for new ones."
+              default:
+                observedGeneration: -1
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1396,3 +1398,5 @@ spec:
                 activeSince:
                   type: string
                   description: "Since when this generation applies. Older nodes are never taken for new ones."
+              default:
+                observedGeneration: -1

@@ -24,14 +24,6 @@ webhooks:
       {{- range .Values.webhook.extraWorkloads }}
       - {apiGroups: [{{ .group | quote }}], apiVersions: ["*"], resources: [{{ .resource | quote }}], operations: [CREATE, UPDATE], scope: "*"}
       {{- end }}
-  # A node must be able to register while podloom is down. The controller catches up.
-  # Its copy in podloom-policies makes the edits, since that one has the secret path.
-  - name: nodes.podloom.dev
-    {{- include "podloom.webhook" (list . "mutate") | nindent 4 }}
-    failurePolicy: Ignore
-    timeoutSeconds: 3
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [CREATE], scope: "*"}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -45,6 +45,8 @@ pub fn definition(policy_kind: PolicyKind) -> Value {
     let mut status = schema::of::<PolicyStatus>();
     structural(&mut spec, true);
     structural(&mut status, false);
+    // Flux takes an object that has no status to be ready.
+    status["default"] = json!({"observedGeneration": -1});
     for key in MATCH_LISTS {
         // The API server passes over a stored value that an update leaves as it is.
         if let Some(list) = spec["properties"]["match"]["properties"].get_mut(key) {

@@ -8,6 +8,7 @@ mod eviction;
 mod faults;
 mod freshness;
 mod gate;
+mod gitops;
 mod halts;
 mod lookups;
 mod node_gate;

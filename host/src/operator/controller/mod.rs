@@ -33,7 +33,7 @@ pub async fn run(context: Arc<ControllerContext>) {
         )));
         registered
     });
-    parts.spawn(on_own_thread(rollout::run(context.clone(), registered)));
-    parts.spawn(on_own_thread(nodes::run(context)));
+    parts.spawn(on_own_thread(rollout::run(context.clone(), registered.clone())));
+    parts.spawn(on_own_thread(nodes::run(context, registered)));
     parts.join_next().await;
 }

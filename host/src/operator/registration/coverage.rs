@@ -14,6 +14,9 @@ pub const COVERAGE: &str = "podloom.dev/coverage";
 pub struct Coverage {
     pub scopes: Vec<Scope>,
     pub foreign: ForeignPatterns,
+    /// Only while there is a NodePolicy, since some platforms refuse any webhook that names nodes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nodes: bool,
 }
 
 impl Coverage {

@@ -48,7 +48,5 @@ pub fn default_webhooks(installation: &Installation, mutating: bool) -> Vec<Valu
     let outside = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": installation.excluded});
     workloads["namespaceSelector"] = json!({"matchExpressions": [outside]});
     workloads["reinvocationPolicy"] = "IfNeeded".into();
-    let mut nodes = webhook("nodes", "Ignore", json!([rule("", "v1", &["nodes"], &["CREATE"])]));
-    nodes["timeoutSeconds"] = 3.into();
-    vec![workloads, nodes]
+    vec![workloads]
 }

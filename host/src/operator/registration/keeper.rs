@@ -13,8 +13,10 @@ use super::scope::{Scope, scopes};
 use crate::cluster::OwnerCache;
 use crate::cluster::watch_cache::ChangeSignal;
 use crate::operator::installation::Installation;
-use crate::operator::policies::LoadedPolicies;
+use crate::operator::policies::{LoadedPolicies, PolicyLoad};
+use crate::plugin::PolicyKind;
 use crate::policy::PolicySet;
+use crate::policy::status::Reason;
 use crate::support::latest::Latest;
 
 /// Others' changes to the configurations are undone this soon.
@@ -32,6 +34,20 @@ pub struct Registered {
     pub revisions: BTreeSet<String>,
     /// Why others are not among them, if that is more than a matter of a moment.
     pub problem: Option<String>,
+}
+
+impl Registered {
+    /// The load as a status may tell of it, or none while the registration is a moment behind. `registered`
+    /// is absent where there is no webhook.
+    pub fn confirm(registered: Option<&Self>, load: &Arc<PolicyLoad>) -> Option<Arc<PolicyLoad>> {
+        let both = registered.zip(load.policy.as_ref());
+        let behind = both.filter(|(known, policy)| !known.revisions.contains(&policy.revision));
+        let Some((registered, _)) = behind else { return Some(load.clone()) };
+        let problem = registered.problem.as_ref()?;
+        let why = format!("the API server does not call the webhook for it yet: {problem}");
+        let not_ready = load.not_ready.clone().or(Some((Reason::Registering, why)));
+        Some(PolicyLoad { not_ready, ..PolicyLoad::clone(load) }.into())
+    }
 }
 
 /// What the registration is to cover, and what that was made from.
@@ -62,7 +78,9 @@ impl Wanted {
     }
 
     fn coverage(&self, stored: Option<Coverage>) -> Coverage {
-        let mut coverage = Coverage { scopes: self.scopes.clone(), ..stored.unwrap_or_default() };
+        let nodes = self.policies.of(PolicyKind::Node).next().is_some();
+        let mut coverage =
+            Coverage { scopes: self.scopes.clone(), nodes, ..stored.unwrap_or_default() };
         let existing =
             self.foreign.iter().filter(|_| coverage.edits_templates()).cloned().collect::<Vec<_>>();
         coverage.foreign.retain(existing, Timestamp::now());

@@ -12,7 +12,6 @@ use crate::policy::GROUP;
 /// Ignore, so that a podloom which has never started blocks nothing.
 pub const FAILURE_POLICY: &str = "podloom.dev/failure-policy";
 const PATTERN_NAME: &str = "workloads.podloom.dev";
-const NODES_NAME: &str = "nodes.podloom.dev";
 /// No object both has and lacks this label. A selector costs the API server far less than a condition.
 const OFF_LABEL: &str = "podloom.dev/switched-off";
 /// Seconds for what can do without podloom, everywhere and under a namespace selector. A write may wait for
@@ -22,8 +21,6 @@ const OPTIONAL_TIMEOUTS: [u64; 2] = [3, 1];
 /// The chart's webhook for workloads.
 pub struct WebhookPattern {
     pub webhook: Value,
-    /// The chart's webhook for nodes. Its path has no secret, so it too needs a copy.
-    nodes: Option<Value>,
     failure_policy: Value,
     pub is_off: bool,
 }
@@ -61,11 +58,10 @@ pub fn switched(configuration: &Value, off: bool) -> Value {
 impl WebhookPattern {
     pub fn of(configuration: &Value) -> Option<Self> {
         let on = switched(configuration, false);
-        let named = |name| items(&on["webhooks"]).into_iter().find(|one| one["name"] == name);
-        let (webhook, nodes) = (named(PATTERN_NAME)?, named(NODES_NAME));
+        let webhook = items(&on["webhooks"]).into_iter().find(|one| one["name"] == PATTERN_NAME)?;
         let stated = configuration["metadata"]["annotations"].get(FAILURE_POLICY);
         let failure_policy = stated.unwrap_or(&webhook["failurePolicy"]).clone();
-        Some(Self { webhook, nodes, failure_policy, is_off: on != *configuration })
+        Some(Self { webhook, failure_policy, is_off: on != *configuration })
     }
 
     /// For each namespace selector, up to five: for workloads and for Pods, one that must be called and one
@@ -112,7 +108,24 @@ impl WebhookPattern {
                 }));
             }
         }
-        optional.into_iter().chain(required).chain(self.nodes.clone()).collect()
+        let nodes = coverage.nodes.then(|| self.webhook_for_nodes());
+        optional.into_iter().chain(required).chain(nodes).collect()
+    }
+
+    /// A node must be able to register while podloom is down. The controller catches up.
+    fn webhook_for_nodes(&self) -> Value {
+        json!({
+            "name": format!("nodes.{GROUP}"),
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": self.webhook["clientConfig"],
+            "sideEffects": "None",
+            "failurePolicy": "Ignore",
+            "timeoutSeconds": OPTIONAL_TIMEOUTS[0],
+            "rules": [{
+                "apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"],
+                "operations": ["CREATE"], "scope": "*",
+            }],
+        })
     }
 
     fn webhook_for(

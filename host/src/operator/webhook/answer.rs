@@ -6,7 +6,6 @@ use std::time::Instant;
 use bytes::Bytes;
 use hyper::StatusCode;
 
-use super::response::AdmissionResponse;
 use super::review::Review;
 use super::reviewer::Reviewer;
 use super::unanswered::Unanswered;
@@ -65,8 +64,6 @@ pub async fn answer(
             admit::object(reviewer, policies, review, replica, is_large, deadline).await?
         }
         ReviewKind::Validate => validate::policy(reviewer, review).await?,
-        // The chart's own webhook for nodes stays on, and a refusal would fill the API server's log.
-        ReviewKind::Unregistered if review.object["kind"] == "Node" => AdmissionResponse::default(),
         ReviewKind::Unregistered => {
             let message = "only the API server may ask, at the path that the registration names";
             return Err(Unanswered(StatusCode::FORBIDDEN, message.into()));

@@ -9,7 +9,7 @@ use crate::operator::policies::{LoadedPolicies, PolicyDocument, PolicyLoad};
 use crate::operator::registration::Registered;
 use crate::plugin::PolicyKind;
 use crate::policy::Policy;
-use crate::policy::status::{PolicyStatus, Reason};
+use crate::policy::status::PolicyStatus;
 
 const FINALIZER: &str = "podloom.dev/undo";
 
@@ -26,17 +26,8 @@ impl StoredPolicy {
         loaded: &LoadedPolicies,
         registered: Option<&Registered>,
     ) -> Self {
-        let mut load = loaded.load_of(PolicyKind::Pod, &document.object).cloned();
-        let revision = load.as_ref().and_then(|load| Some(&load.policy.as_ref()?.revision));
-        if let Some((registered, revision)) = registered.zip(revision)
-            && !registered.revisions.contains(revision)
-        {
-            load = load.zip(registered.problem.as_ref()).map(|(load, problem)| {
-                let why = format!("the API server does not call the webhook for it yet: {problem}");
-                let not_ready = load.not_ready.clone().or(Some((Reason::Registering, why)));
-                PolicyLoad { not_ready, ..PolicyLoad::clone(&load) }.into()
-            });
-        }
+        let load = loaded.load_of(PolicyKind::Pod, &document.object);
+        let load = load.and_then(|load| Registered::confirm(registered, load));
         Self { document, load }
     }
 
