@@ -14,7 +14,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-PODLOOM = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "release/podloom"
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/podloom"
+PODLOOM = Path(os.environ.get("BENCH_BINARY", BUILT)).resolve()
 
 Command = list[str | Path]
 

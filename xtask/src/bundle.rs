@@ -16,7 +16,7 @@ fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn names() -> io::Result<Vec<String>> {
+pub fn names() -> io::Result<Vec<String>> {
     let folders = entries(&root().join("plugins"))?.into_iter().filter(|path| path.is_dir());
     let names = folders.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
     Ok(names.filter(|name| name != "sdk").collect())

@@ -1,11 +1,14 @@
-//! Developer commands: `cargo xtask test | conformance | plugins | image | bench | fuzz | record-release`.
+//! Developer commands: `cargo xtask` lists them.
 
+mod archive;
 mod bundle;
 mod conformance;
+mod dist;
 mod image;
 #[cfg(test)]
 mod layers;
 mod record_release;
+mod release_build;
 #[path = "../../host/src/plugin/authoring/toolchain.rs"]
 mod toolchain;
 
@@ -16,16 +19,21 @@ use std::process::{Command, ExitCode, Stdio};
 const USAGE: &str = "usage: cargo xtask COMMAND
 
   test [ARGS]    fetch the test tools, then run every test; ARGS go to `cargo test`
-  conformance    compare `plan` with Karpenter's own scheduler; see docs/architecture.md
+  conformance [PART...]
+                 the checks that take too long for CI; see docs/architecture.md
   plugins        rebuild the bundled components in host/bundled
   record-release COMMIT [--binary FILE]
                  keep what COMMIT does in tests/released; FILE is a podloom built from it
   image [--binary FILE] --output FILE.tar
                  write the container image, from a release build unless given a binary
+  release-build --output DIR
+                 build this platform's binary of a release, with profile-guided optimisation
+  dist ...       make the files of a release from its binaries; see docs/releasing.md
   bench [PART]   measure podloom beside its peers; see docs/performance.md
   fuzz [SECONDS [ORACLE...]]
                  fuzz with libFuzzer; see docs/architecture.md";
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LINES_OF_A_FAILURE: usize = 5;
 
 fn root() -> PathBuf {
@@ -53,6 +61,30 @@ fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
         status if status.success() => Ok(()),
         status => Err(format!("{program} {} ended with {status}", args.join(" "))),
     }
+}
+
+/// Runs it to its end, and returns its output if that is piped.
+fn finish(command: &mut Command) -> Result<String, String> {
+    let name = command.get_program().display().to_string();
+    let output = command.spawn().and_then(|child| child.wait_with_output());
+    match output.map_err(|error| format!("cannot run {name}: {error}"))? {
+        output if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        output => Err(format!("{name} ended with {}", output.status)),
+    }
+}
+
+fn tools(group: &str) -> Result<String, String> {
+    let folder = finish(command("bash").args(["xtask/tools", group]).stdout(Stdio::piped()))?;
+    Ok(folder.trim_end().to_owned())
+}
+
+/// The values of each flag. Nothing if the arguments hold anything else.
+fn flags<'a, const N: usize>(args: &'a [String], names: [&str; N]) -> Option<[Vec<&'a str>; N]> {
+    let mut values = names.map(|_| Vec::new());
+    for pair in args.chunks(2) {
+        values[names.iter().position(|name| *name == pair[0])?].push(pair.get(1)?.as_str());
+    }
+    Some(values)
 }
 
 fn test(extra: &[String]) -> Result<(), String> {
@@ -113,7 +145,9 @@ fn is_root() -> bool {
 }
 
 fn bench(extra: &[String]) -> Result<(), String> {
-    run("cargo", &["build", "--release", "--locked", "--package", "podloom"], &[])?;
+    if std::env::var_os("BENCH_BINARY").is_none() {
+        release_build::plain()?;
+    }
     run("python3", &["xtask/bench/main.py"], extra)
 }
 
@@ -121,10 +155,12 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let result = match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => test(rest),
-        Some(("conformance", [])) => conformance::check(),
+        Some(("conformance", parts)) => conformance::check(parts),
         Some(("plugins", [])) => bundle::rebuild(),
         Some(("record-release", rest)) => record_release::record(rest),
         Some(("image", rest)) => image::command(rest),
+        Some(("release-build", rest)) => release_build::command_line(rest),
+        Some(("dist", rest)) => dist::command(rest),
         Some(("bench", rest)) => bench(rest),
         Some(("fuzz", rest)) => run("bash", &["tests/fuzz/run"], rest),
         _ => Err(USAGE.to_owned()),

@@ -8,7 +8,7 @@ use crate::support::image::{VERSION, archive, xtask_image};
 use crate::support::*;
 
 /// Unpacks with another tar than the one that packed, and returns the names of the files.
-fn unpack(archive: &str, folder: &str) -> Vec<String> {
+pub fn unpack(archive: &str, folder: &str) -> Vec<String> {
     fs::create_dir_all(folder).unwrap();
     let names = Command::new("tar").args(["-xvf", archive, "-C", folder]).run().ok();
     names.lines().filter(|name| !name.ends_with('/')).map(str::to_owned).collect()

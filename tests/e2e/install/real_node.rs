@@ -1,7 +1,7 @@
 //! The image and the chart on a real kubelet.
 //!
-//! The stages share one cluster, since starting it is slow. Each leaves podloom running, with no
-//! policy and no workload.
+//! The stages share one cluster, since starting it is slow. Until podloom is uninstalled, each leaves it
+//! running, with no policy and no workload.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
@@ -25,6 +25,7 @@ const STAGES: &[Stage] = &[
     ("come back from an outage", come_back_from_an_outage),
     ("move to the host's network", move_to_the_host_network),
     ("uninstall", uninstall),
+    ("install a release from a registry", super::dist::install_from_a_registry),
 ];
 
 const SELECT_POOL: &str = "{plugin: node-selector, config: {labels: {pool: general}}}";

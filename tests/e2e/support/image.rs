@@ -1,10 +1,14 @@
-//! The container image, made by the real `cargo xtask image`.
+//! The container image, and the other files of a release, made by the real `cargo xtask`.
 
 use super::*;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn xtask_image(args: &[&str]) -> Output {
+    xtask("image", args)
+}
+
+pub fn xtask(verb: &str, args: &[&str]) -> Output {
     let mut cargo = Command::new(env!("CARGO"));
     // Cargo sets these for a test. Passed on, they make build scripts that watch them run again.
     for (name, _) in std::env::vars_os() {
@@ -15,7 +19,7 @@ pub fn xtask_image(args: &[&str]) -> Output {
     }
     // A relative CARGO_TARGET_DIR would mean another folder here.
     cargo.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
-    cargo.args(["xtask", "image"]).args(args).current_dir(repository("")).run()
+    cargo.args(["xtask", verb]).args(args).current_dir(repository("")).run()
 }
 
 /// The archive of the binary under test. It is made once, since that takes seconds.

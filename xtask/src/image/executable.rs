@@ -1,12 +1,15 @@
 //! A Linux executable, cut down to what the kernel loads, and the libraries that it needs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, elf};
 
+use crate::archive::{read, read_folder};
+
+/// A folder beside a binary from another machine, with that machine's libraries at their paths in the image.
+pub const LIBRARIES_BESIDE: &str = "podloom-libraries";
 /// One folder for all, since each distribution's loader searches different ones.
 pub const LIBRARY_FOLDER: &str = "lib";
 
@@ -19,10 +22,6 @@ pub struct Executable {
     pub stripped: Vec<u8>,
     /// None for a static executable.
     loader: Option<String>,
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
 impl Executable {
@@ -69,6 +68,10 @@ impl Executable {
     /// The loader and the libraries, by their paths in the image.
     pub fn libraries(&self) -> Result<Vec<(String, Vec<u8>)>, String> {
         let Some(loader) = &self.loader else { return Ok(Vec::new()) };
+        let brought = self.path.with_file_name(LIBRARIES_BESIDE);
+        if brought.is_dir() {
+            return read_folder(&brought);
+        }
         let listing = self.ask(loader)?;
         let mut files = vec![(loader.trim_start_matches('/').to_owned(), read(loader.as_ref())?)];
         // A line reads `libc.so.6 => /lib/libc.so.6 (0x7f00)`.
@@ -93,7 +96,8 @@ impl Executable {
     fn ask(&self, loader: &str) -> Result<String, String> {
         let failed = |cause: &str| {
             format!(
-                "cannot find the libraries of {}: {}\nMake the image on a machine that can run the binary.",
+                "cannot find the libraries of {}: {}\nMake the image on a machine that can run the binary, or bring the folder \
+                 {LIBRARIES_BESIDE} that `cargo xtask release-build` writes beside it.",
                 self.path.display(),
                 cause.trim()
             )
