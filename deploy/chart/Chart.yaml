@@ -4,4 +4,4 @@ description: Places pods with sandboxed WebAssembly mutators, at admission and i
 type: application
 version: 0.2.0
 appVersion: 0.2.0
-kubeVersion: ">=1.28.0-0"
+kubeVersion: ">=1.30.0-0"

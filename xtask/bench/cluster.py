@@ -232,7 +232,7 @@ def populate(api: Api, folder: Path, count: int) -> None:
     pause_controllers(folder)
     with operator(api, folder):
         api.create(workload.policy(workload.THREE, rollout={"existing": "Paced"}))
-        wait_for(lambda: bool(api.status()))
+        wait_for(lambda: "conditions" in api.status())
         apps = "/apis/apps/v1/namespaces/default"
         for number in range(count):
             made = json.loads(

@@ -108,5 +108,6 @@ def measure(api: Api, server: Server, api_server: int) -> None:
     looping = workload.policy(LOOPING, "looping", match=selecting({"third": "t0"}))
     api.call(POLICIES, json.dumps(looping))
     beside_loop = seconds_to_halt(api, 2)
-    require("status" not in json.loads(api.call(f"{POLICIES}/looping")), "it is still looping")
+    looping = json.loads(api.call(f"{POLICIES}/looping"))["status"]
+    require("conditions" not in looping, "it is still looping")
     compare("to a halt, with a looping plugin and without", beside_loop, alone, "s")

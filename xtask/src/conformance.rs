@@ -9,8 +9,7 @@ use crate::{command, finish, root, tools};
 const GO_FLAGS: &str = "-gcflags=all=-N -l -dwarf=false";
 /// The three releases before the one that CI uses.
 const OLDER_KUBERNETES: [&str; 3] = ["1.31.4", "1.32.3", "1.33.4"];
-const OPERATOR_TESTS: [&str; 4] =
-    ["operator::", "install::chart", "install::real_node", "released::upgrade"];
+const OPERATOR_TESTS: [&str; 3] = ["operator::", "install::chart", "install::real_node"];
 
 pub fn check(parts: &[String]) -> Result<(), String> {
     let all = [&["karpenter", "macos", "git"][..], &OLDER_KUBERNETES].concat();

@@ -78,7 +78,8 @@ spec:
                         type: string
                       description: "Workload kinds. A Pod counts as the kind of workload that made it."
                       x-kubernetes-validations:
-                        - rule: "size(self) > 0"
+                        - rule: "size(self) > 0 || (oldSelf.hasValue() && size(oldSelf.value()) == 0)"
+                          optionalOldSelf: true
                           message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     namespaces:
                       type: array
@@ -86,7 +87,8 @@ spec:
                         type: string
                       description: "Namespace names, in which * and ? are wildcards."
                       x-kubernetes-validations:
-                        - rule: "size(self) > 0"
+                        - rule: "size(self) > 0 || (oldSelf.hasValue() && size(oldSelf.value()) == 0)"
+                          optionalOldSelf: true
                           message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     namespaceSelector:
                       type: object
@@ -150,7 +152,8 @@ spec:
                         type: string
                       description: "Workload names, in which * and ? are wildcards. A Pod has the name of its top-level owner."
                       x-kubernetes-validations:
-                        - rule: "size(self) > 0"
+                        - rule: "size(self) > 0 || (oldSelf.hasValue() && size(oldSelf.value()) == 0)"
+                          optionalOldSelf: true
                           message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     when:
                       type: string
@@ -920,7 +923,8 @@ spec:
                         type: string
                       description: "Node names, in which * and ? are wildcards."
                       x-kubernetes-validations:
-                        - rule: "size(self) > 0"
+                        - rule: "size(self) > 0 || (oldSelf.hasValue() && size(oldSelf.value()) == 0)"
+                          optionalOldSelf: true
                           message: "an empty list would match everything; if you mean that, leave the key out; to match nothing, delete the policy"
                     when:
                       type: string

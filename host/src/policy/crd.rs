@@ -48,11 +48,12 @@ pub fn definition(policy_kind: PolicyKind) -> Value {
     // Flux takes an object that has no status to be ready.
     status["default"] = json!({"observedGeneration": -1});
     for key in MATCH_LISTS {
-        // The API server passes over a stored value that an update leaves as it is.
+        // A stored empty list must pass, or the API server of Kubernetes 1.31 refuses that policy's status too.
         if let Some(list) = spec["properties"]["match"]["properties"].get_mut(key) {
+            let rule = "size(self) > 0 || (oldSelf.hasValue() && size(oldSelf.value()) == 0)";
             let message = format!("{EMPTY_LIST}; {EMPTY_LIST_HINT}");
             list["x-kubernetes-validations"] =
-                json!([{"rule": "size(self) > 0", "message": message}]);
+                json!([{"rule": rule, "optionalOldSelf": true, "message": message}]);
         }
     }
     let column =

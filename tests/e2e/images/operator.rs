@@ -2,7 +2,7 @@
 
 use super::{ARCH, FORCED, TO_ARM, mixed_nodes, selected};
 use crate::plugins::oci::Registry;
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, is_at_least};
 use crate::support::images::ImageRepository;
 use crate::support::kubelet::with_kubelets;
 use crate::support::operator::Operator;
@@ -123,10 +123,14 @@ fn the_new_edits_are_stored_and_undone(scene: &Scene) {
          rollout: {{existing: Paced, soakSeconds: 0, checkFit: false}}"
     ));
     eventually(json!(90), || spec()["terminationGracePeriodSeconds"].clone());
-    let container = spec()["containers"][0].clone();
-    assert_eq!(container["resources"]["claims"], json!([{"name": "gpu"}]));
-    assert_eq!(container["resizePolicy"][0]["restartPolicy"], "RestartContainer");
-    scene.await_condition("Progressing", "False Complete");
+    if is_at_least(34) {
+        let container = spec()["containers"][0].clone();
+        assert_eq!(container["resources"]["claims"], json!([{"name": "gpu"}]));
+        assert_eq!(container["resizePolicy"][0]["restartPolicy"], "RestartContainer");
+        scene.await_condition("Progressing", "False Complete");
+    } else {
+        mentions(&scene.await_condition("Held", "True Reverted"), &["feature gate"]);
+    }
     scene.delete_policy();
     assert_eq!(spec(), owners);
 }

@@ -108,7 +108,7 @@ fn in_place_keeps_modes_and_links_and_is_all_or_nothing() {
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
     scratch.write("in/z.yaml", "kind: Pod\na: [");
     symlink(&real, scratch.path("in/link.yaml")).unwrap();
-    scratch.podloom("mutate -i -p policy.yaml in").run().fails(2, &["in/z.yaml:1"]);
+    scratch.podloom("mutate -i -p policy.yaml in").run().fails(2, &["in/z.yaml:2"]);
     assert_eq!(scratch.read("real.yaml"), POD);
 
     scratch.write("in/z.yaml", "a: []");

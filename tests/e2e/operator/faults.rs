@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, is_at_least};
 use crate::support::operator::Operator;
 use crate::support::*;
 
@@ -107,7 +107,11 @@ fn certificates_rotate_under_load_and_a_providers_selector_stays() {
 
 #[test]
 fn a_policy_that_stops_loading_keeps_its_chain_or_follows_on_error() {
-    let cluster = Cluster::with_flags("--feature-gates=PodLevelResources=false");
+    let cluster = Cluster::with_flags(if is_at_least(34) {
+        "--feature-gates=PodLevelResources=false"
+    } else {
+        ""
+    });
     let bundled =
         |name: &str| std::fs::read(repository(&format!("host/bundled/{name}.wasm"))).unwrap();
     cluster.scratch.write("plugins/mine.wasm", bundled("runtime-class"));

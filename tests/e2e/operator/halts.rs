@@ -233,5 +233,8 @@ fn a_halt_is_noticed_and_mended_while_another_policys_plugin_loops() {
     operator.enforce(for_app("paced", "web", &select("general")));
     cluster.until([1, 0, 0, 0], || operator.progress("paced"));
     // It has no status until it has been through all of its workloads.
-    assert_eq!(cluster.get("schedulingpolicies/looping")["status"], Value::Null);
+    assert_eq!(
+        cluster.get("schedulingpolicies/looping")["status"],
+        json!({"observedGeneration": -1})
+    );
 }

@@ -270,7 +270,7 @@ fn the_registration_causes_no_drift_and_a_policy_waits_for_it() {
     };
     rename("other.podloom.dev");
     cluster.apply([policy("second", &format!("mutators: [{TOLERATE}]"))]);
-    eventually(false, || operator.status("second").is_null());
+    eventually(1, || operator.status("second")["observedGeneration"].take());
     mentions(
         &operator.condition("second", "Ready"),
         &["False Registering", "has no webhook for workloads"],

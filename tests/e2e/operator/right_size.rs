@@ -1,6 +1,6 @@
 //! The recipe that sizes containers from a VerticalPodAutoscaler, whose recommendations drift.
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, is_at_least};
 use crate::support::kubelet::KILLS;
 use crate::support::operator::Operator;
 use crate::support::scene::{Scene, Story, tell};
@@ -19,9 +19,13 @@ spec:
   versions:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}";
 
-const WEB: &str = "{
-  resources: {requests: {cpu: 100m}, limits: {cpu: 1}},
-  containers: [{name: app, image: 'app:1'}, {name: proxy, image: 'proxy:1'}]}";
+fn web(image: &str) -> Value {
+    let own =
+        if is_at_least(34) { "resources: {requests: {cpu: 100m}, limits: {cpu: 1}}," } else { "" };
+    let containers =
+        format!("[{{name: app, image: '{image}'}}, {{name: proxy, image: 'proxy:1'}}]");
+    workload("Deployment", "web", &format!("{{{own} containers: {containers}}}"))
+}
 
 fn recommend(scene: &Scene, target: &str) {
     let mut vpa = yaml(include_str!("../../../examples/recipes/right-size/vpa.yaml"));
@@ -31,7 +35,7 @@ fn recommend(scene: &Scene, target: &str) {
 
 /// Starts `web` with a recommendation, and then the recipe with `changes` to it.
 fn start(scene: &Scene, target: &str, changes: impl FnOnce(&mut Value)) {
-    scene.apply([workload("Deployment", "web", WEB)]);
+    scene.apply([web("app:1")]);
     scene.await_healthy("deployments/web");
     recommend(scene, target);
     let mut policy = yaml(include_str!("../../../examples/recipes/right-size/policy.yaml"));
@@ -83,14 +87,17 @@ fn templates(scene: &Scene) {
     start(scene, "{cpu: 203m}", |_| {});
     // To and fro across round numbers, and up to both ends of the 10%.
     drift(scene, "203m", &["204m", "199m", "200m", "201m", "183m", "223m"]);
-    assert_eq!(scene.pods("web")[0]["spec"]["resources"]["requests"]["cpu"], "228m");
+    assert_eq!(
+        scene.pods("web")[0]["spec"]["resources"]["requests"]["cpu"],
+        json!(is_at_least(34).then_some("228m"))
+    );
     assert_eq!(scene.revisions("web"), 2);
     plans_nothing(scene);
 
     // Neither does the same manifest restart it, nor does a new one resize it.
-    scene.apply([workload("Deployment", "web", WEB)]);
+    scene.apply([web("app:1")]);
     assert_eq!(scene.revisions("web"), 2);
-    scene.apply([workload("Deployment", "web", &WEB.replace("app:1", "app:2"))]);
+    scene.apply([web("app:2")]);
     eventually(json!(["app:2"]), || {
         json!(Vec::from_iter(
             scene.pods("web").iter().map(|pod| &pod["spec"]["containers"][0]["image"])

@@ -1,6 +1,6 @@
 //! podloom's own edits must not make the API server refuse a Pod or a Node, or lose an owner's values.
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, is_at_least};
 use crate::support::injector::start_injector;
 use crate::support::operator::Operator;
 use crate::support::*;
@@ -29,28 +29,37 @@ fn pod_level_requests_cover_the_pods_and_a_restored_workload_can_be_undone() {
     cluster.furnish();
     cluster.scratch.write("plugins/labeller.wasm", labeller);
     let operator = Operator::install(&cluster, "--set plugins.configMap=plugins");
+    // `faults` has a cluster without them.
+    if is_at_least(34) {
+        cover_the_pods(&cluster, &operator);
+    }
+    restore_before_the_policy(&cluster, &operator);
+    join_a_node(&cluster, &operator);
+}
+
+fn cover_the_pods(cluster: &Cluster, operator: &Operator) {
     let headroom = "{plugin: pod-resources, config: {fromContainers: {headroomPercent: 10}}}";
 
     operator.enforce(paced_as("z-pod", headroom));
     cluster.apply([workload("Deployment", "web", TWO_CONTAINERS)]);
-    cluster.until(json!(["1100m"]), || requests(&cluster, "web"));
+    cluster.until(json!(["1100m"]), || requests(cluster, "web"));
     operator.enforce(paced_as(
         "containers",
         "{plugin: container-resources, config: {requests: {cpu: 1}}}",
     ));
-    cluster.until(json!(["2200m"]), || requests(&cluster, "web"));
+    cluster.until(json!(["2200m"]), || requests(cluster, "web"));
     assert_eq!(cluster.of_app("replicasets", "web").len(), 2);
     cluster.kubectl("delete schedulingpolicy containers --wait=false").run().ok();
     cluster.until((json!(["1100m"]), 1), || {
-        (requests(&cluster, "web"), cluster.items("schedulingpolicies").len())
+        (requests(cluster, "web"), cluster.items("schedulingpolicies").len())
     });
 
     let replace_pod = |expected: &str| {
         cluster.until(json!([expected]), || {
-            if requests(&cluster, "web") != json!([expected]) {
+            if requests(cluster, "web") != json!([expected]) {
                 cluster.kubectl("delete pods -l app=web --force").run().ok();
             }
-            requests(&cluster, "web")
+            requests(cluster, "web")
         });
     };
     let range = "{apiVersion: v1, kind: LimitRange, metadata: {name: usual}, spec: {limits: [{type: Container, defaultRequest: {cpu: 500m}}]}}";
@@ -68,9 +77,6 @@ fn pod_level_requests_cover_the_pods_and_a_restored_workload_can_be_undone() {
     cluster.apply([yaml(&range.replace("500m", "600m"))]);
     replace_pod("2200m");
     cluster.kubectl("delete deployment/web mutatingwebhookconfiguration/z-injector").run().ok();
-
-    restore_before_the_policy(&cluster, &operator);
-    join_a_node(&cluster, &operator);
 }
 
 fn restore_before_the_policy(cluster: &Cluster, operator: &Operator) {

@@ -1,6 +1,6 @@
 //! Ordinary writes lose nothing, restart nothing and get past nothing.
 
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, is_at_least};
 use crate::support::operator::Operator;
 use crate::support::*;
 
@@ -275,8 +275,10 @@ fn a_strict_policy_judges_what_is_added_to_a_running_pod() {
     };
     tolerate("web", forbidden).fails(1, &["policy `guard`", "sandbox"]);
     tolerate("gated", forbidden).fails(1, &["policy `guard`", "sandbox"]);
-    resize("web", "cpu", "4").fails(1, &["policy `guard`", "requests.cpu"]);
-    resize("web", "memory", "1Gi").ok();
+    if is_at_least(33) {
+        resize("web", "cpu", "4").fails(1, &["policy `guard`", "requests.cpu"]);
+        resize("web", "memory", "1Gi").ok();
+    }
     tolerate("web", "{key: harmless, operator: Exists}").ok();
     tolerate("older", "{key: harmless, operator: Exists}").ok();
     tolerate("older", "{key: worse, operator: Exists}").fails(1, &["policy `guard`", "worse"]);
@@ -284,7 +286,9 @@ fn a_strict_policy_judges_what_is_added_to_a_running_pod() {
     operator.replicas.clear();
     tolerate("web", "{key: more, operator: Exists}").fails(1, &["failed calling webhook"]);
     tolerate("free", forbidden).ok();
-    resize("free", "cpu", "4").ok();
+    if is_at_least(33) {
+        resize("free", "cpu", "4").ok();
+    }
     patch("gated", "", json!({"op": "remove", "path": "/spec/schedulingGates"})).ok();
     for line in ["label pod web a=b", "set image pod/web app=b", "delete pod web --force"] {
         cluster.kubectl(line).run().ok();

@@ -112,7 +112,8 @@ fn without_empty_lists(schema: &Value) -> Value {
     let parts = schema.pointer_mut("/properties/spec/properties/match/properties");
     for part in parts.and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut()) {
         let rules = listed(&part["x-kubernetes-validations"]);
-        if matches!(rules[..], [only] if only["rule"] == "size(self) > 0") {
+        if matches!(rules[..], [only] if only["rule"].as_str().unwrap().starts_with("size(self) > 0 ||"))
+        {
             part.as_object_mut().unwrap().shift_remove("x-kubernetes-validations");
         }
     }

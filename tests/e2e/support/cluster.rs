@@ -14,6 +14,12 @@ static FREE_TURNS: LazyLock<(Mutex<usize>, Condvar)> = LazyLock::new(|| {
 /// For Kubernetes' programs, which otherwise spend a quarter of their time on garbage and on waking threads.
 pub(super) const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "400"), ("GOMAXPROCS", "1")];
 
+/// Whether the tests' Kubernetes is 1.MINOR or later.
+pub fn is_at_least(minor: u32) -> bool {
+    let version = std::env::var("KUBERNETES_VERSION").unwrap_or_default();
+    version.split('.').nth(1).is_none_or(|own| own.parse::<u32>().unwrap() >= minor)
+}
+
 /// The right to run a cluster.
 pub(super) struct Turn(());
 

@@ -291,6 +291,9 @@ pub fn workload(kind: &str, name: &str, spec: &str) -> Value {
     };
     (object["apiVersion"], object["kind"], object["metadata"]["name"]) =
         (version.into(), kind.into(), name.into());
+    if kind == "StatefulSet" && !cluster::is_at_least(33) {
+        object["spec"]["serviceName"] = name.into();
+    }
     object
 }
 

@@ -34,10 +34,10 @@ const REFUSAL_LASTS: Duration = Duration::from_secs(300);
 /// A disruption budget lets go sooner, as other pods become ready.
 const BUDGET_LASTS: Duration = Duration::from_secs(20);
 
-const KEEPS_REVERTING: &str =
-    "something keeps reverting the edit; find what, then change the policy to try again";
-const DOES_NOT_REACH: &str = "the edit does not reach the stored object: \
-    the webhook's selectors leave it out, or another webhook undoes it";
+const KEEPS_REVERTING: &str = "something keeps reverting the edit, or the API server drops a field \
+    whose feature gate is off; find what, then change the policy to try again";
+const DOES_NOT_REACH: &str = "the edit does not reach the stored object: the webhook's selectors leave \
+    it out, another webhook undoes it, or the API server drops a field whose feature gate is off";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Readiness {
