@@ -52,6 +52,8 @@ fn macos() -> Result<(), String> {
         "--package=xtask",
         "--target=aarch64-apple-darwin",
     ]);
+    // Zig lacks a header that mimalloc needs. This makes Cargo pass over its build script.
+    cargo.arg("--config=target.aarch64-apple-darwin.mimalloc.rustc-link-lib=[]");
     cargo.env("CARGO_TARGET_DIR", format!("{bin}/../target")).env("RUSTC", format!("{bin}/rustc"));
     cargo.env("CC_aarch64_apple_darwin", format!("{bin}/macos-cc"));
     cargo.env("AR_aarch64_apple_darwin", format!("{bin}/zig ar"));
