@@ -1,4 +1,4 @@
-"""The fit check at the size of a large cluster: `plan`, `survey`, and the operator's memory for Pods."""
+"""The fit check at the size of a large cluster: `plan`, `survey`, and memory for Pods."""
 
 import json
 import sys

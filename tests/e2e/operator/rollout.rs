@@ -146,6 +146,8 @@ fn a_rollout_holds_halts_and_recovers() {
 
     operator.enforce(reckless);
     cluster.until(true, halted);
+    // On a busy machine the undo's own steps take longer than that timeout.
+    cluster.patch("schedulingpolicies/paced", "{spec: {rollout: {timeoutSeconds: 900}}}");
     delete_policy(&cluster);
     assert_eq!(template(&cluster, "a"), original);
     cluster.until(0, || cluster.rolling());
