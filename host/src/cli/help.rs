@@ -110,7 +110,8 @@ fn every_command_has_an_example_that_parses() {
     let top = command();
     let all = top.get_subcommands().flat_map(|outer| outer.get_subcommands().chain([outer]));
     for one in all.filter(|one| !one.is_hide_set()) {
-        let help = one.get_after_help().expect(one.get_name()).to_string();
+        let help =
+            one.get_after_help().unwrap_or_else(|| panic!("{one} has no example")).to_string();
         let example = help.lines().last().unwrap().split(['|', '>']).next().unwrap();
         top.clone().try_get_matches_from(example.split_whitespace()).expect(example);
     }
