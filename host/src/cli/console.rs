@@ -33,9 +33,9 @@ impl From<Problem> for Problems {
     }
 }
 
-struct Diagnostics;
+struct DiagnosticSink;
 
-impl Write for Diagnostics {
+impl Write for DiagnosticSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // A diagnostic that cannot be written has nowhere else to go.
         if let Some(mut file) = LOG_FILE.get() {
@@ -66,7 +66,7 @@ pub fn start_logging(verbose: u8, log_file: Option<&Path>, json: bool) -> Result
         filter = filter.with_default(Level::DEBUG).with_target("cranelift", Level::WARN);
     }
     let layer =
-        tracing_subscriber::fmt::layer().with_writer(|| Diagnostics).with_target(verbose > 1);
+        tracing_subscriber::fmt::layer().with_writer(|| DiagnosticSink).with_target(verbose > 1);
     let layer =
         if json { layer.json().flatten_event(true).boxed() } else { layer.without_time().boxed() };
     tracing_subscriber::registry().with(layer).with(filter).try_init().cannot("start logging")
@@ -77,11 +77,11 @@ fn labelled(label: &str, colour: AnsiColor, text: &str) {
     let style = Style::new().bold().fg_color(Some(colour.into()));
     let lines = text.lines().map(printable);
     let text = format!("{style}{label}:{style:#} {}\n", lines.collect::<Vec<_>>().join("\n  | "));
-    let _ = Diagnostics.write_all(text.as_bytes());
+    let _ = DiagnosticSink.write_all(text.as_bytes());
 }
 
 pub fn remark(text: &str) {
-    let _ = Diagnostics.write_all(format!("{}\n", printable(text)).as_bytes());
+    let _ = DiagnosticSink.write_all(format!("{}\n", printable(text)).as_bytes());
 }
 
 /// From now on, no list of notes or warnings is cut short.
@@ -90,42 +90,42 @@ pub fn show_all() {
 }
 
 /// A note or a warning, with the file or the object that it is about.
-pub struct Remark {
+pub struct Diagnostic {
     pub place: Option<String>,
     pub text: String,
 }
 
-impl From<String> for Remark {
+impl From<String> for Diagnostic {
     fn from(text: String) -> Self {
         Self { place: None, text }
     }
 }
 
-impl fmt::Display for Remark {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.place.iter().try_for_each(|place| write!(f, "{place}: "))?;
         f.write_str(&self.text)
     }
 }
 
-pub fn notes(all: &[Remark]) {
+pub fn notes(all: &[Diagnostic]) {
     list("note", AnsiColor::Cyan, all);
 }
 
-pub fn placed_warnings(all: &[Remark]) {
+pub fn placed_warnings(all: &[Diagnostic]) {
     list("warning", AnsiColor::Yellow, all);
 }
 
 pub fn warnings(all: &[String]) {
-    placed_warnings(&all.iter().cloned().map(Remark::from).collect::<Vec<_>>());
+    placed_warnings(&all.iter().cloned().map(Diagnostic::from).collect::<Vec<_>>());
 }
 
 /// Each remark once, in order. One that is made of many places is given at the first, with a list of the others.
-fn grouped(all: &[Remark], shows_all: bool) -> Vec<String> {
-    let (mut seen, mut by_text) = (HashSet::new(), HashMap::<&str, Vec<&Remark>>::new());
+fn grouped(all: &[Diagnostic], shows_all: bool) -> Vec<String> {
+    let (mut seen, mut by_text) = (HashSet::new(), HashMap::<&str, Vec<&Diagnostic>>::new());
     let distinct: Vec<_> = all.iter().filter(|one| seen.insert((&one.place, &one.text))).collect();
     distinct.iter().for_each(|one| by_text.entry(&one.text).or_default().push(one));
-    let entry = |one: &&Remark| {
+    let entry = |one: &&Diagnostic| {
         let same = &by_text[one.text.as_str()];
         if same.len() <= MAX_REPEATS {
             return Some(one.to_string());
@@ -143,7 +143,7 @@ fn grouped(all: &[Remark], shows_all: bool) -> Vec<String> {
     distinct.iter().filter_map(entry).collect()
 }
 
-fn list(label: &str, colour: AnsiColor, all: &[Remark]) {
+fn list(label: &str, colour: AnsiColor, all: &[Diagnostic]) {
     let shows_all = SHOWS_ALL.load(Relaxed);
     let entries = grouped(all, shows_all);
     let shown = if shows_all { entries.len() } else { MAX_SHOWN };

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::args::Input;
 use super::batch::Batch;
-use super::console::{self, Problems, Remark};
+use super::console::{self, Diagnostic, Problems};
 use super::remarks::Remarks;
 use crate::manifest::{self, Source, is_part_of_chart, kustomize};
 use crate::plugin::Catalog;
@@ -15,7 +15,7 @@ use crate::snapshot::ClusterSnapshot;
 use crate::support::error::{Problem, Result};
 use crate::support::text::count;
 
-fn note_of(passed_over: &[PathBuf]) -> Option<Remark> {
+fn note_of(passed_over: &[PathBuf]) -> Option<Diagnostic> {
     passed_over.iter().for_each(|file| tracing::debug!(?file, "passed over"));
     let which = match passed_over {
         [] => return None,
@@ -44,7 +44,7 @@ impl Input {
         let is_in_folder = |file: &PathBuf| !files.contains(file);
         for link in found.extract_if(.., |file| is_in_folder(file) && manifest::is_dangling(file)) {
             let text = "skipped: this link leads to no file".to_owned();
-            remarks.warnings.push(Remark { place: Some(link.display().to_string()), text });
+            remarks.warnings.push(Diagnostic { place: Some(link.display().to_string()), text });
         }
         let of_charts = found.extract_if(.., |file| is_in_folder(file) && is_part_of_chart(file));
         let mut passed_over: Vec<_> = of_charts.collect();
@@ -53,10 +53,10 @@ impl Input {
             found.iter().map(|file| Source::open(file)).collect::<Result<Vec<_>>>()?;
         remarks
             .warnings
-            .extend(kustomize::assign_roles(&mut sources).into_iter().map(Remark::from));
+            .extend(kustomize::assign_roles(&mut sources).into_iter().map(Diagnostic::from));
         for source in &mut sources {
             source.mark_if_opaque();
-            remarks.notes.extend(source.exemption().map(|why| Remark {
+            remarks.notes.extend(source.exemption().map(|why| Diagnostic {
                 place: Some(source.name.clone()),
                 text: format!("left alone: {why}"),
             }));

@@ -1,13 +1,13 @@
 //! What a run over files has to say beside its result.
 
 use super::batch::Unreached;
-use super::console::{self, Remark};
+use super::console::{self, Diagnostic};
 
 /// A note needs no action.
 #[derive(Default)]
 pub struct Remarks {
-    pub notes: Vec<Remark>,
-    pub warnings: Vec<Remark>,
+    pub notes: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
     /// These become warnings at the end, since their advice depends on all objects of their kind.
     pub unreached: Vec<Unreached>,
 }

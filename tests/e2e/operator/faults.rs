@@ -35,7 +35,11 @@ fn pacing_survives_a_killed_leader_and_a_restarted_api_server() {
             samples.take_while(|_| running.load(SeqCst)).max()
         });
         operator.enforce(paced(THREE_EDITS, "maxInFlight: 2"));
-        cluster.until(true, || operator.status("paced")["rollout"]["soaked"] == true);
+        // Only the workload on trial may finish, or a slot would come free while there is no leader.
+        eventually(true, || {
+            cluster.run_these(&cluster.of_app("pods", "web-0"));
+            operator.status("paced")["rollout"]["soaked"] == true
+        });
         eventually(2, || cluster.rolling());
         let before = edited();
         let leader = operator.replicas.iter().position(|replica| replica.leads()).unwrap();

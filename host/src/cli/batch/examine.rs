@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::setup::Batch;
 use super::unreached::Unreached;
-use crate::cli::console::Remark;
+use crate::cli::console::Diagnostic;
 use crate::cli::remarks::Remarks;
 use crate::engine::chain::nodes::{self, NodeContext};
 use crate::engine::chain::{self, Outcome, Stop};
@@ -90,7 +90,7 @@ impl Batch {
     pub fn evaluate<'b>(&'b self, document: &Document, located: &Located) -> Result<Examined<'b>> {
         let workload = located.view();
         let here = || place(document, located, &Path::default());
-        let placed = |text: String| Remark { place: Some(here()), text };
+        let placed = |text: String| Diagnostic { place: Some(here()), text };
         let role = &document.source().role;
         let exempt =
             document.source().exemption().map(str::to_owned).or_else(|| exemption(workload));
@@ -111,7 +111,7 @@ impl Batch {
             examined.left_alone = Some(why);
         } else if !templates.is_empty() {
             let warning = self.check_namespace(located).map_err(|problem| problem.at(here()))?;
-            examined.remarks.warnings.extend(warning.map(Remark::from));
+            examined.remarks.warnings.extend(warning.map(Diagnostic::from));
             examined.remarks.warnings.extend(self.check_owner(&context).map(placed));
             examined.remarks.unreached.extend(Unreached::beside(&templates, workload, here));
             examined.parts.extend(templates.into_iter().map(|template| self.pod_part(template)));

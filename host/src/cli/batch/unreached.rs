@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::cli::console::Remark;
+use crate::cli::console::Diagnostic;
 use crate::manifest::flow;
 use crate::support::text::near_match;
 use crate::workload::{Lookalikes, ObjectView, SuggestedEntry, Template, kinds};
@@ -65,7 +65,7 @@ impl Unreached {
     }
 
     /// The entry for a kind names the templates of all its objects, so that one entry is enough.
-    pub fn warnings(all: &[Self]) -> Vec<Remark> {
+    pub fn warnings(all: &[Self]) -> Vec<Diagnostic> {
         let mut templates = HashMap::<_, BTreeSet<_>>::new();
         for one in all {
             if let Advice::Entry(entry) = &one.advice {
@@ -82,7 +82,10 @@ impl Unreached {
                     format!("to edit it, add to the policy's spec.workloads: {written}")
                 }
             };
-            Remark { place: Some(one.place.clone()), text: format!("{}; {advice}", one.finding) }
+            Diagnostic {
+                place: Some(one.place.clone()),
+                text: format!("{}; {advice}", one.finding),
+            }
         };
         all.iter().map(warning).collect()
     }

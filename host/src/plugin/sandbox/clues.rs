@@ -12,7 +12,7 @@ const MAX_PLACE_BYTES: usize = 200;
 
 /// Where in its source a call is known to have been.
 #[derive(Default)]
-pub enum Whereabouts {
+pub enum CallSite {
     #[default]
     Unknown,
     /// It has called no method since it named this place.
@@ -30,7 +30,7 @@ pub enum Whereabouts {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Clues(String);
 
-impl Whereabouts {
+impl CallSite {
     /// A method has returned.
     pub fn move_on(&mut self) {
         if let Self::At { file, line } = self {
@@ -48,23 +48,23 @@ fn authors_function(error: &wasmtime::Error) -> Option<&str> {
 
 impl Clues {
     /// For a call that a method stopped.
-    pub fn of_method(error: &wasmtime::Error, whereabouts: &Whereabouts, output: &str) -> Self {
-        match whereabouts {
-            Whereabouts::At { file, line } => {
+    pub fn of_method(error: &wasmtime::Error, call_site: &CallSite, output: &str) -> Self {
+        match call_site {
+            CallSite::At { file, line } => {
                 Self::new(format!(", at {}:{line}", clip(file, MAX_PLACE_BYTES)), output)
             }
-            _ => Self::of_own_code(error, whereabouts, output),
+            _ => Self::of_own_code(error, call_site, output),
         }
     }
 
     /// For a call that was stopped in its own code, which may have run on since it named a place.
-    pub fn of_own_code(error: &wasmtime::Error, whereabouts: &Whereabouts, output: &str) -> Self {
-        let place = match (authors_function(error), whereabouts) {
+    pub fn of_own_code(error: &wasmtime::Error, call_site: &CallSite, output: &str) -> Self {
+        let place = match (authors_function(error), call_site) {
             (Some(name), _) => format!(", in {}", clip(name, MAX_PLACE_BYTES)),
-            (None, Whereabouts::At { file, line } | Whereabouts::After { file, line }) => {
+            (None, CallSite::At { file, line } | CallSite::After { file, line }) => {
                 format!(", last seen at {}:{line}", clip(file, MAX_PLACE_BYTES))
             }
-            (None, Whereabouts::Unknown) => String::new(),
+            (None, CallSite::Unknown) => String::new(),
         };
         Self::new(place, output)
     }

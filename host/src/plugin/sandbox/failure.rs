@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wasmtime::Trap;
 
-use super::clues::{Clues, Whereabouts};
+use super::clues::{CallSite, Clues};
 use super::exception;
 use crate::model::journal::EditError;
 use crate::support::text::clip;
@@ -42,7 +42,7 @@ pub(super) struct PastMemoryCap;
 
 /// What is known of a call that trapped.
 pub(super) struct StoppedCall<'a> {
-    pub whereabouts: &'a Whereabouts,
+    pub call_site: &'a CallSite,
     /// What the plugin printed, such as a panic or a traceback.
     pub output: &'a [u8],
     pub deadline: Duration,
@@ -55,8 +55,8 @@ impl Failure {
     pub(super) fn from_trap(error: &wasmtime::Error, call: &StoppedCall) -> Self {
         let output = &*String::from_utf8_lossy(call.output);
         let (of_method, of_own_code) = (
-            Clues::of_method(error, call.whereabouts, output),
-            Clues::of_own_code(error, call.whereabouts, output),
+            Clues::of_method(error, call.call_site, output),
+            Clues::of_own_code(error, call.call_site, output),
         );
         match error.downcast_ref::<EditError>() {
             // The object is at fault, and not the plugin.

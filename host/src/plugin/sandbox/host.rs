@@ -4,7 +4,7 @@ use serde_json::Value;
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime::{Engine, ResourceLimiter, Result, bail};
 
-use super::clues::Whereabouts;
+use super::clues::CallSite;
 use super::failure::PastMemoryCap;
 use super::subject::Subject;
 use super::transcript::Transcript;
@@ -46,7 +46,7 @@ pub struct Call {
     /// How many ticks it has been running for.
     pub ticks: u64,
     pub output: Vec<u8>,
-    pub whereabouts: Whereabouts,
+    pub call_site: CallSite,
     /// WASI's monotonic clock, which only sleeping moves.
     pub nanos: u64,
     pub random_state: u64,
@@ -105,7 +105,7 @@ impl diagnostics::Host for Call {
     }
 
     fn at(&mut self, file: String, line: u32) -> Result<()> {
-        self.whereabouts = Whereabouts::At { file, line };
+        self.call_site = CallSite::At { file, line };
         Ok(())
     }
 }
@@ -133,7 +133,7 @@ macro_rules! forward {
                 if let Some((transcript, bytes)) = transcript {
                     transcript.add(import, bytes, &answer);
                 }
-                self.whereabouts.move_on();
+                self.call_site.move_on();
                 Ok(answer)
             })*
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmtime::{Result, bail};
 
-use super::clues::Whereabouts;
+use super::clues::CallSite;
 use super::host::{self, Call};
 use super::subject::Subject;
 
@@ -48,7 +48,7 @@ pub fn call<Return: DeserializeOwned>(
     for line in lines {
         match serde_json::from_str(&line?)? {
             FromPlugin::Return(value) => return Ok(serde_json::from_value(value)?),
-            FromPlugin::At { file, line } => call.whereabouts = Whereabouts::At { file, line },
+            FromPlugin::At { file, line } => call.call_site = CallSite::At { file, line },
             FromPlugin::Import { name, args } => {
                 let import = match call.subject {
                     Subject::Node(_) => host::call_node_method,

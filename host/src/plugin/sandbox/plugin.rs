@@ -181,7 +181,7 @@ impl CompiledPlugin {
 
     fn failure(&self, error: &wasmtime::Error, call: &Call, deadline: Duration) -> Failure {
         let stopped = StoppedCall {
-            whereabouts: &call.whereabouts,
+            call_site: &call.call_site,
             output: &call.output,
             deadline,
             memory_cap: call.memory_cap,
