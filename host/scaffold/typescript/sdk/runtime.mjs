@@ -110,6 +110,7 @@ export function repeatableRuntime() {
   // Each import that varies is turned to a new export of the runtime itself, so no function is renumbered.
   const reader = new Reader(imports.body);
   const count = reader.number();
+  /** @type {Buffer[]} */
   const entries = [];
   const added = [];
   let importedFunctions = 0;
