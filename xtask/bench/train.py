@@ -21,7 +21,7 @@ from harness import ROOT, certificate, connect, podloom, require, wait_for
 Json = dict[str, Any]
 
 EXAMPLES = ROOT / "examples"
-RECIPES = ["gvisor", "spot", "zones", "gpu-by-request", "safe-to-evict", "taint-rename"]
+RECIPES = ["gvisor", "spot", "zones", "taint-rename", "gpu"]
 WORDS = ["cart", "ledger", "mail", "search", "thumbnail", "billing", "gateway", "feed"]
 COPIES = 400
 CLUSTER_COPIES = 500
@@ -100,7 +100,11 @@ def train_on_recipe(binary: Path, folder: Path, recipe: Path, dice: random.Rando
     workloads = [filled_out(dice.choice(samples), number, dice) for number in range(COPIES)]
     write_list(folder / "many.json", workloads)
     (folder / "many.yaml").write_text(run(binary, folder, "mutate -p none.json many.json -o yaml"))
-    write_list(folder / "policy.json", objects_of(binary, folder, recipe / "policy.yaml"))
+    policies = objects_of(binary, folder, recipe / "policy.yaml")
+    for policy in policies:
+        # With no cluster, the webhook knows no namespace's labels.
+        policy["spec"].get("match", {}).pop("namespaceSelector", None)
+    write_list(folder / "policy.json", policies)
     for line in ["mutate many.yaml"] * 4 + ["mutate many.json", "explain many.yaml"]:
         run(binary, folder, f"{line} -p policy.json")
     serve(binary, folder, workloads)
