@@ -56,11 +56,7 @@ fn command(program: &str) -> Command {
 }
 
 fn run(program: &str, args: &[&str], extra: &[String]) -> Result<(), String> {
-    let status = command(program).args(args).args(extra).status();
-    match status.map_err(|error| format!("cannot run {program}: {error}"))? {
-        status if status.success() => Ok(()),
-        status => Err(format!("{program} {} ended with {status}", args.join(" "))),
-    }
+    finish(command(program).args(args).args(extra)).map(drop)
 }
 
 /// Runs it to its end, and returns its output if that is piped.
@@ -100,11 +96,11 @@ fn test(extra: &[String]) -> Result<(), String> {
         "python",
         "typescript",
     ] {
-        run("bash", &["xtask/tools", group], &[])?;
+        tools(group)?;
     }
     let has_real_node = cfg!(target_os = "linux") && is_root();
     if has_real_node {
-        run("bash", &["xtask/tools", "node"], &[])?;
+        tools("node")?;
     }
     let result = cargo_test(extra);
     if !has_real_node {

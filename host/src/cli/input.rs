@@ -39,7 +39,10 @@ impl Input {
         }
         let mut remarks = Remarks::default();
         let mut found = Source::files(files)?;
-        found.retain(|file| !self.excludes(file));
+        let patterns: Vec<_> = (self.exclude.iter())
+            .map(|pattern| WildMatch::new(pattern.trim_start_matches("./").trim_end_matches('/')))
+            .collect();
+        found.retain(|file| patterns.is_empty() || !self.excludes(file, &patterns));
         // A file that is named is read, whatever it seems to be.
         let is_in_folder = |file: &PathBuf| !files.contains(file);
         for link in found.extract_if(.., |file| is_in_folder(file) && manifest::is_dangling(file)) {
@@ -71,10 +74,7 @@ impl Input {
 
     /// Whether a pattern matches one or several names in a row of the file's path. The names of the folder
     /// that was given, and of those above it, are not enough by themselves.
-    fn excludes(&self, file: &Path) -> bool {
-        if self.exclude.is_empty() {
-            return false;
-        }
+    fn excludes(&self, file: &Path, patterns: &[WildMatch]) -> bool {
         let names: Vec<_> = file.iter().collect();
         let given = self.files.iter().filter(|given| file.starts_with(given));
         let given = given.map(|given| given.iter().count()).max().unwrap_or(0);
@@ -82,10 +82,7 @@ impl Input {
         let mut runs = ends.flat_map(|end| (0..end).map(move |start| start..end));
         runs.any(|run| {
             let run = PathBuf::from_iter(&names[run]);
-            self.exclude.iter().any(|pattern| {
-                let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-                WildMatch::new(pattern).matches(&run.to_string_lossy())
-            })
+            patterns.iter().any(|pattern| pattern.matches(&run.to_string_lossy()))
         })
     }
 

@@ -8,7 +8,7 @@ fn each_read_and_edit_passes_its_cases() {
     let line = ["plugin", "test", &folder];
     let mut test = podloom(line);
     test.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/wasm"));
-    mentions(&test.run().ok(), &["25 passed, 0 failed"]);
+    mentions(&test.run().ok(), &["26 passed, 0 failed"]);
 
     for (call, grant) in [
         ("addClaim: {name: a, resourceClaimName: a}", "resource-claims"),

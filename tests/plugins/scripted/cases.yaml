@@ -143,3 +143,10 @@
 - name: a grace period below zero
   config: {calls: [{setGracePeriod: -1}]}
   expect: {error: below zero}
+
+- name: a pod that its runtime class puts on Windows gets no pod-level limit
+  config: {calls: [{limitPodCpu: "1"}]}
+  spec: {runtimeClassName: win}
+  context:
+    - {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: win}, scheduling: {nodeSelector: {kubernetes.io/os: windows}}}
+  expect: {warnings: [Windows refuses them]}

@@ -32,7 +32,7 @@ impl Binary {
     fn read(path: &Path) -> Result<Self, String> {
         let bytes = archive::read(path)?;
         let Ok(header) = macho::MachHeader64::<LE>::parse(&*bytes, 0) else {
-            return Executable::read(path).map(Self::Linux);
+            return Executable::of(path, bytes).map(Self::Linux);
         };
         let architecture = match header.cputype(LE) {
             macho::CPU_TYPE_X86_64 => "amd64",

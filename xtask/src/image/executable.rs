@@ -26,7 +26,11 @@ pub struct Executable {
 
 impl Executable {
     pub fn read(path: &Path) -> Result<Self, String> {
-        Self::parse(path, read(path)?).map_err(|reason| {
+        Self::of(path, read(path)?)
+    }
+
+    pub fn of(path: &Path, bytes: Vec<u8>) -> Result<Self, String> {
+        Self::parse(path, bytes).map_err(|reason| {
             format!("{} is not a 64-bit Linux executable: {reason}", path.display())
         })
     }

@@ -18,6 +18,7 @@ enum Call {
     SetResizePolicy(String, String, String),
     GracePeriod(()),
     SetGracePeriod(i64),
+    LimitPodCpu(String),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,8 +29,13 @@ struct Scripted {
 }
 
 impl Mutator for Scripted {
-    const GRANTS: &[&str] =
-        &["resource-claims", "remove-resource-claims", "resize-policy", "termination-grace-period"];
+    const GRANTS: &[&str] = &[
+        "resource-claims",
+        "remove-resource-claims",
+        "resize-policy",
+        "termination-grace-period",
+        "pod-resources",
+    ];
 
     /// The answer to each read comes back as a warning.
     fn mutate(&self, pod: &mut Pod) -> Verdict {
@@ -60,6 +66,9 @@ impl Mutator for Scripted {
                 Call::GracePeriod(()) => pod.warn(&tell(&pod.termination_grace_period())),
                 Call::SetGracePeriod(seconds) => {
                     pod.set_termination_grace_period(*seconds, if_set, "")
+                }
+                Call::LimitPodCpu(amount) => {
+                    pod.set_pod_resource(Bound::Limit, "cpu", Some(amount), if_set, "")
                 }
             }
         }
