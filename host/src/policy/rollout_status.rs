@@ -211,6 +211,9 @@ pub struct InFlight {
     /// Where its Pods are edited: the edits that they had before, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier_pod_edits: Option<String>,
+    /// When the workload was made again over the Pods that this is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<String>,
     /// The uid of the Pod that is being replaced.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub evicting: String,

@@ -249,7 +249,7 @@ impl Index {
         });
         let in_flight: Vec<_> = in_flight.collect();
         self.with_step(replica, query.workload, query.policies, |step| {
-            checker.holds(step, &Vec::from_iter(&in_flight))
+            checker.holds(&ProposedStep { kept: query.kept, ..*step }, &Vec::from_iter(&in_flight))
         })
     }
 }

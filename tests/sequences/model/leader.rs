@@ -84,7 +84,7 @@ impl Leader {
         let Connection { writes_left, has_crashed, .. } = connection;
         self.doom = writes_left.zip(self.doom.map(|(_, time)| time));
         if let Some((_, time)) = self.doom.take_if(|_| has_crashed) {
-            (self.process, self.is_down_until) = (Process::default(), api.store.now + time);
+            (self.process, self.is_down_until) = (Process::default(), api.store.now + time.max(1));
             api.store.observe(Change::Outage { cache: None, until: self.is_down_until + MOMENT });
         }
     }

@@ -113,14 +113,6 @@ impl<'p> WorkloadAdmission<'p, '_> {
         Ok(None)
     }
 
-    /// The write with these policies held back, if a strict policy denies the edits that it would then keep.
-    fn denied_without(&self, policies: &[&Policy]) -> Result<Option<Decision<'p>>, Undecided> {
-        let decision = self.decide(policies)?;
-        let is_denied =
-            decision.stop().is_some_and(|stop| stop.is_denial() && stop.policy().is_strict());
-        Ok(is_denied.then_some(decision))
-    }
-
     fn admit(&self) -> Result<AdmittedWorkload<'p>, Undecided> {
         let (mut decision, mut refusal, mut stranding) = (self.decide(&[])?, None, None);
         if decision.stop().is_some() {
@@ -160,22 +152,29 @@ impl<'p> WorkloadAdmission<'p, '_> {
             let lenient: Vec<_> =
                 all.iter().copied().filter(|policy| !policy.is_strict()).collect();
             // What a strict policy does to the edits of a later one cannot be held back, even to try.
-            let is_binding_cause = |policy: &&Policy| {
-                policy.is_strict() && found.policy.as_ref() == Some(&policy.name)
+            let is_binding = |harm: &Harm| {
+                let cause = harm.policy.as_ref().and_then(|name| self.write.policies.named(name));
+                cause.is_some_and(|policy| {
+                    policy.is_strict() && holds_stranding(policy, self.snapshot)
+                })
             };
             let is_running = self.write.old.is_some_and(|old| old["spec"]["replicas"] != 0);
             if let Some(spared) = self.without(found, &lenient)? {
                 (decision, stranding) = (spared, harm.take());
-            } else if let Some(denied) = self.denied_without(&lenient)?.filter(|_| is_running) {
-                return Ok(AdmittedWorkload { decision: denied, warnings: Vec::new(), refusal });
-            } else if is_running
-                && all.len() > lenient.len()
-                && (all.iter().any(is_binding_cause) || self.without(found, &all)?.is_some())
-            {
-                refusal = Some(format!(
-                    "a strict policy's edits cannot be left out, and with them {}",
-                    found.text
-                ));
+            } else if is_running {
+                // A strict policy may be against the edits that it would keep, too.
+                let held = self.decide(&lenient)?;
+                if held.stop().is_some_and(|stop| stop.is_denial() && stop.policy().is_strict()) {
+                    return Ok(AdmittedWorkload { decision: held, warnings: Vec::new(), refusal });
+                }
+                let left = harm_of(self.prospect(&held, true)?).filter(is_binding);
+                let has_strict = all.len() > lenient.len();
+                let is_bound =
+                    has_strict && (is_binding(found) || self.without(found, &all)?.is_some());
+                refusal =
+                    is_bound.then_some(found).or(left.as_ref()).map(|Harm { text, .. }| {
+                        format!("a strict policy's edits cannot be left out, and with them {text}")
+                    });
             }
         }
         let harm = if harm.is_some() { harm } else { harm_of(self.prospect(&decision, false)?) };

@@ -1,6 +1,9 @@
 //! Gives a slot to each workload that has taken edits, or has failed with them, and has none.
 
+use jiff::Timestamp;
+
 use super::condition::WorkloadCondition;
+use super::pods::AlikePods;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, WorkloadState};
@@ -61,12 +64,20 @@ impl PolicyRollout<'_> {
                 .map(|group| group.sync(self.id));
             let mut older =
                 older.filter(|sync| matches!(sync.state, SyncState::PodsOutOfLine { .. }));
-            let earlier = earlier.or_else(|| Some(older.next()?.traced_text()));
+            // A workload that is younger than the edits has had no others, whatever one of its name had.
+            let is_young = self.state.since.parse().is_ok_and(|since| workload.began() > since);
+            let earlier =
+                earlier.filter(|_| !is_young).or_else(|| Some(older.next()?.traced_text()));
             // Nothing is listed under a strict policy for a workload that has had no Pod.
             let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
+            let has_earlier =
+                |group: &&AlikePods| Some(group.sync(self.id).traced_text()) == earlier;
+            let as_listed = self.groups(workload).iter().filter(has_earlier);
+            let listed_since = as_listed.map(|group| group.oldest).min();
             let group = self.groups(workload).iter().find(|group| {
                 let sync = group.sync(self.id);
                 matches!(sync.state, SyncState::UpToDate | SyncState::Failed(..))
+                    && (Some(group.oldest) >= listed_since || sync.has != EditsDigest::NONE)
                     && earlier.map_or(has_first_pods && sync.has != EditsDigest::NONE, |earlier| {
                         sync.traced_text() != earlier
                     })
@@ -92,6 +103,21 @@ impl PolicyRollout<'_> {
         })
     }
 
+    /// A Job's Pod is no longer followed once it has ended, and may have come and gone unseen.
+    fn edits_of_last_job(
+        &self,
+        workload: &WorkloadState,
+        listed: Option<&str>,
+    ) -> Option<EditsDigest> {
+        let created = workload.last_job.as_ref()?.created;
+        let was_open = listed.is_none() || self.policy.is_strict() || !self.policy.is_paced();
+        if was_open && self.state.since.parse().is_ok_and(|since: Timestamp| created >= since) {
+            return Some(self.sync(workload).for_next_job);
+        }
+        let edits: Vec<RecordedEdit> = serde_json::from_str(listed?).ok()?;
+        Some(digest_of(&self.policy.name, &edits))
+    }
+
     /// New workloads are too many to list while they start, and have no earlier edits to go back to.
     fn failed_when_new(
         &self,
@@ -100,24 +126,14 @@ impl PolicyRollout<'_> {
         listed: Option<&str>,
     ) -> Option<InFlight> {
         let is_in_trouble = workload.illness().is_some() || !workload.has_all_pods();
-        // Pods that it has adopted are older than it is.
-        let oldest = self
-            .groups(workload)
-            .iter()
-            .map(|group| group.oldest)
-            .fold(workload.facts.created, Ord::min);
+        let oldest = workload.began();
         let started = written(is_in_trouble.then_some(oldest)?);
-        // A Job's Pod is no longer followed once it has ended.
-        let of_last_job = listed
-            .filter(|_| workload.last_job.is_some())
-            .and_then(|edits| serde_json::from_str::<Vec<RecordedEdit>>(edits).ok());
-        let unready =
-            workload.pods.iter().flat_map(|pods| &pods.listed).filter(|pod| !pod.state.is_ready);
+        let unready = workload.listed_pods().filter(|pod| !pod.state.is_ready);
         let syncs = unready.map(|pod| pod.sync(self.id)).filter(|_| self.edits_pods(workload));
         let edits = syncs
             .chain([self.sync(workload)])
             .map(|sync| sync.has)
-            .chain(of_last_job.map(|edits| digest_of(&self.policy.name, &edits)))
+            .chain(self.edits_of_last_job(workload, listed))
             .find(|has| *has != EditsDigest::NONE)?;
         let (lifetime, slot) = (age(&started, self.now), self.adopted(key, edits, started));
         let is_established = lifetime > 2 * self.timeout()

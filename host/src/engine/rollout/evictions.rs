@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
+use super::sync_state::PolicySync;
 use super::workload_state::WorkloadState;
 use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
 use crate::support::time::{age, written};
@@ -13,16 +14,18 @@ use crate::support::time::{age, written};
 const STATUS_LAG: Duration = Duration::from_millis(1500);
 
 impl PolicyRollout<'_> {
-    /// Whether the Pod is in trouble with other edits than those to go back to, such as the ones before a correction.
-    fn is_stray(&self, slot: &InFlight, pod: &ListedPod) -> bool {
-        let sync = pod.sync(self.id);
-        pod.state.trouble.is_some()
-            && sync.has != EditsDigest::NONE
-            && slot.earlier_pod_edits.as_ref().is_some_and(|earlier| earlier != sync.traced_text())
+    /// Whether a Pod has other edits than those to go back to, such as the ones before a correction.
+    pub(super) fn has_unproven_edits(&self, slot: &InFlight, pod: &PolicySync) -> bool {
+        pod.has != EditsDigest::NONE
+            && slot.earlier_pod_edits.as_ref().is_some_and(|earlier| earlier != pod.traced_text())
+    }
+
+    pub(super) fn is_stray(&self, slot: &InFlight, pod: &ListedPod) -> bool {
+        pod.state.trouble.is_some() && self.has_unproven_edits(slot, pod.sync(self.id))
     }
 
     pub(super) fn has_strays(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
-        workload.pods.iter().flat_map(|pods| &pods.listed).any(|pod| self.is_stray(slot, pod))
+        workload.listed_pods().any(|pod| self.is_stray(slot, pod))
     }
 
     /// The unready ones first.
@@ -49,7 +52,7 @@ impl PolicyRollout<'_> {
             Phase::Starting | Phase::RollingOut => pod.sync(self.id).state.needs_eviction(),
             _ => false,
         };
-        workload.pods.iter().flat_map(|pods| &pods.listed).filter(must_go).collect()
+        workload.listed_pods().filter(must_go).collect()
     }
 
     /// Whether the Pod that took an evicted one's place has to go too.

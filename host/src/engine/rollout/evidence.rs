@@ -18,14 +18,38 @@ impl PolicyRollout<'_> {
         slot: &InFlight,
         workload: &'w WorkloadState,
     ) -> Option<&'w Diagnosis> {
-        let of_pods = self.groups(workload).iter().map(|group| group.sync(self.id));
-        let edited =
-            of_pods.chain([self.sync(workload)]).filter(|sync| Some(sync.has) == slot.edits);
         let is_final = diagnosis(slot, workload)?.is_final;
-        diagnoses(slot, workload).find(|found| {
-            found.is_final == is_final
-                && edited.clone().any(|sync| sync.may_cause.contains(&found.cause))
-        })
+        diagnoses(slot, workload)
+            .find(|found| found.is_final == is_final && self.may_have_caused(slot, workload, found))
+    }
+
+    pub(super) fn may_have_caused(
+        &self,
+        slot: &InFlight,
+        workload: &WorkloadState,
+        found: &Diagnosis,
+    ) -> bool {
+        let of_pods = self.groups(workload).iter().map(|group| group.sync(self.id));
+        let mut edited =
+            of_pods.chain([self.sync(workload)]).filter(|sync| Some(sync.has) == slot.edits);
+        edited.any(|sync| sync.may_cause.contains(&found.cause))
+    }
+
+    /// The slot's own, unless only Pods that have taken the policy's newer edits are in trouble.
+    pub(super) fn failed_edits(
+        &self,
+        slot: &InFlight,
+        workload: &WorkloadState,
+    ) -> Option<EditsDigest> {
+        let strays = workload.listed_pods().filter(|pod| self.is_stray(slot, pod));
+        let mut strays = strays.map(|pod| pod.sync(self.id));
+        match strays.clone().any(|sync| Some(sync.has) == slot.edits) {
+            true => slot.edits,
+            false => strays
+                .find(|sync| sync.wanted == Some(sync.has))
+                .map(|sync| sync.has)
+                .or(slot.edits),
+        }
     }
 
     fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
@@ -82,13 +106,14 @@ impl PolicyRollout<'_> {
         let was_on_its_way = slot.recovering
             && !has_restarted
             && self.condition(slot, workload) == WorkloadCondition::Healthy;
-        let is_made_again = workload.facts.created > started(slot);
+        let (created, is_made_again) = (workload.facts.created, workload.is_successor_to(slot));
         Some(InFlight {
             edits: Some(edits),
             revision: if is_wanted { &self.policy.revision } else { &slot.revision }.clone(),
             started: edited.map_or_else(|| slot.started.clone(), written),
             recovering: slot.recovering && !was_on_its_way,
             earlier_pod_edits: slot.earlier_pod_edits.clone().filter(|_| !is_made_again),
+            adopted: (created > started(slot) && !is_made_again).then(|| written(created)),
             ..slot.clone()
         })
     }

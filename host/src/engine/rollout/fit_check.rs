@@ -3,15 +3,19 @@
 use jiff::Timestamp;
 
 use crate::engine::assess::Hold;
+use crate::engine::write::KeptEdits;
 use crate::policy::PolicyId;
 use crate::workload::WorkloadKey;
 
+#[derive(Clone, Copy)]
 pub struct FitQuery<'a> {
     pub workload: &'a WorkloadKey,
     /// The policies whose edits it would get.
     pub policies: &'a [PolicyId],
     /// The other workloads that are rolling out, each with its policies.
     pub in_flight: &'a [(WorkloadKey, Vec<PolicyId>)],
+    /// The other policies whose present edits its new Pods would go without.
+    pub kept: &'a [KeptEdits<'a>],
     pub purpose: FitPurpose,
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::condition::started;
+use super::condition::{diagnoses, started};
+use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
 use super::transition::Circumstances;
 use super::workload_state::{WorkloadState, Workloads};
@@ -23,8 +24,8 @@ const MAX_MOVES: usize = 5;
 /// For each workload that is failing, the policies that answer for that.
 pub(super) type Culprits = BTreeMap<WorkloadKey, Vec<PolicyId>>;
 
-/// Those whose edits explain the failure or are being taken off, or else those whose edits the workload has never been
-/// healthy with, or else those that edited it last.
+/// Those whose edits explain the failure or are being taken off. For what that leaves unexplained, those whose edits
+/// the workload has never been healthy with, or else those that edited it last.
 pub(super) fn culprits(rollouts: &[PolicyRollout], workloads: &Workloads) -> Culprits {
     let mut suspects = BTreeMap::<_, Vec<_>>::new();
     for rollout in rollouts {
@@ -36,9 +37,10 @@ pub(super) fn culprits(rollouts: &[PolicyRollout], workloads: &Workloads) -> Cul
         }
     }
     let likeliest = |(key, all): (&WorkloadKey, Vec<(Suspicion, PolicyId)>)| {
-        let highest = all.iter().map(|(suspicion, _)| *suspicion).max();
-        let ids =
-            all.iter().filter(|(suspicion, _)| Some(*suspicion) == highest).map(|(_, id)| *id);
+        let suspicions = all.iter().map(|(suspicion, _)| *suspicion);
+        let highest = suspicions.filter(|one| *one != Suspicion::ExplainsSome).max();
+        let bar = highest.unwrap_or(Suspicion::ExplainsSome).min(Suspicion::ExplainsSome);
+        let ids = all.iter().filter(|(suspicion, _)| *suspicion >= bar).map(|(_, id)| *id);
         (key.clone(), ids.collect())
     };
     suspects.into_iter().map(likeliest).collect()
@@ -49,6 +51,8 @@ enum Suspicion {
     EditedAt(Timestamp),
     /// It has never been healthy with the edits.
     Unproven,
+    /// Some Pods fail in a way that its edits can bring about, and some in another.
+    ExplainsSome,
     Certain,
 }
 
@@ -65,7 +69,11 @@ impl PolicyRollout<'_> {
             | Phase::Kept
                 if self.blamed_for(slot, workload).is_some() =>
             {
-                Some(Suspicion::Certain)
+                let mut causes = diagnoses(slot, workload).filter(|found| found.is_final);
+                Some(match causes.all(|found| self.may_have_caused(slot, workload, found)) {
+                    true => Suspicion::Certain,
+                    false => Suspicion::ExplainsSome,
+                })
             }
             Phase::RollingOut | Phase::Kept if !slot.has_been_healthy() => {
                 Some(Suspicion::Unproven)
@@ -79,12 +87,20 @@ impl PolicyRollout<'_> {
 
     /// Whether a Pod has failed for good that was made once the workload had been put back.
     fn fails_without_edits(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        if self.edits_pods(workload) {
+            let lacks_them = |pod: &&ListedPod| {
+                Some(pod.sync(self.id).has) != slot.edits && !self.is_stray(slot, pod)
+            };
+            let mut troubles =
+                workload.listed_pods().filter(lacks_them).flat_map(|pod| &pod.state.trouble);
+            return troubles.any(|trouble| trouble.is_final);
+        }
+        let is_later = |made| slot.since.parse().is_ok_and(|since: Timestamp| made >= since);
         slot.edits.is_some_and(|edits| !self.has(workload, edits))
-            && workload.pod_troubles().iter().any(|(made, trouble)| {
-                // Where Pods are edited, none that is left has the edits.
-                let is_later = slot.since.parse().is_ok_and(|since: Timestamp| *made >= since);
-                trouble.is_final && (is_later || self.edits_pods(workload))
-            })
+            && workload
+                .pod_troubles()
+                .iter()
+                .any(|(made, trouble)| trouble.is_final && is_later(*made))
     }
 
     pub(super) fn follow(&mut self, workloads: &Workloads, culprits: &Culprits) {
@@ -96,6 +112,7 @@ impl PolicyRollout<'_> {
         self.adopt();
         for key in self.slots.keys().cloned().collect::<Vec<_>>() {
             let is_others_fault = culprits.get(&key).is_some_and(|ids| !ids.contains(&self.id));
+            self.excused.extend(is_others_fault.then(|| key.clone()));
             let is_retried = is_retried && self.slots[&key].phase.halts();
             for turn in 0..MAX_MOVES {
                 let Some(slot) = self.slots.get(&key).cloned() else { break };

@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::condition::started;
+use super::gate::minds_stranding;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, WorkloadState, Workloads};
+use crate::engine::write::RecordedEdit;
 use crate::policy::rollout_status::{InFlight, Phase, PodEdits};
 use crate::workload::WorkloadKey;
 
@@ -23,6 +24,14 @@ impl<'a> PolicyRollout<'a> {
     pub(super) fn listed_pod_edits(&self) -> HashMap<&'a WorkloadKey, &'a PodEdits> {
         let all = self.stored.status.pod_edits.iter();
         all.flat_map(|entry| entry.workloads.iter().map(move |key| (key, entry))).collect()
+    }
+
+    /// What a new Pod may get in place of the policy's present edits.
+    pub(super) fn holdable_edits(&self, key: &WorkloadKey) -> Option<Vec<RecordedEdit>> {
+        let mut differing = self.stored.status.pod_edits.iter().filter(|entry| !entry.up_to_date);
+        let entry = differing.find(|entry| entry.workloads.contains(key))?;
+        (!self.policy.is_strict() && minds_stranding(self.policy))
+            .then(|| serde_json::from_str(&entry.edits).unwrap_or_default())
     }
 
     /// `None` for a workload whose Pods neither have edits nor are due any.
@@ -44,7 +53,7 @@ impl<'a> PolicyRollout<'a> {
             up_to_date: listed.up_to_date && is_same_revision,
         });
         // A halt outlasts its workload, and says nothing of the Pods of one that is made again.
-        let slot = self.slots.get(key).filter(|slot| started(slot) >= workload.facts.created);
+        let slot = self.slots.get(key).filter(|slot| !workload.is_successor_to(slot));
         // Until it has been healthy with the new edits, a replacement that is not its turn gets the old ones.
         let is_in_doubt = |slot: &&InFlight| match slot.phase {
             Phase::Soaking | Phase::Watching | Phase::Relapsed => false,

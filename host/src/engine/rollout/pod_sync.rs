@@ -8,8 +8,8 @@ use super::sync_state::{PolicySync, SyncState, UNRELATED, causes_of, unknown_ima
 use crate::engine::assess::summary;
 use crate::engine::chain::Outcome;
 use crate::engine::write::{
-    PodWrite, RecordedEdit, Trace, digest_of, earlier_amounts, entries, is_derived, revert,
-    same_scheduling,
+    Decision, Edited, PodWrite, RecordedEdit, Trace, digest_of, earlier_amounts, entries,
+    is_derived, revert, same_scheduling,
 };
 use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
@@ -27,6 +27,22 @@ fn stays_on_running_pod(path: &Path) -> bool {
 pub(super) fn lasting_edits(policy: &Policy, pod: &Template, run: &Outcome) -> EditsDigest {
     let edits = entries(pod, &run.steps).filter(|entry| stays_on_running_pod(&entry.path));
     digest_of(&policy.name, &Vec::from_iter(edits))
+}
+
+/// `None` unless the decision is about a CronJob, and the policy edits Pods.
+pub(super) fn for_next_job(
+    policies: &PolicySet,
+    policy: &Policy,
+    decision: &Decision,
+) -> Option<EditsDigest> {
+    let workload = ObjectView::of(&decision.object);
+    let Edited { base, outcome } = decision.edited.first()?;
+    (workload.is_built_in(&["CronJob"]) && !policy.edits_templates()).then(|| {
+        let pod = base.with_view(outcome.after.clone()).as_pod_of(workload);
+        let write =
+            PodWrite { policies, inherits: true, sized: &[], kept: &[], budget: CallBudget::Full };
+        lasting_edits(policy, &pod, &write.run(&pod))
+    })
 }
 
 fn is_same(entry: &RecordedEdit, path: &Path, change: &Change) -> bool {

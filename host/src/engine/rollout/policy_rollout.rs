@@ -1,6 +1,6 @@
 //! One policy's rollout during one pass of the controller: at first as it is stored, and in the end as it is to be.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -39,6 +39,8 @@ pub struct PolicyRollout<'a> {
     /// would let as many more through.
     pub(super) canaries: Vec<WorkloadKey>,
     pub(super) is_halted: bool,
+    /// The workloads with a slot whose trouble, if they have any, is another policy's doing.
+    pub(super) excused: BTreeSet<WorkloadKey>,
     pub(super) closed_until: Option<Timestamp>,
     /// It has room of its own, and the cluster has none.
     pub(super) awaits_cluster: bool,
@@ -82,6 +84,7 @@ impl<'a> PolicyRollout<'a> {
                 .unwrap_or_default(),
             canaries: stored.status.canaries.clone(),
             is_halted: stored.status.is_halted(),
+            excused: BTreeSet::new(),
             closed_until: policy.closed_until(now),
             awaits_cluster: false,
             has_next_on_trial: false,

@@ -10,7 +10,7 @@ use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::{WorkloadState, Workloads};
 use crate::engine::assess::Hold;
-use crate::engine::write::{MAX_STEP_POLICIES, StepKind};
+use crate::engine::write::{KeptEdits, MAX_STEP_POLICIES, StepKind};
 use crate::policy::PolicyId;
 use crate::policy::rollout_status::{EditsDigest, Phase};
 use crate::policy::status::Reason;
@@ -362,8 +362,20 @@ impl Scheduler<'_, '_, '_> {
         let others =
             self.rolling.iter().filter(|other| *other != key && purpose == FitPurpose::Step);
         let in_flight: Vec<_> = others.map(with_policies).collect();
-        let mut findings =
-            (self.check)(FitQuery { workload: key, policies, in_flight: &in_flight, purpose })?;
+        let query = FitQuery { workload: key, policies, in_flight: &in_flight, kept: &[], purpose };
+        let mut findings = (self.check)(query)?;
+        // As at admission, a new Pod goes without the edits of another policy that would keep it from running.
+        if findings.iter().any(|hold| matches!(hold.reason, Reason::Denied | Reason::WouldStrand)) {
+            let others = self.rollouts.iter().filter(|other| !policies.contains(&other.id));
+            let listed: Vec<_> = others
+                .filter_map(|other| Some((other.policy, other.holdable_edits(key)?)))
+                .collect();
+            let kept =
+                Vec::from_iter(listed.iter().map(|(policy, edits)| KeptEdits { policy, edits }));
+            if !kept.is_empty() {
+                findings = (self.check)(FitQuery { kept: &kept, ..query })?;
+            }
+        }
         findings.retain(|hold| match hold.reason {
             Reason::Downtime | Reason::DisruptionBudget => purpose == FitPurpose::Step,
             Reason::WouldBlock => purpose != FitPurpose::Correction,

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::dependencies::ClassDependencies;
+use super::pod_sync::for_next_job;
 use crate::engine::assess::summary;
 use crate::engine::write::{
     Decision, Edited, Intent, RecordedEdit, Write, digest_of, skipped_with_edits,
@@ -61,6 +62,8 @@ pub struct PolicySync {
     pub is_proven: bool,
     /// For a Pod, the recorded edits as JSON.
     pub traced: Option<Arc<str>>,
+    /// For a CronJob, what the policy would give the Pod of its next Job.
+    pub for_next_job: EditsDigest,
     /// Whether the policy's `canarySelector` picks it.
     pub is_selected: bool,
     /// Whether it hangs on answers that are on no record, and so may change by themselves.
@@ -78,6 +81,7 @@ pub static UNRELATED: PolicySync = PolicySync {
     is_stepped: false,
     is_proven: false,
     traced: None,
+    for_next_job: EditsDigest::NONE,
     is_selected: false,
     is_provisional: false,
     unknown_image: None,
@@ -181,6 +185,7 @@ impl PolicySync {
             is_stepped: latest.is_stepped,
             is_proven: latest.is_proven,
             traced: None,
+            for_next_job: for_next_job(policies, policy, &decision).unwrap_or_default(),
             is_selected,
             is_provisional: policy.is_paced() && decision.changes_facts(policy),
             unknown_image: unknown_image(policy, decision.ledger.as_deref()),

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::condition::{GRACE, WorkloadCondition, diagnosis};
-use super::pods::ListedPod;
+use super::pods::{AlikePods, ListedPod};
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::{PolicySync, SyncState};
 use super::workload_state::WorkloadState;
@@ -43,12 +43,22 @@ impl PolicyRollout<'_> {
         }
     }
 
-    fn failed(&self, slot: &InFlight, why: &str) -> InFlight {
+    fn failed(&self, slot: &InFlight, workload: &WorkloadState, why: &str) -> InFlight {
         let keeps = self.policy.spec.rollout.on_failure == OnFailure::Keep;
         InFlight {
             failure: one_line(why),
+            edits: self.failed_edits(slot, workload),
             recovering: false,
             ..self.moved(slot, if keeps { Kept } else { Reverting })
+        }
+    }
+
+    fn soaking(&self, slot: &InFlight, workload: &WorkloadState) -> InFlight {
+        InFlight {
+            restarts: slot.restarts.or(workload.pods.as_ref().map(|pods| pods.restarts)),
+            template: Some(workload.template_digest()),
+            recovering: false,
+            ..self.moved(slot, Soaking)
         }
     }
 
@@ -70,6 +80,20 @@ impl PolicyRollout<'_> {
             started: watch.started,
             earlier_pod_edits: watch.earlier_pod_edits,
             template: watch.is_stepped.then(|| workload.template_digest()),
+            recovering: false,
+            ..self.moved(slot, Watching)
+        })
+    }
+
+    /// Only the Pods that failed were put back. Others may have edits of an earlier step, which may yet fail too.
+    fn watched_for_leftovers(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
+        let is_left = |group: &&AlikePods| self.has_unproven_edits(slot, group.sync(self.id));
+        let left = self.groups(workload).iter().filter(is_left).max_by_key(|group| group.oldest)?;
+        (age(&written(left.oldest), self.now) < self.timeout()).then(|| InFlight {
+            edits: Some(left.sync(self.id).has),
+            started: written(left.oldest),
+            template: Some(workload.template_digest()),
+            until: None,
             recovering: false,
             ..self.moved(slot, Watching)
         })
@@ -128,6 +152,7 @@ impl PolicyRollout<'_> {
         };
         let is_watch_on =
             || slot.until.as_ref().is_some_and(|until| age(until, self.now).is_zero());
+        let is_on_trial = self.is_soaking_due() && self.state.on_trial.contains(&slot.workload);
         let is_undo_of_broken = slot.recovering && edits == EditsDigest::NONE;
 
         match slot.phase {
@@ -171,15 +196,23 @@ impl PolicyRollout<'_> {
                 if is_over && !is_unseen { self.watched_again(slot, workload) } else { stays() }
             }
 
-            // The edits are gone from its template. If the policy still wants them, its owner has gone back.
+            // The edits are gone from its template. If the policy still wants them, its owner has gone back, unless
+            // those in their place are new: a replica may know of a later policy than the controller does.
             RollingOut | Soaking | Relapsed if !has && !edits_pods => {
-                (wants == Some(true)).then(|| {
-                    let slot =
-                        self.failed(slot, "its owner rolled it back while it was not healthy");
-                    InFlight { phase: Reverting, ..slot }
-                })
+                let sync = self.sync(workload);
+                (wants == Some(true) && (sync.is_proven || sync.has == EditsDigest::NONE)).then(
+                    || {
+                        let slot = self.failed(
+                            slot,
+                            workload,
+                            "its owner rolled it back while it was not healthy",
+                        );
+                        InFlight { phase: Reverting, ..slot }
+                    },
+                )
             }
             Soaking | Watching | Relapsed | Deploying | Broken if !has && wants.is_some() => None,
+            Watching if edits_pods && workload.is_successor_to(slot) => None,
             // What happens from now on is down to the newer edits, which get a slot of their own.
             Watching | Relapsed | Deploying | Broken
                 if wants == Some(false) && has_newer(&|pod| pod.state == SyncState::UpToDate) =>
@@ -217,6 +250,7 @@ impl PolicyRollout<'_> {
                     diagnosis(slot, workload).map(|found| format!(": {found}")).unwrap_or_default();
                 Some(self.failed(
                     slot,
+                    workload,
                     &format!("a container ended after it had become healthy{detail}"),
                 ))
             }
@@ -228,7 +262,11 @@ impl PolicyRollout<'_> {
                     || is_held();
                 let is_relabelled = self.memory.has_new_epoch(&slot.workload, workload.epoch);
                 match self.failure(slot, &condition).filter(|_| is_unwell) {
-                    Some(why) => Some(self.failed(slot, &why)),
+                    Some(why) => Some(self.failed(slot, workload, &why)),
+                    // No more of its Pods can take the edits, so those that have them must stand the trial.
+                    None if is_held() && !is_unwell && is_on_trial && wants != Some(false) => {
+                        has.then(|| self.soaking(slot, workload))
+                    }
                     None if is_stopped && !is_unwell => has.then(|| InFlight {
                         template,
                         ..self.watched(slot, &WorkloadCondition::Dormant(""))
@@ -245,24 +283,19 @@ impl PolicyRollout<'_> {
                         };
                         let earlier_pod_edits =
                             slot.earlier_pod_edits.clone().filter(|earlier| !is_as_it_was(earlier));
-                        Some(InFlight { earlier_pod_edits, ..self.failed(slot, STILL_OUT_OF_LINE) })
+                        Some(InFlight {
+                            earlier_pod_edits,
+                            ..self.failed(slot, workload, STILL_OUT_OF_LINE)
+                        })
                     }
                     None => stays(),
                 }
             }
             RollingOut => match self.failure(slot, &condition) {
-                Some(why) => Some(self.failed(slot, &why)),
+                Some(why) => Some(self.failed(slot, workload, &why)),
                 None if condition != WorkloadCondition::Healthy => stays(),
-                None if self.is_soaking_due() => {
-                    let restarts =
-                        slot.restarts.or(workload.pods.as_ref().map(|pods| pods.restarts));
-                    Some(InFlight {
-                        restarts,
-                        template,
-                        recovering: false,
-                        ..self.moved(slot, Soaking)
-                    })
-                }
+                None if !has => None,
+                None if self.is_soaking_due() => Some(self.soaking(slot, workload)),
                 None => Some(InFlight { template, ..self.watched(slot, &condition) }),
             },
             Soaking if is_unwell => moves(RollingOut),
@@ -292,20 +325,21 @@ impl PolicyRollout<'_> {
             },
             Relapsed | Deploying | Broken if !is_unwell => Some(self.watched(slot, &condition)),
             Relapsed => Some(
-                self.failure(slot, &condition).map_or(slot.clone(), |why| self.failed(slot, &why)),
+                self.failure(slot, &condition)
+                    .map_or(slot.clone(), |why| self.failed(slot, workload, &why)),
             ),
             Deploying | Broken => {
                 let blamed = self
                     .blamed_for(slot, workload)
                     .filter(|_| self.policy.is_paced() && has_way_back);
                 Some(match (slot.phase, self.failure(slot, &condition), blamed) {
-                    (Deploying, Some(why), Some(_)) => self.failed(slot, &why),
+                    (Deploying, Some(why), Some(_)) => self.failed(slot, workload, &why),
                     (Deploying, Some(why), None) => {
                         InFlight { failure: one_line(&why), ..self.moved(slot, Broken) }
                     }
                     // Another Pod may show later that the edits do harm too.
                     (Broken, _, Some(found)) if found.is_final && is_watch_on() => {
-                        self.failed(slot, &found.to_string())
+                        self.failed(slot, workload, &found.to_string())
                     }
                     _ => slot.clone(),
                 })
@@ -317,6 +351,13 @@ impl PolicyRollout<'_> {
                     restarts: None,
                     ..self.moved(slot, RollingOut)
                 })
+            }
+            // It was put back, and its owner has brought the edits in again.
+            Reverting
+                if has
+                    && self.sync(workload).changed_at.map(written) > Some(slot.since.clone()) =>
+            {
+                moves(Kept)
             }
             Reverting if has => {
                 let is_out_of_reach = edits_pods
@@ -338,7 +379,10 @@ impl PolicyRollout<'_> {
                 };
                 Some(mend)
             }
-            Kept if has && has_halt_ended => moves(Broken).filter(|_| is_unwell),
+            // It has been judged, so its watch is over.
+            Kept if has && has_halt_ended => {
+                is_unwell.then(|| InFlight { until: None, ..self.moved(slot, Broken) })
+            }
             Reverting | Reverted | Kept if has_halt_ended => moves(Recovering),
             Reverting if is_unwell && self.overdue(slot).is_none() => stays(),
             Reverting => moves(Reverted),
@@ -377,7 +421,9 @@ impl PolicyRollout<'_> {
                 });
                 let is_awaited = may_be_stuck
                     || self.sync(workload).state != SyncState::Unrelated && !self.policy.retiring;
-                stays().filter(|_| is_unwell && is_awaited && self.overdue(slot).is_none())
+                let stays =
+                    stays().filter(|_| is_unwell && is_awaited && self.overdue(slot).is_none());
+                stays.or_else(|| self.watched_for_leftovers(slot, workload))
             }
             Unknown => None,
         }
@@ -389,9 +435,15 @@ impl PolicyRollout<'_> {
             _ if self.policy.retiring => false,
             Reverting | Reverted | Kept => !circumstances.is_retried,
             RollingOut | Relapsed => self.overdue(slot).is_none(),
+            // Its Pods may have been orphaned, and nothing else knows what they had before.
+            Soaking | Watching => slot.earlier_pod_edits.is_some() && self.overdue(slot).is_none(),
             _ => false,
         };
-        let phase = if slot.phase.halts() { Reverted } else { slot.phase };
+        let phase = match slot.phase {
+            Reverting | Kept => Reverted,
+            Soaking => Watching,
+            other => other,
+        };
         stays.then(|| InFlight { phase, ..slot.clone() })
     }
 }

@@ -24,8 +24,7 @@ impl PolicyRollout<'_> {
 
     /// Whether the step only takes edits off an unhealthy workload. They may be why it is so.
     pub(super) fn is_urgent_undo(&self, workload: &WorkloadState) -> bool {
-        let mut unready =
-            workload.pods.iter().flat_map(|pods| &pods.listed).filter(|pod| !pod.state.is_ready);
+        let mut unready = workload.listed_pods().filter(|pod| !pod.state.is_ready);
         self.sync(workload).wanted == Some(EditsDigest::NONE)
             && match self.edits_pods(workload) {
                 true => unready.any(|pod| pod.sync(self.id).state.needs_eviction()),
@@ -38,7 +37,10 @@ impl PolicyRollout<'_> {
         let is_ours = |slot: &InFlight| matches!(slot.phase, Phase::RollingOut | Phase::Relapsed);
         let lacks_pods = self.edits_pods(workload) && !workload.has_all_pods();
         let illness = workload.illness().or(lacks_pods.then_some("not all of its Pods are ready"));
-        let illness = illness.filter(|_| !self.slots.get(key).is_some_and(is_ours));
+        let illness = illness.filter(|_| {
+            !self.slots.get(key).is_some_and(is_ours)
+                || (self.excused.contains(key) && !workload.pod_troubles().is_empty())
+        });
         let unhealthy = illness.map(|why| Hold {
             reason: Reason::Unhealthy,
             why: format!("it is not healthy as it is: {why}"),

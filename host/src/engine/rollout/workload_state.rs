@@ -6,11 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::pods::WorkloadPods;
+use super::condition::started;
+use super::pods::{ListedPod, WorkloadPods};
 use super::sync_state::{PolicySync, PolicySyncs, SyncState};
 use crate::model::edit::Path;
+use crate::policy::rollout_status::InFlight;
 use crate::policy::{PolicyId, PolicySet};
 use crate::support::crypto::short_hash;
+use crate::support::time::written;
 use crate::workload::attachments::items;
 use crate::workload::diagnosis::{Diagnosis, is_over_quota};
 use crate::workload::health::{Health, has_rolled_out, has_seen_generation, is_evictable};
@@ -171,6 +174,22 @@ impl WorkloadState {
 
     pub(super) fn pod_troubles(&self) -> &[(Timestamp, Diagnosis)] {
         self.pods.as_ref().map_or(&[], |pods| &pods.troubles)
+    }
+
+    pub(super) fn listed_pods(&self) -> impl Iterator<Item = &ListedPod> + Clone {
+        self.pods.iter().flat_map(|pods| &pods.listed)
+    }
+
+    /// Pods that it has adopted are older than it is.
+    pub(super) fn began(&self) -> Timestamp {
+        let groups = self.pods.iter().flat_map(|pods| &pods.groups);
+        groups.map(|group| group.oldest).fold(self.facts.created, Ord::min)
+    }
+
+    /// Whether the slot is that of a deleted workload of its name, whose Pods it has not taken over.
+    pub(super) fn is_successor_to(&self, slot: &InFlight) -> bool {
+        let created = self.facts.created;
+        created > started(slot) && self.began() == created && slot.adopted != Some(written(created))
     }
 
     /// As a slot stores it.

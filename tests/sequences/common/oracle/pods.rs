@@ -128,16 +128,20 @@ impl Oracle<'_> {
         let ledger = &self.workloads[workload];
         let holding = ledger.holding(policy);
         let was_well = ledger.down_since().is_none() && !ledger.has_had_trouble_since(self.now);
-        // No status keeps the edits of a workload that had no Pod while the policy did not match it.
-        let is_forgotten = ledger
-            .live_pods()
-            .all(|pod| pod.shape.edit(policy, pod.build).is_none())
+        // No status keeps the edits of a workload that the policy did not match. Its Pods tell, once they are seen.
+        let is_forgotten = (self.horizon() < self.now
+            || ledger.live_pods().all(|pod| pod.shape.edit(policy, pod.build).is_none()))
             && self.policy(policy).since(holding.since).any(|version| !version.matches(workload));
         let had_it = holding.of_pods.contains(&edit) || (edit.is_none() && is_forgotten);
         let is_wanted = self.may_want(policy, workload, build, edit);
         let is_back = match holding.path {
             Path::Back => {
                 holding.edit == edit || (!is_wanted && self.is_put_back(workload, policy, edit))
+            }
+            // The Pod that failed may have had an older edit than the others.
+            _ if holding.edit == edit => {
+                let report = &self.policy(policy).report;
+                !is_wanted && report.is_halted && report.failing.contains(&workload)
             }
             _ => self.is_put_back(workload, policy, edit),
         };
@@ -158,7 +162,8 @@ impl Oracle<'_> {
             if !self.workloads[workload].has_had_pod {
                 let fallbacks =
                     Vec::from_iter((!is_new && !self.policy(policy).is_strict()).then_some(None));
-                let holding = Holding { edit, since: self.now, fallbacks, ..Holding::default() };
+                let (since, of_pods) = (self.now, fallbacks.iter().copied().collect());
+                let holding = Holding { edit, since, fallbacks, of_pods, ..Holding::default() };
                 self.workloads[workload].holdings[policy as usize] = holding;
             }
         } else if is_back {

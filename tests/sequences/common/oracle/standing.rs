@@ -57,6 +57,7 @@ impl Oracle<'_> {
         // Where its other Pods cannot be replaced, the ones that have the edit must do.
         let may_be_stopped = self.edits_pods(policy, workload)
             && (self.policy(policy).lookup_lost.is_some()
+                || self.policy(policy).report.held.contains(&workload)
                 || self.in_force(Policy::Guard).any(|version| version.edit == Some(Edit::Deny)));
         let ledger = &mut self.workloads[workload];
         let has_lasted = |pod: &&PodLedger| pod.since + SOAK <= self.now + self.slack + 1000;
@@ -112,7 +113,13 @@ impl Oracle<'_> {
     }
 
     fn note_halt(&mut self, workload: usize, policy: Policy) {
-        let holding = self.workloads[workload].holding(policy);
+        let [holding, pool] = [policy, Policy::Pool].map(|of| self.workloads[workload].holding(of));
+        // The guardrails' edits then change with another policy's, which may end the halt.
+        if policy == Policy::Guard
+            && pool.fallbacks.iter().chain([&pool.edit]).any(|edit| *edit == Some(Edit::Gpu))
+        {
+            return;
+        }
         let ledger = &mut self.policies[policy as usize];
         let is_asked_for = ledger
             .since(holding.since)

@@ -167,6 +167,8 @@ impl FitChecker {
         }
         let others: Vec<_> =
             query.in_flight.iter().flat_map(|(key, _)| &self.in_flight[key]).collect();
-        with_step(index, query.workload, query.policies, |step| checker.holds(step, &others))
+        with_step(index, query.workload, query.policies, |step| {
+            checker.holds(&ProposedStep { kept: query.kept, ..*step }, &others)
+        })
     }
 }
