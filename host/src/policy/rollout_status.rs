@@ -138,6 +138,9 @@ pub struct RolloutStatus {
     pub needs_approval: bool,
     /// Earlier revisions that gave the same edits, and whose approval therefore holds.
     pub same_edits: Vec<String>,
+    /// An approval of this revision that was given while it stood for other last values of a lookup.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub void_approval: String,
     /// Workloads that earlier edits broke, and that the next trial begins with.
     #[schemars(with = "Vec<String>")]
     pub try_first: Vec<WorkloadKey>,
@@ -211,6 +214,10 @@ pub struct InFlight {
     /// Where its Pods are edited: the edits that they had before, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earlier_pod_edits: Option<String>,
+    /// A digest of the edits that those earlier Pods lacked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub lacked: Option<EditsDigest>,
     /// When the workload was made again over the Pods that this is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adopted: Option<String>,
@@ -220,7 +227,7 @@ pub struct InFlight {
     /// How many Pods were left to replace, that one included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods_left: Option<usize>,
-    /// Until this turn has edited it: the edits that it has, if those were still being watched.
+    /// The edits that its Pods had before this turn, if those were still being watched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded: Option<SupersededWatch>,
 }
@@ -252,6 +259,9 @@ pub struct PodEdits {
     pub edits: String,
     /// Whether the policy gives these workloads' Pods just these edits now.
     pub up_to_date: bool,
+    /// When the youngest of them was made. A later workload of the same name is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub youngest: Option<String>,
     #[schemars(with = "Vec<String>")]
     pub workloads: Vec<WorkloadKey>,
 }

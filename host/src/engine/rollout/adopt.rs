@@ -5,20 +5,21 @@ use jiff::Timestamp;
 use super::condition::WorkloadCondition;
 use super::pods::AlikePods;
 use super::policy_rollout::PolicyRollout;
-use super::sync_state::SyncState;
-use super::workload_state::{EditRoute, WorkloadState};
+use super::sync_state::{PolicySync, SyncState};
+use super::workload_state::{EditRoute, WorkloadState, Workloads};
 use crate::engine::write::{RecordedEdit, digest_of};
 use crate::policy::rollout_status::{EditsDigest, InFlight, Phase};
+use crate::policy::status::Reason;
 use crate::support::text::one_line;
 use crate::support::time::{age, written};
 use crate::workload::WorkloadKey;
 
 impl PolicyRollout<'_> {
-    pub(super) fn adopt(&mut self) {
+    pub(super) fn adopt(&mut self, workloads: &Workloads) {
         if self.policy.audits() || self.policy.retiring {
             return;
         }
-        let listed = self.listed_pod_edits();
+        let listed = self.listed_pod_edits(workloads);
         let free = self.related.iter().filter(|(key, workload)| {
             !self.slots.contains_key(*key)
                 && self.knows(workload)
@@ -27,8 +28,11 @@ impl PolicyRollout<'_> {
         let adopted: Vec<_> = free
             .filter_map(|(key, workload)| {
                 let earlier = listed.get(key).map(|entry| entry.edits.as_str());
-                self.took_edits(key, workload, earlier)
-                    .or_else(|| self.failed_when_new(key, workload, earlier))
+                match self.edits_pods(workload) {
+                    true => self.pods_took_edits(key, workload, earlier),
+                    false => self.template_took_edits(key, workload),
+                }
+                .or_else(|| self.failed_when_new(key, workload, earlier))
             })
             .collect();
         self.slots.extend(adopted.into_iter().map(|slot| (slot.workload.clone(), slot)));
@@ -48,48 +52,61 @@ impl PolicyRollout<'_> {
         }
     }
 
-    /// `earlier` are the edits that the status has for its Pods.
-    fn took_edits(
+    /// A strict policy edits Pods before its first status can list what they had.
+    fn had_no_edits(&self, workload: &WorkloadState) -> bool {
+        let created = self.stored.metadata["creationTimestamp"].as_str().unwrap_or("");
+        let is_since = |group: &AlikePods| *written(group.oldest) >= *created;
+        self.policy.is_strict()
+            && self.stored.status.observed_generation == 0
+            && *written(workload.facts.created) < *created
+            && self.groups(workload).iter().all(is_since)
+    }
+
+    /// `listed` are the edits that the status has for its Pods.
+    fn pods_took_edits(
         &self,
         key: &WorkloadKey,
         workload: &WorkloadState,
-        earlier: Option<&str>,
+        listed: Option<&str>,
     ) -> Option<InFlight> {
-        if self.edits_pods(workload) {
-            // Until the status lists them, the Pods that have not been replaced tell what it had.
-            let older = self
-                .groups(workload)
-                .iter()
-                .filter(|group| group.has_ready)
-                .map(|group| group.sync(self.id));
-            let mut older =
-                older.filter(|sync| matches!(sync.state, SyncState::PodsOutOfLine { .. }));
-            // A workload that is younger than the edits has had no others, whatever one of its name had.
-            let is_young = self.state.since.parse().is_ok_and(|since| workload.began() > since);
-            let earlier =
-                earlier.filter(|_| !is_young).or_else(|| Some(older.next()?.traced_text()));
-            // Nothing is listed under a strict policy for a workload that has had no Pod.
-            let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
-            let has_earlier =
-                |group: &&AlikePods| Some(group.sync(self.id).traced_text()) == earlier;
-            let as_listed = self.groups(workload).iter().filter(has_earlier);
-            let listed_since = as_listed.map(|group| group.oldest).min();
-            let group = self.groups(workload).iter().find(|group| {
-                let sync = group.sync(self.id);
-                matches!(sync.state, SyncState::UpToDate | SyncState::Failed(..))
-                    && (Some(group.oldest) >= listed_since || sync.has != EditsDigest::NONE)
-                    && earlier.map_or(has_first_pods && sync.has != EditsDigest::NONE, |earlier| {
-                        sync.traced_text() != earlier
-                    })
-            })?;
-            let slot = self.adopted(key, group.sync(self.id).has, written(group.oldest));
-            return Some(InFlight { earlier_pod_edits: earlier.map(str::to_owned), ..slot });
-        }
+        let groups = self.groups(workload).iter().map(|group| (group, group.sync(self.id)));
+        let is_out_of_line =
+            |sync: &PolicySync| matches!(sync.state, SyncState::PodsOutOfLine { .. });
+        // Until the status lists them, the Pods that have not been replaced tell what it had.
+        let older = groups.clone().find(|(group, sync)| group.has_ready && is_out_of_line(sync));
+        let earlier = (listed.or(older.map(|(_, sync)| sync.traced_text())))
+            .or_else(|| self.had_no_edits(workload).then_some(""));
+        let as_before = groups.clone().find(|(_, sync)| Some(sync.traced_text()) == earlier);
+        // Nothing is listed under a strict policy for a workload that has had no Pod.
+        let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
+        let has_taken = |(group, sync): &(&AlikePods, &PolicySync)| {
+            let has_edits = sync.has != EditsDigest::NONE;
+            let is_newer = as_before.is_none_or(|(before, _)| group.oldest >= before.oldest);
+            let is_change = earlier
+                .map_or(has_first_pods && has_edits, |earlier| sync.traced_text() != earlier);
+            is_change
+                && match sync.state {
+                    SyncState::UpToDate | SyncState::Failed(..) => is_newer || has_edits,
+                    // The policy has changed again since.
+                    _ => is_newer && has_edits && !group.has_ready && listed.is_some(),
+                }
+        };
+        let (group, sync) =
+            groups.filter(has_taken).min_by_key(|(_, sync)| is_out_of_line(sync))?;
+        Some(InFlight {
+            earlier_pod_edits: earlier.map(str::to_owned),
+            lacked: Some(as_before.and_then(|(_, sync)| sync.wanted).unwrap_or_default()),
+            ..self.adopted(key, sync.has, written(group.oldest))
+        })
+    }
+
+    fn template_took_edits(&self, key: &WorkloadKey, workload: &WorkloadState) -> Option<InFlight> {
         let sync = self.sync(workload);
         // The record tells of a step whose slot was lost, behind a cache that lags or with an orphaning.
         let is_stepped = sync.is_stepped && sync.has != EditsDigest::NONE;
-        let started =
-            written(sync.changed_at.filter(|_| is_stepped || sync.state == SyncState::UpToDate)?);
+        let is_current =
+            matches!(sync.state, SyncState::UpToDate | SyncState::Failed(Reason::PluginFailed, _));
+        let started = written(sync.changed_at.filter(|_| is_stepped || is_current)?);
         let is_recent = age(&started, self.now) < self.timeout();
         let is_in_doubt = !(workload.facts.has_rolled_out || sync.is_proven);
         let slot = (is_recent || is_in_doubt).then(|| self.adopted(key, sync.has, started))?;

@@ -107,7 +107,6 @@ impl PolicyRollout<'_> {
             pods_left: Some(self.victims(slot, workload).len()),
             since: written(self.now),
             evicting,
-            superseded: None,
             ..slot.clone()
         }
     }

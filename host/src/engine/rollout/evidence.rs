@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 
 use super::condition::{WorkloadCondition, diagnoses, diagnosis, started};
+use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::{PolicySync, SyncState};
 use super::workload_state::WorkloadState;
 use crate::policy::rollout_status::Phase::{Editing, Starting};
-use crate::policy::rollout_status::{EditsDigest, InFlight};
+use crate::policy::rollout_status::{EditsDigest, InFlight, SupersededWatch};
 use crate::support::time::written;
 use crate::workload::diagnosis::Diagnosis;
 
@@ -52,6 +53,16 @@ impl PolicyRollout<'_> {
         }
     }
 
+    fn has_failed_with(&self, watch: &SupersededWatch, workload: &WorkloadState) -> bool {
+        let is_killed = |pod: &ListedPod| {
+            let (sync, trouble) = (pod.sync(self.id), pod.state.trouble.as_deref());
+            sync.has == watch.edits
+                && trouble
+                    .is_some_and(|found| found.is_final && sync.may_cause.contains(&found.cause))
+        };
+        watch.earlier_pod_edits.is_some() && workload.listed_pods().any(is_killed)
+    }
+
     fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
         let with_edits = self
             .groups(workload)
@@ -71,7 +82,11 @@ impl PolicyRollout<'_> {
             .wanted
             .filter(|edits| *edits != EditsDigest::NONE && self.has(workload, *edits))?;
         let at = self.has_since(workload, edits)?;
-        (written(at) >= slot.since).then_some((edits, at))
+        // A replica may have known of them before the controller did.
+        let is_early = !(self.edits_pods(workload) || self.sync(workload).is_proven)
+            && Some(edits) != slot.edits
+            && at >= started(slot);
+        (written(at) >= slot.since || is_early).then_some((edits, at))
     }
 
     /// How the Pods stand that were made since the slot began.
@@ -106,13 +121,24 @@ impl PolicyRollout<'_> {
         let was_on_its_way = slot.recovering
             && !has_restarted
             && self.condition(slot, workload) == WorkloadCondition::Healthy;
+        // Edits that fail in their own watch are nothing to go back to.
+        let failed_too = slot
+            .superseded
+            .as_ref()
+            .filter(|watch| !is_starting && self.has_failed_with(watch, workload));
+        let way_back = failed_too.map_or(&slot.earlier_pod_edits, |watch| &watch.earlier_pod_edits);
+        // Its owner has changed its edits while the correction was waiting.
+        let is_rolled_back = is_starting
+            && !(sync.is_stepped || is_edited)
+            && sync.changed_at.is_some_and(|at| at >= started(slot));
         let (created, is_made_again) = (workload.facts.created, workload.is_successor_to(slot));
         Some(InFlight {
             edits: Some(edits),
             revision: if is_wanted { &self.policy.revision } else { &slot.revision }.clone(),
             started: edited.map_or_else(|| slot.started.clone(), written),
-            recovering: slot.recovering && !was_on_its_way,
-            earlier_pod_edits: slot.earlier_pod_edits.clone().filter(|_| !is_made_again),
+            recovering: slot.recovering && !(was_on_its_way || is_rolled_back),
+            earlier_pod_edits: way_back.clone().filter(|_| !is_made_again),
+            superseded: slot.superseded.clone().filter(|_| !is_made_again),
             adopted: (created > started(slot) && !is_made_again).then(|| written(created)),
             ..slot.clone()
         })

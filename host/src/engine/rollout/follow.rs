@@ -109,7 +109,7 @@ impl PolicyRollout<'_> {
         if is_retried {
             self.state.retried = retry;
         }
-        self.adopt();
+        self.adopt(workloads);
         for key in self.slots.keys().cloned().collect::<Vec<_>>() {
             let is_others_fault = culprits.get(&key).is_some_and(|ids| !ids.contains(&self.id));
             self.excused.extend(is_others_fault.then(|| key.clone()));

@@ -32,7 +32,7 @@ pub struct Gates(Option<HashMap<String, Arc<StoredGate>>>);
 impl StoredGate {
     pub fn of(status: &PolicyStatus) -> Self {
         let mut pod_edits = HashMap::new();
-        for PodEdits { edits, up_to_date, workloads } in &status.pod_edits {
+        for PodEdits { edits, up_to_date, workloads, .. } in &status.pod_edits {
             let edits: Arc<[_]> = serde_json::from_str(edits).unwrap_or_default();
             let listed = || ListedEdits { edits: edits.clone(), up_to_date: *up_to_date };
             pod_edits.extend(workloads.iter().map(|workload| (workload.clone(), listed())));

@@ -105,6 +105,8 @@ pub struct RolloutMemory {
     first_seen: Timestamp,
     attempts: HashMap<WorkloadKey, Attempts>,
     findings: HashMap<WorkloadKey, FitFinding>,
+    /// The generation that the last step gave each workload. It outlasts the revision, as a cache's lag may.
+    stepped: HashMap<WorkloadKey, i64>,
 }
 
 /// A clock that is set back must not make a pause last.
@@ -125,11 +127,12 @@ impl RolloutMemory {
         match earlier {
             Some(memory) if memory.revision == policy.revision => memory,
             // Looked-up objects that keep changing must not keep a rollout from starting.
-            Some(Self { first_seen, .. }) if !is_respecified => {
-                Self { first_seen, ..Self::new(&policy.revision, &[], now) }
+            Some(Self { first_seen, stepped, .. }) => {
+                let first_seen = if is_respecified { now } else { first_seen };
+                Self { first_seen, stepped, ..Self::new(&policy.revision, &[], now) }
             }
             None if !is_respecified => Self::new(&policy.revision, &status.failures, now),
-            _ => Self::new(&policy.revision, &[], now),
+            None => Self::new(&policy.revision, &[], now),
         }
     }
 
@@ -154,6 +157,7 @@ impl RolloutMemory {
             first_seen: now,
             attempts: given_up.map(exhausted).collect(),
             findings: HashMap::new(),
+            stepped: HashMap::new(),
         }
     }
 
@@ -175,6 +179,7 @@ impl RolloutMemory {
         let (counts, reason, cause) = match result {
             // The same generation again means only that the cache was behind.
             StepResult::Edited(after) => {
+                self.stepped.insert(key.clone(), after);
                 (generation.replace(after) != Some(after), Reason::Reverted, KEEPS_REVERTING.into())
             }
             StepResult::Evicted | StepResult::PutBack => (false, Reason::Evicted, String::new()),
@@ -217,12 +222,13 @@ impl RolloutMemory {
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &WorkloadKey> {
-        self.findings.keys().chain(self.attempts.keys())
+        self.findings.keys().chain(self.attempts.keys()).chain(self.stepped.keys())
     }
 
     /// An edit that was made lately is remembered, in case something takes it off again.
     pub(super) fn forget_done(&mut self, key: &WorkloadKey, now: Timestamp) {
         self.findings.remove(key);
+        self.stepped.remove(key);
         if self.attempts.get(key).is_some_and(|attempts| apart(attempts.last, now) >= LASTING) {
             self.attempts.remove(key);
         }
@@ -238,7 +244,7 @@ impl RolloutMemory {
 
     /// Whether a step has made a later generation of the workload than this.
     pub(super) fn is_ahead_of(&self, key: &WorkloadKey, generation: i64) -> bool {
-        self.attempts.get(key).is_some_and(|attempts| attempts.generation > Some(generation))
+        self.stepped.get(key).is_some_and(|stepped| *stepped > generation)
     }
 
     /// Whether the workload or its namespace has been relabelled since its last step.
@@ -254,6 +260,7 @@ impl RolloutMemory {
     pub(super) fn forget(&mut self, key: &WorkloadKey) {
         self.attempts.remove(key);
         self.findings.remove(key);
+        self.stepped.remove(key);
     }
 
     /// Whether the last fit check is too recent to be worth making again.

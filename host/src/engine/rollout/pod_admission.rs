@@ -116,8 +116,14 @@ pub fn admit_pod<'p>(
             let present =
                 PodWrite { kept: &Vec::from_iter(others.map(|one| one.kept)), ..write }.run(pod);
             Interruption::check(&present)?;
-            let failed = gates.slot(policy, &workload.key).and_then(|slot| slot.edits);
-            if present.stop.is_some() || failed != Some(lasting_edits(policy, pod, &present)) {
+            let edits = Some(lasting_edits(policy, pod, &present));
+            let own = present.enforced().filter(|step| step.policy.name == policy.name);
+            let overrules =
+                own.flat_map(|step| &step.entries.edits).any(|edit| edit.change.old().is_some());
+            let is_spared = gates.slot(policy, &workload.key).is_some_and(|slot| {
+                slot.edits == edits && (slot.lacked.or(edits) == edits || !overrules)
+            });
+            if present.stop.is_some() || !is_spared {
                 histories[at].closed = None;
             }
         }

@@ -9,6 +9,7 @@ use super::sync_state::SyncState;
 use super::workload_state::{EditRoute, WorkloadState, Workloads};
 use crate::engine::write::RecordedEdit;
 use crate::policy::rollout_status::{InFlight, Phase, PodEdits};
+use crate::support::time::written;
 use crate::workload::WorkloadKey;
 
 /// A third of what etcd stores in one object.
@@ -21,9 +22,17 @@ struct PodEditsEntry<'a> {
 }
 
 impl<'a> PolicyRollout<'a> {
-    pub(super) fn listed_pod_edits(&self) -> HashMap<&'a WorkloadKey, &'a PodEdits> {
+    pub(super) fn listed_pod_edits(
+        &self,
+        workloads: &Workloads,
+    ) -> HashMap<&'a WorkloadKey, &'a PodEdits> {
+        let is_same = |(key, entry): &(&WorkloadKey, &PodEdits)| {
+            let began = workloads.get(*key).map(|workload| written(workload.began()));
+            entry.youngest.is_none() || began <= entry.youngest
+        };
         let all = self.stored.status.pod_edits.iter();
-        all.flat_map(|entry| entry.workloads.iter().map(move |key| (key, entry))).collect()
+        let all = all.flat_map(|entry| entry.workloads.iter().map(move |key| (key, entry)));
+        all.filter(is_same).collect()
     }
 
     /// What a new Pod may get in place of the policy's present edits.
@@ -89,7 +98,7 @@ impl<'a> PolicyRollout<'a> {
 
     /// With whether some had no room.
     pub(super) fn pod_edits(&self, workloads: &Workloads) -> (Vec<PodEdits>, bool) {
-        let listed = self.listed_pod_edits();
+        let listed = self.listed_pod_edits(workloads);
         let related = self
             .related
             .iter()
@@ -107,14 +116,17 @@ impl<'a> PolicyRollout<'a> {
             };
             bytes += key.as_str().len()
                 + 3
-                + if all.contains_key(&entry) { 0 } else { entry.edits.len() * 5 / 4 + 50 };
+                + if all.contains_key(&entry) { 0 } else { entry.edits.len() * 5 / 4 + 90 };
             if bytes <= MAX_BYTES {
                 all.entry(entry).or_default().push(key.clone());
             }
         }
-        let written = |(PodEditsEntry { edits, up_to_date }, workloads): (PodEditsEntry, _)| {
-            PodEdits { edits: edits.to_owned(), up_to_date, workloads }
-        };
-        (all.into_iter().map(written).collect(), bytes > MAX_BYTES)
+        let stored =
+            |(PodEditsEntry { edits, up_to_date }, keys): (PodEditsEntry, Vec<WorkloadKey>)| {
+                let youngest =
+                    keys.iter().map(|key| workloads[key].facts.created).max().map(written);
+                PodEdits { edits: edits.to_owned(), up_to_date, youngest, workloads: keys }
+            };
+        (all.into_iter().map(stored).collect(), bytes > MAX_BYTES)
     }
 }

@@ -32,15 +32,7 @@ impl PolicyRollout<'_> {
     fn moved(&self, slot: &InFlight, phase: Phase) -> InFlight {
         let failure = if phase.has_failed() { slot.failure.clone() } else { String::new() };
         let (since, evicting) = (written(self.now), String::new());
-        InFlight {
-            phase,
-            since,
-            failure,
-            evicting,
-            pods_left: None,
-            superseded: None,
-            ..slot.clone()
-        }
+        InFlight { phase, since, failure, evicting, pods_left: None, ..slot.clone() }
     }
 
     fn failed(&self, slot: &InFlight, workload: &WorkloadState, why: &str) -> InFlight {
@@ -80,6 +72,8 @@ impl PolicyRollout<'_> {
             started: watch.started,
             earlier_pod_edits: watch.earlier_pod_edits,
             template: watch.is_stepped.then(|| workload.template_digest()),
+            lacked: Some(if watch.is_stepped { watch.edits } else { EditsDigest::NONE }),
+            superseded: None,
             recovering: false,
             ..self.moved(slot, Watching)
         })
@@ -89,7 +83,9 @@ impl PolicyRollout<'_> {
     fn watched_for_leftovers(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
         let is_left = |group: &&AlikePods| self.has_unproven_edits(slot, group.sync(self.id));
         let left = self.groups(workload).iter().filter(is_left).max_by_key(|group| group.oldest)?;
-        (age(&written(left.oldest), self.now) < self.timeout()).then(|| InFlight {
+        let is_watched = age(&written(left.oldest), self.now) < self.timeout()
+            || self.has_strays(slot, workload);
+        (is_watched && slot.edits != Some(EditsDigest::NONE)).then(|| InFlight {
             edits: Some(left.sync(self.id).has),
             started: written(left.oldest),
             template: Some(workload.template_digest()),
@@ -196,20 +192,12 @@ impl PolicyRollout<'_> {
                 if is_over && !is_unseen { self.watched_again(slot, workload) } else { stays() }
             }
 
-            // The edits are gone from its template. If the policy still wants them, its owner has gone back, unless
-            // those in their place are new: a replica may know of a later policy than the controller does.
+            // The edits are gone from its template. If the policy still wants them, its owner has gone back.
             RollingOut | Soaking | Relapsed if !has && !edits_pods => {
-                let sync = self.sync(workload);
-                (wants == Some(true) && (sync.is_proven || sync.has == EditsDigest::NONE)).then(
-                    || {
-                        let slot = self.failed(
-                            slot,
-                            workload,
-                            "its owner rolled it back while it was not healthy",
-                        );
-                        InFlight { phase: Reverting, ..slot }
-                    },
-                )
+                (wants == Some(true)).then(|| {
+                    let why = "its owner rolled it back while it was not healthy";
+                    InFlight { phase: Reverting, ..self.failed(slot, workload, why) }
+                })
             }
             Soaking | Watching | Relapsed | Deploying | Broken if !has && wants.is_some() => None,
             Watching if edits_pods && workload.is_successor_to(slot) => None,
@@ -264,7 +252,7 @@ impl PolicyRollout<'_> {
                 match self.failure(slot, &condition).filter(|_| is_unwell) {
                     Some(why) => Some(self.failed(slot, workload, &why)),
                     // No more of its Pods can take the edits, so those that have them must stand the trial.
-                    None if is_held() && !is_unwell && is_on_trial && wants != Some(false) => {
+                    None if is_stopped && !is_unwell && is_on_trial && wants != Some(false) => {
                         has.then(|| self.soaking(slot, workload))
                     }
                     None if is_stopped && !is_unwell => has.then(|| InFlight {
@@ -375,6 +363,7 @@ impl PolicyRollout<'_> {
                     restarts: None,
                     until: None,
                     template: None,
+                    superseded: None,
                     ..self.moved(slot, Starting)
                 };
                 Some(mend)
@@ -401,32 +390,44 @@ impl PolicyRollout<'_> {
             }
             Reverted | Kept => stays(),
 
-            Recovering if let Some((edits, at)) = self.taken_since(slot, workload) => {
-                Some(InFlight {
-                    edits: Some(edits),
-                    started: written(at),
-                    template: None,
-                    until: None,
-                    recovering: false,
-                    // It may have been podloom that replaced the Pod.
-                    ..self.moved(slot, if edits_pods { Relapsed } else { Deploying })
-                })
-            }
-            Recovering => {
-                // Nothing more can be done for one that is back as its owner had it.
-                let may_be_stuck = workload.facts.update_revision.is_some_and(|revision| {
-                    revision.is_none()
-                        || age(&slot.since, self.now) < GRACE
-                        || !self.victims(slot, workload).is_empty()
-                });
-                let is_awaited = may_be_stuck
-                    || self.sync(workload).state != SyncState::Unrelated && !self.policy.retiring;
-                let stays =
-                    stays().filter(|_| is_unwell && is_awaited && self.overdue(slot).is_none());
-                stays.or_else(|| self.watched_for_leftovers(slot, workload))
-            }
+            Recovering => self.recovering(slot, workload, is_unwell),
             Unknown => None,
         }
+    }
+
+    fn recovering(
+        &self,
+        slot: &InFlight,
+        workload: &WorkloadState,
+        is_unwell: bool,
+    ) -> Option<InFlight> {
+        let is_in_time = is_unwell && self.overdue(slot).is_none();
+        let may_be_stuck = workload.facts.update_revision.is_some_and(|revision| {
+            revision.is_none()
+                || age(&slot.since, self.now) < GRACE
+                || !self.victims(slot, workload).is_empty()
+        });
+        let edits_pods = self.edits_pods(workload);
+        if let Some((edits, at)) = self.taken_since(slot, workload)
+            && (edits_pods || !(is_in_time && may_be_stuck))
+        {
+            return Some(InFlight {
+                edits: Some(edits),
+                started: written(at),
+                template: None,
+                until: None,
+                recovering: false,
+                // It may have been podloom that replaced the Pod.
+                ..self.moved(slot, if edits_pods { Relapsed } else { Deploying })
+            });
+        }
+        // Nothing more can be done for one that is back as its owner had it.
+        let is_awaited = may_be_stuck
+            || self.sync(workload).state != SyncState::Unrelated && !self.policy.retiring;
+        let stays = (is_in_time && is_awaited).then(|| slot.clone());
+        self.watched_for_leftovers(slot, workload)
+            .filter(|_| stays.is_none() || self.has_strays(slot, workload))
+            .or(stays)
     }
 
     /// Deleting a broken workload shows nothing about the edits, and it may be about to be made again.

@@ -181,6 +181,7 @@ impl PolicyRollout<'_> {
             phase: if self.restarts(workload) { Phase::Starting } else { Phase::Editing },
             revision: self.policy.revision.clone(),
             edits,
+            lacked: edits.filter(|_| self.edits_pods(workload)),
             started: written(self.now),
             since: written(self.now),
             recovering: self.is_urgent_undo(workload)

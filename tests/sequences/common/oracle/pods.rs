@@ -63,6 +63,8 @@ impl Oracle<'_> {
         let state = state_of(pod);
         if state != known.state {
             (known.state, known.since) = (state, self.now);
+            known.unseen_from = Some(self.blind.from)
+                .filter(|from| *from <= known.created_at && self.now <= self.blind.until);
         }
         if is_leaving && !known.is_leaving {
             (known.is_leaving, ledger.touched_at) = (true, self.now);
@@ -117,6 +119,8 @@ impl Oracle<'_> {
             build,
             state: PodState::Starting,
             since: self.now,
+            created_at: self.now,
+            unseen_from: None,
             is_leaving: false,
         };
         ledger.pods.insert(uid.to_owned(), pod);
@@ -132,7 +136,11 @@ impl Oracle<'_> {
         let is_forgotten = (self.horizon() < self.now
             || ledger.live_pods().all(|pod| pod.shape.edit(policy, pod.build).is_none()))
             && self.policy(policy).since(holding.since).any(|version| !version.matches(workload));
-        let had_it = holding.of_pods.contains(&edit) || (edit.is_none() && is_forgotten);
+        // While its pool has no node, an edit that it had before lets it run.
+        let is_rescue =
+            policy == Policy::Pool && self.may_be_draining() && holding.fallbacks.contains(&edit);
+        let had_it =
+            holding.of_pods.contains(&edit) || (edit.is_none() && is_forgotten) || is_rescue;
         let is_wanted = self.may_want(policy, workload, build, edit);
         let is_back = match holding.path {
             Path::Back => {
@@ -146,8 +154,9 @@ impl Oracle<'_> {
             _ => self.is_put_back(workload, policy, edit),
         };
         // Until the status lists a workload's Pods, nothing tells a replica what they had.
-        let is_unlisted =
-            self.horizon() < self.now && ledger.created_at + NEW_FOR >= self.horizon();
+        // That is also so for one that is made again over its orphans.
+        let made_at = ledger.deleted_at.unwrap_or(ledger.created_at);
+        let is_unlisted = self.horizon() < self.now && made_at + NEW_FOR >= self.horizon();
         if grant.path == Path::Step && !self.has_turn(workload, policy) {
             grant.path = Path::Owner;
         }

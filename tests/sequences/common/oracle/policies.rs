@@ -29,7 +29,6 @@ pub struct Report {
     /// The workloads that have their turn, and those that are said to have failed.
     pub in_flight: Vec<usize>,
     pub failing: Vec<usize>,
-    pub held: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,10 +86,6 @@ impl Report {
             in_flight: entries("inFlight").filter_map(|entry| named(&entry["workload"])).collect(),
             failing: entries("failures")
                 .filter(has_failed)
-                .filter_map(|entry| named(&entry["object"]))
-                .collect(),
-            held: entries("failures")
-                .filter(|entry| !has_failed(entry))
                 .filter_map(|entry| named(&entry["object"]))
                 .collect(),
             is_current: !status.is_null()

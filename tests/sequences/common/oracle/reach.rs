@@ -169,6 +169,7 @@ impl Oracle<'_> {
     pub(super) fn may_seem_unhealthy(&self, workload: usize) -> bool {
         let ledger = &self.workloads[workload];
         !ledger.is_healthy()
+            || ledger.is_refused
             || ledger.unsettled_at >= self.horizon()
             || self.may_last(ledger.reported_failed_at)
             || self.policies.iter().any(|policy| policy.report.failing.contains(&workload))

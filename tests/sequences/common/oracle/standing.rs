@@ -34,6 +34,10 @@ impl Oracle<'_> {
             }
         }
         Policy::ALL.into_iter().for_each(|policy| self.note_lack_of_trial(policy));
+        // The guardrails take out this edit's toleration too, so their own edits change with it, which ends a halt.
+        if self.policy(Policy::Pool).since(0).any(|version| version.edit == Some(Edit::Gpu)) {
+            self.policies[Policy::Guard as usize].halts.clear();
+        }
     }
 
     pub(super) fn note_lack_of_trial(&mut self, policy: Policy) {
@@ -54,11 +58,8 @@ impl Oracle<'_> {
 
     fn note_health(&mut self, workload: usize, policy: Policy) {
         let horizon = self.horizon();
-        // Where its other Pods cannot be replaced, the ones that have the edit must do.
-        let may_be_stopped = self.edits_pods(policy, workload)
-            && (self.policy(policy).lookup_lost.is_some()
-                || self.policy(policy).report.held.contains(&workload)
-                || self.in_force(Policy::Guard).any(|version| version.edit == Some(Edit::Deny)));
+        // A rollout may stop between two Pods, and then the ones that have the edit must do.
+        let may_be_stopped = self.edits_pods(policy, workload);
         let ledger = &mut self.workloads[workload];
         let has_lasted = |pod: &&PodLedger| pod.since + SOAK <= self.now + self.slack + 1000;
         let lasting =
@@ -81,11 +82,13 @@ impl Oracle<'_> {
         if is_healthy && holding.healthy_at < Some(horizon) {
             holding.of_pods.retain(|other| *other == edit);
         }
-        if !has_failed
-            && holding.healthy_at.is_some_and(|at| at + SOAK <= self.now + self.slack + 1000)
-        {
-            self.policies[policy as usize].survived.extend(edit);
-        }
+        let has_soaked = |at: &Millis| at + SOAK <= self.now + self.slack + 1000;
+        let survived = &mut self.policies[policy as usize].survived;
+        survived.extend(edit.filter(|_| !has_failed && holding.healthy_at.iter().any(has_soaked)));
+        // A controller that has not seen it lose an edit goes on with that soak.
+        let unseen =
+            holding.healthy_before.filter(|(_, at)| holding.since > horizon && has_soaked(at));
+        survived.extend(unseen.map(|(edit, _)| edit));
     }
 
     fn note_failure(&mut self, workload: usize, policy: Policy) {
@@ -97,6 +100,12 @@ impl Oracle<'_> {
             holding.path == Path::Step || (holding.path == Path::Owner && edit != Edit::Flaky);
         let is_watched = since < holding.since + TIMEOUT || ledger.setup.kind == Kind::CronJob;
         let is_paced = self.policy(policy).since(holding.since).all(|version| version.is_paced);
+        // A Pod that is older than the edit shows nothing about it, so the rollout may have to time out.
+        let is_new = |pod: &PodLedger| {
+            pod.state == PodState::Crashed(Some(edit)) && pod.created_at >= holding.since
+        };
+        let since =
+            if ledger.live_pods().any(is_new) { since } else { since.max(holding.since + TIMEOUT) };
         if is_blamed
             && is_watched
             && is_paced
@@ -113,13 +122,7 @@ impl Oracle<'_> {
     }
 
     fn note_halt(&mut self, workload: usize, policy: Policy) {
-        let [holding, pool] = [policy, Policy::Pool].map(|of| self.workloads[workload].holding(of));
-        // The guardrails' edits then change with another policy's, which may end the halt.
-        if policy == Policy::Guard
-            && pool.fallbacks.iter().chain([&pool.edit]).any(|edit| *edit == Some(Edit::Gpu))
-        {
-            return;
-        }
+        let holding = self.workloads[workload].holding(policy);
         let ledger = &mut self.policies[policy as usize];
         let is_asked_for = ledger
             .since(holding.since)
@@ -240,6 +243,14 @@ impl Oracle<'_> {
                 let is_cron_job = held.setup.kind == Kind::CronJob;
                 let is_remembered = held.deleted_at < Some(holding.since)
                     && ledger.since(holding.since).all(|version| version.matches(workload));
+                // Nothing tells which edits a Job had that came and went unseen, if the policy or its gate may have changed.
+                let mut outages = held.live_pods().filter_map(|pod| pod.unseen_from);
+                if is_cron_job
+                    && self.edits_pods(policy, workload)
+                    && outages.any(|from| version.is_paced || ledger.changed_at >= from)
+                {
+                    return false;
+                }
                 (since < holding.since + TIMEOUT && is_remembered)
                     || if is_cron_job { holding.path == Path::Step } else { edit != Edit::Flaky }
             };

@@ -37,6 +37,9 @@ pub struct PodLedger {
     pub build: Build,
     pub state: PodState,
     pub since: Millis,
+    pub created_at: Millis,
+    /// When the outage began, if it was made and came to its present state within one.
+    pub unseen_from: Option<Millis>,
     /// Its deletion has been asked for.
     pub is_leaving: bool,
 }
@@ -67,6 +70,8 @@ pub struct Holding {
     pub of_pods: BTreeSet<Option<Edit>>,
     /// Since when all its Pods have first been ready with the edit.
     pub healthy_at: Option<Millis>,
+    /// The edit before this one, if it was healthy with that, and since when.
+    pub healthy_before: Option<(Edit, Millis)>,
     pub has_been_stepped: bool,
     /// Every edit that it has been healthy with.
     pub healthy_with: BTreeSet<Option<Edit>>,
@@ -111,6 +116,7 @@ impl Holding {
             self.fallbacks.clear();
         }
         self.fallbacks.push(self.edit);
+        self.healthy_before = self.edit.zip(self.healthy_at);
         self.has_been_stepped |= path == Path::Step;
         (self.edit, self.path, self.since) = (edit, path, now);
         (self.was_well, self.healthy_at) = (was_well, None);
