@@ -226,11 +226,6 @@ impl LookupSpec {
 }
 
 impl Lookups {
-    /// Whether an expression has needed an object that has gone.
-    pub fn serves_last_values(&self) -> bool {
-        !self.missed.lock().is_empty()
-    }
-
     /// In one policy.
     pub const MAX: usize = 16;
 

@@ -138,9 +138,6 @@ pub struct RolloutStatus {
     pub needs_approval: bool,
     /// Earlier revisions that gave the same edits, and whose approval therefore holds.
     pub same_edits: Vec<String>,
-    /// An approval of this revision that was given while it stood for other last values of a lookup.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub void_approval: String,
     /// Workloads that earlier edits broke, and that the next trial begins with.
     #[schemars(with = "Vec<String>")]
     pub try_first: Vec<WorkloadKey>,

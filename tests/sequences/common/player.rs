@@ -102,7 +102,7 @@ impl<W: World> Player<'_, W> {
                 _ = self.world.send(&self.address(workload), Request::Delete)
             }
             Event::Orphan(workload) if self.kind(workload) == Kind::StatefulSet => {
-                if let Some(build) = self.oracle.build_of(workload) {
+                if let Some(build) = self.first_pod(workload).and(self.oracle.build_of(workload)) {
                     self.oracle.expect_orphans(workload);
                     self.world.send(&self.address(workload), Request::DeleteLeavingPods);
                     self.judge(None)?;

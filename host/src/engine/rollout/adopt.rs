@@ -52,12 +52,12 @@ impl PolicyRollout<'_> {
         }
     }
 
-    /// A strict policy edits Pods before its first status can list what they had.
+    /// A new policy may edit Pods before its first status can list what they had.
     fn had_no_edits(&self, workload: &WorkloadState) -> bool {
         let created = self.stored.metadata["creationTimestamp"].as_str().unwrap_or("");
         let is_since = |group: &AlikePods| *written(group.oldest) >= *created;
-        self.policy.is_strict()
-            && self.stored.status.observed_generation == 0
+        self.stored.status.rollout.as_ref().is_none_or(|rollout| rollout.revision.is_empty())
+            && age(created, self.now) < self.timeout()
             && *written(workload.facts.created) < *created
             && self.groups(workload).iter().all(is_since)
     }

@@ -89,15 +89,22 @@ impl PolicyRollout<'_> {
         (written(at) >= slot.since || is_early).then_some((edits, at))
     }
 
-    /// How the Pods stand that were made since the slot began.
-    pub(super) fn newer_pods<'w>(
+    /// How the Pods stand that were made since then.
+    pub(super) fn pods_since<'w>(
         &self,
-        slot: &InFlight,
+        since: Timestamp,
         workload: &'w WorkloadState,
     ) -> impl Iterator<Item = &'w PolicySync> {
-        let (since, id) = (started(slot), self.id);
-        let newer = self.groups(workload).iter().filter(move |group| group.oldest >= since);
+        let (newer, id) =
+            (self.groups(workload).iter().filter(move |group| group.oldest >= since), self.id);
         newer.map(move |group| group.sync(id))
+    }
+
+    /// Whether a Pod has taken the policy's present edits since the first one took the slot's.
+    pub(super) fn has_moved_on(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        let since = slot.edits.and_then(|edits| self.has_since(workload, edits));
+        let since = since.unwrap_or_default().max(started(slot));
+        self.pods_since(since, workload).any(|pod| pod.state == SyncState::UpToDate)
     }
 
     /// The slot with what has come to light since it was written. `None` until the workload has been evaluated.

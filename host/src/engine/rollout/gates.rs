@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::gate::{Closed, GateQuery, Occasion, PolicyGate};
 use crate::engine::write::RecordedEdit;
 use crate::policy::Policy;
@@ -23,6 +25,7 @@ pub struct StoredGate {
 pub(super) struct ListedEdits {
     pub edits: Arc<[RecordedEdit]>,
     pub up_to_date: bool,
+    pub youngest: Option<Timestamp>,
 }
 
 /// By the policy's name. Where policies are served from files there is no controller, and every gate is open.
@@ -32,9 +35,10 @@ pub struct Gates(Option<HashMap<String, Arc<StoredGate>>>);
 impl StoredGate {
     pub fn of(status: &PolicyStatus) -> Self {
         let mut pod_edits = HashMap::new();
-        for PodEdits { edits, up_to_date, workloads, .. } in &status.pod_edits {
+        for PodEdits { edits, up_to_date, youngest, workloads } in &status.pod_edits {
             let edits: Arc<[_]> = serde_json::from_str(edits).unwrap_or_default();
-            let listed = || ListedEdits { edits: edits.clone(), up_to_date: *up_to_date };
+            let youngest = youngest.as_ref().and_then(|time| time.parse().ok());
+            let listed = || ListedEdits { edits: edits.clone(), up_to_date: *up_to_date, youngest };
             pod_edits.extend(workloads.iter().map(|workload| (workload.clone(), listed())));
         }
         let failed = status.watched.iter().filter(|slot| slot.phase.has_failed());

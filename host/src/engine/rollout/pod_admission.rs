@@ -55,6 +55,10 @@ fn history<'p>(
     workload: &'p PodWorkload,
 ) -> Option<PodHistory<'p>> {
     let (rollout, listed) = (gates.rollout(policy), gates.pod_edits(&policy.name, &workload.key));
+    // A strict policy spares no workload that has only the name of one which failed.
+    let listed = listed.filter(|listed| {
+        !policy.is_strict() || listed.youngest.is_none() || workload.created <= listed.youngest
+    });
     let is_older = |created| match rollout {
         Some(rollout) => {
             !rollout.lacks_pod_edits

@@ -67,6 +67,7 @@ impl<'a> PolicyRollout<'a> {
         let is_in_doubt = |slot: &&InFlight| match slot.phase {
             Phase::Soaking | Phase::Watching | Phase::Relapsed => false,
             Phase::RollingOut | Phase::Deploying | Phase::Broken => !slot.has_been_healthy(),
+            Phase::Starting => !(slot.superseded.is_some() && workload.has_all_pods()),
             _ => true,
         };
         if let Some(earlier) =

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use super::condition::{GRACE, WorkloadCondition, diagnosis};
+use super::condition::{GRACE, WorkloadCondition, diagnosis, started};
 use super::pods::{AlikePods, ListedPod};
 use super::policy_rollout::PolicyRollout;
-use super::sync_state::{PolicySync, SyncState};
+use super::sync_state::SyncState;
 use super::workload_state::WorkloadState;
 use crate::policy::rollout_status::Phase::{self, *};
 use crate::policy::rollout_status::{EditsDigest, InFlight};
@@ -137,9 +137,6 @@ impl PolicyRollout<'_> {
             true => slot.earlier_pod_edits.is_some(),
             false => self.sync(workload).changed_at.is_some(),
         };
-        let has_newer = |test: &dyn Fn(&PolicySync) -> bool| {
-            edits_pods && self.newer_pods(slot, workload).any(test)
-        };
         // The Pods that lack its edits are the ready ones, which cannot be spared.
         let is_beyond_mending = || {
             edits_pods
@@ -166,7 +163,12 @@ impl PolicyRollout<'_> {
                 Some(InFlight { template, ..self.moved(slot, Watching) })
             }
             // A Pod that was replaced anyway has begun its turn for it.
-            Starting if has_newer(&|pod| pod.has == edits) => moves(RollingOut),
+            Starting
+                if edits_pods
+                    && self.pods_since(started(slot), workload).any(|pod| pod.has == edits) =>
+            {
+                moves(RollingOut)
+            }
             Starting
                 if slot.superseded.is_some()
                     && !slot.recovering
@@ -203,7 +205,7 @@ impl PolicyRollout<'_> {
             Watching if edits_pods && workload.is_successor_to(slot) => None,
             // What happens from now on is down to the newer edits, which get a slot of their own.
             Watching | Relapsed | Deploying | Broken
-                if wants == Some(false) && has_newer(&|pod| pod.state == SyncState::UpToDate) =>
+                if wants == Some(false) && edits_pods && self.has_moved_on(slot, workload) =>
             {
                 None
             }
@@ -252,13 +254,15 @@ impl PolicyRollout<'_> {
                 match self.failure(slot, &condition).filter(|_| is_unwell) {
                     Some(why) => Some(self.failed(slot, workload, &why)),
                     // No more of its Pods can take the edits, so those that have them must stand the trial.
-                    None if is_stopped && !is_unwell && is_on_trial && wants != Some(false) => {
-                        has.then(|| self.soaking(slot, workload))
-                    }
-                    None if is_stopped && !is_unwell => has.then(|| InFlight {
-                        template,
-                        ..self.watched(slot, &WorkloadCondition::Dormant(""))
-                    }),
+                    None if is_stopped && !is_unwell && is_on_trial && wants != Some(false) => has
+                        .then(|| self.soaking(slot, workload))
+                        .or_else(|| self.watched_again(slot, workload)),
+                    None if is_stopped && !is_unwell => has
+                        .then(|| InFlight {
+                            template,
+                            ..self.watched(slot, &WorkloadCondition::Dormant(""))
+                        })
+                        .or_else(|| self.watched_again(slot, workload)),
                     None if is_stopped || is_relabelled => {
                         Some(InFlight { pods_left: None, ..slot.clone() })
                     }
@@ -282,7 +286,7 @@ impl PolicyRollout<'_> {
             RollingOut => match self.failure(slot, &condition) {
                 Some(why) => Some(self.failed(slot, workload, &why)),
                 None if condition != WorkloadCondition::Healthy => stays(),
-                None if !has => None,
+                None if !has => self.watched_again(slot, workload),
                 None if self.is_soaking_due() => Some(self.soaking(slot, workload)),
                 None => Some(InFlight { template, ..self.watched(slot, &condition) }),
             },
@@ -436,6 +440,7 @@ impl PolicyRollout<'_> {
             _ if self.policy.retiring => false,
             Reverting | Reverted | Kept => !circumstances.is_retried,
             RollingOut | Relapsed => self.overdue(slot).is_none(),
+            Starting => slot.superseded.is_some() && age(&slot.since, self.now) <= START_LASTS,
             // Its Pods may have been orphaned, and nothing else knows what they had before.
             Soaking | Watching => slot.earlier_pod_edits.is_some() && self.overdue(slot).is_none(),
             _ => false,

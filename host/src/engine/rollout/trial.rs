@@ -131,15 +131,8 @@ impl PolicyRollout<'_> {
             self.carry_approval(has_new);
         }
         let approved = self.stored.annotation(APPROVAL_ANNOTATION);
-        // Without a looked-up object, the revision is the same whatever last values serve.
-        let is_from_before =
-            is_new_revision && self.state.needs_approval && approved == self.policy.revision;
-        let is_void = self.state.void_approval == approved
-            || (is_from_before && self.policy.lookups.serves_last_values());
-        self.state.void_approval = if is_void { approved.to_owned() } else { String::new() };
-        let is_approved = !is_void
-            && (approved == self.policy.revision
-                || self.state.same_edits.iter().any(|one| one == approved));
+        let is_approved = approved == self.policy.revision
+            || self.state.same_edits.iter().any(|one| one == approved);
         self.state.needs_approval = self.policy.spec.rollout.canary.is_some() && !is_approved;
         (self.state.version, self.state.lookups) =
             (RolloutStatus::VERSION.to_owned(), self.lookups_digest());

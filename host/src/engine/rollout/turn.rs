@@ -141,6 +141,8 @@ impl PolicyRollout<'_> {
     /// Enters the workload in the status, unless it is on its way to these edits already.
     pub(super) fn start(&mut self, key: &WorkloadKey, workload: &WorkloadState) {
         let (edits, earlier) = (self.sync(workload).wanted, self.slots.get(key));
+        let earlier =
+            earlier.filter(|slot| !(self.edits_pods(workload) && workload.is_successor_to(slot)));
         if self.joins_trial(key, workload) && !self.state.on_trial.contains(key) {
             self.state.on_trial.push(key.clone());
         }

@@ -156,7 +156,8 @@ impl Oracle<'_> {
         // Until the status lists a workload's Pods, nothing tells a replica what they had.
         // That is also so for one that is made again over its orphans.
         let made_at = ledger.deleted_at.unwrap_or(ledger.created_at);
-        let is_unlisted = self.horizon() < self.now && made_at + NEW_FOR >= self.horizon();
+        let is_unlisted = (self.horizon() < self.now || !self.policy(policy).report.is_current)
+            && made_at + NEW_FOR >= self.horizon();
         if grant.path == Path::Step && !self.has_turn(workload, policy) {
             grant.path = Path::Owner;
         }

@@ -138,7 +138,8 @@ impl Oracle<'_> {
         // One that has lost the edit again without any trouble is no longer trying it.
         let is_reached = |other: &&usize| {
             let held = &self.workloads[**other];
-            let has_it = held.holding(policy).edit == Some(edit)
+            let goes_by_pods = self.edits_pods(policy, **other) && held.restarts();
+            let has_it = (!goes_by_pods && held.holding(policy).edit == Some(edit))
                 || held.live_pods().any(|pod| pod.shape.edit(policy, pod.build) == Some(edit));
             **other != workload && (has_it || held.troubled_at.is_some())
         };

@@ -48,7 +48,10 @@ impl StoredPolicy {
     /// No edit is made before the finalizer is there to have it undone.
     fn readiness(&self) -> Readiness {
         match &self.load {
-            Some(load) if load.not_ready.is_some() => Readiness::NotReady,
+            // The loader learns only later that an expression has needed an object that has gone.
+            Some(load) if load.not_ready.is_some() || load.lookup_history.trouble().is_some() => {
+                Readiness::NotReady
+            }
             Some(_) if self.has_finalizer() => Readiness::Ready,
             _ => Readiness::Arriving,
         }
