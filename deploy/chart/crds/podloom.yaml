@@ -643,6 +643,12 @@ spec:
                       earlierPodEdits:
                         description: "Where its Pods are edited: the edits that they had before, as JSON."
                         type: string
+                      lacked:
+                        description: "A digest of the edits that those earlier Pods lacked."
+                        type: string
+                      adopted:
+                        description: "When the workload was made again over the Pods that this is about."
+                        type: string
                       evicting:
                         description: "The uid of the Pod that is being replaced."
                         type: string
@@ -651,7 +657,7 @@ spec:
                         type: integer
                         minimum: 0
                       superseded:
-                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        description: "The edits that its Pods had before this turn, if those were still being watched."
                         type: object
                         properties:
                           edits:
@@ -709,6 +715,12 @@ spec:
                       earlierPodEdits:
                         description: "Where its Pods are edited: the edits that they had before, as JSON."
                         type: string
+                      lacked:
+                        description: "A digest of the edits that those earlier Pods lacked."
+                        type: string
+                      adopted:
+                        description: "When the workload was made again over the Pods that this is about."
+                        type: string
                       evicting:
                         description: "The uid of the Pod that is being replaced."
                         type: string
@@ -717,7 +729,7 @@ spec:
                         type: integer
                         minimum: 0
                       superseded:
-                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        description: "The edits that its Pods had before this turn, if those were still being watched."
                         type: object
                         properties:
                           edits:
@@ -742,6 +754,9 @@ spec:
                       upToDate:
                         description: "Whether the policy gives these workloads' Pods just these edits now."
                         type: boolean
+                      youngest:
+                        description: "When the youngest of them was made. A later workload of the same name is another."
+                        type: string
                       workloads:
                         type: array
                         items:
@@ -1221,6 +1236,12 @@ spec:
                       earlierPodEdits:
                         description: "Where its Pods are edited: the edits that they had before, as JSON."
                         type: string
+                      lacked:
+                        description: "A digest of the edits that those earlier Pods lacked."
+                        type: string
+                      adopted:
+                        description: "When the workload was made again over the Pods that this is about."
+                        type: string
                       evicting:
                         description: "The uid of the Pod that is being replaced."
                         type: string
@@ -1229,7 +1250,7 @@ spec:
                         type: integer
                         minimum: 0
                       superseded:
-                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        description: "The edits that its Pods had before this turn, if those were still being watched."
                         type: object
                         properties:
                           edits:
@@ -1287,6 +1308,12 @@ spec:
                       earlierPodEdits:
                         description: "Where its Pods are edited: the edits that they had before, as JSON."
                         type: string
+                      lacked:
+                        description: "A digest of the edits that those earlier Pods lacked."
+                        type: string
+                      adopted:
+                        description: "When the workload was made again over the Pods that this is about."
+                        type: string
                       evicting:
                         description: "The uid of the Pod that is being replaced."
                         type: string
@@ -1295,7 +1322,7 @@ spec:
                         type: integer
                         minimum: 0
                       superseded:
-                        description: "Until this turn has edited it: the edits that it has, if those were still being watched."
+                        description: "The edits that its Pods had before this turn, if those were still being watched."
                         type: object
                         properties:
                           edits:
@@ -1320,6 +1347,9 @@ spec:
                       upToDate:
                         description: "Whether the policy gives these workloads' Pods just these edits now."
                         type: boolean
+                      youngest:
+                        description: "When the youngest of them was made. A later workload of the same name is another."
+                        type: string
                       workloads:
                         type: array
                         items:

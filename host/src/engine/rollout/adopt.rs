@@ -52,6 +52,21 @@ impl PolicyRollout<'_> {
         }
     }
 
+    /// The status still lists what the Pods had before this pass, and after it no longer would.
+    pub(super) fn adopt_newer_pods(&mut self, released: &[WorkloadKey], workloads: &Workloads) {
+        if released.is_empty() || self.policy.audits() || self.policy.retiring {
+            return;
+        }
+        let listed = self.listed_pod_edits(workloads);
+        for (key, workload) in released.iter().filter_map(|key| workloads.get_key_value(key)) {
+            let earlier = listed.get(key).map(|entry| entry.edits.as_str());
+            let slot = earlier
+                .filter(|_| self.edits_pods(workload))
+                .and_then(|_| self.pods_took_edits(key, workload, earlier));
+            self.slots.extend(slot.map(|slot| (key.clone(), slot)));
+        }
+    }
+
     /// A new policy may edit Pods before its first status can list what they had.
     fn had_no_edits(&self, workload: &WorkloadState) -> bool {
         let created = self.stored.metadata["creationTimestamp"].as_str().unwrap_or("");
@@ -77,8 +92,8 @@ impl PolicyRollout<'_> {
         let earlier = (listed.or(older.map(|(_, sync)| sync.traced_text())))
             .or_else(|| self.had_no_edits(workload).then_some(""));
         let as_before = groups.clone().find(|(_, sync)| Some(sync.traced_text()) == earlier);
-        // Nothing is listed under a strict policy for a workload that has had no Pod.
-        let has_first_pods = self.policy.is_strict() && workload.facts.is_cron_job;
+        // Nothing may be listed for a workload that has had no Pod.
+        let has_first_pods = workload.facts.is_cron_job;
         let has_taken = |(group, sync): &(&AlikePods, &PolicySync)| {
             let has_edits = sync.has != EditsDigest::NONE;
             let is_newer = as_before.is_none_or(|(before, _)| group.oldest >= before.oldest);
@@ -153,7 +168,11 @@ impl PolicyRollout<'_> {
             .chain(self.edits_of_last_job(workload, listed))
             .find(|has| *has != EditsDigest::NONE)?;
         let (lifetime, slot) = (age(&started, self.now), self.adopted(key, edits, started));
+        let is_first_job = workload.facts.is_cron_job
+            && self.edits_pods(workload)
+            && listed.is_none_or(str::is_empty);
         let is_established = lifetime > 2 * self.timeout()
+            && !is_first_job
             && (workload.facts.has_rolled_out || self.sync(workload).is_proven);
         let newest = workload.pods.as_ref().map_or(oldest, |pods| pods.newest.max(oldest));
         let is_overdue = age(&written(newest), self.now) > self.timeout();

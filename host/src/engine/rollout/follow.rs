@@ -110,6 +110,7 @@ impl PolicyRollout<'_> {
             self.state.retried = retry;
         }
         self.adopt(workloads);
+        let mut released = Vec::new();
         for key in self.slots.keys().cloned().collect::<Vec<_>>() {
             let is_others_fault = culprits.get(&key).is_some_and(|ids| !ids.contains(&self.id));
             self.excused.extend(is_others_fault.then(|| key.clone()));
@@ -125,13 +126,23 @@ impl PolicyRollout<'_> {
                 }
                 match next {
                     Some(next) => _ = self.slots.insert(key.clone(), next),
-                    None => _ = self.slots.remove(&key),
+                    None => {
+                        self.slots.remove(&key);
+                        let is_overtaken = |one| {
+                            slot.edits.is_some_and(|edits| self.wants(one, edits) == Some(false))
+                                && self.has_moved_on(&slot, one)
+                        };
+                        released.extend(
+                            workloads.get(&key).is_some_and(is_overtaken).then(|| key.clone()),
+                        );
+                    }
                 }
                 if !has_moved {
                     break;
                 }
             }
         }
+        self.adopt_newer_pods(&released, workloads);
         self.is_halted = self.slots.values().any(|slot| slot.phase.halts());
         self.trim(workloads);
     }

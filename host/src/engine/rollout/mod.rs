@@ -16,6 +16,7 @@ mod gate;
 mod gates;
 mod hold_back;
 mod memory;
+mod next_slot;
 mod pod_admission;
 mod pod_edits;
 pub mod pod_sync;

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use super::condition::{GRACE, WorkloadCondition, diagnosis, started};
-use super::pods::{AlikePods, ListedPod};
+use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::SyncState;
 use super::workload_state::WorkloadState;
-use crate::policy::rollout_status::Phase::{self, *};
+use crate::policy::rollout_status::Phase::*;
 use crate::policy::rollout_status::{EditsDigest, InFlight};
 use crate::policy::spec::OnFailure;
 use crate::support::text::one_line;
@@ -29,72 +29,6 @@ pub(super) struct Circumstances {
 }
 
 impl PolicyRollout<'_> {
-    fn moved(&self, slot: &InFlight, phase: Phase) -> InFlight {
-        let failure = if phase.has_failed() { slot.failure.clone() } else { String::new() };
-        let (since, evicting) = (written(self.now), String::new());
-        InFlight { phase, since, failure, evicting, pods_left: None, ..slot.clone() }
-    }
-
-    fn failed(&self, slot: &InFlight, workload: &WorkloadState, why: &str) -> InFlight {
-        let keeps = self.policy.spec.rollout.on_failure == OnFailure::Keep;
-        InFlight {
-            failure: one_line(why),
-            edits: self.failed_edits(slot, workload),
-            recovering: false,
-            ..self.moved(slot, if keeps { Kept } else { Reverting })
-        }
-    }
-
-    fn soaking(&self, slot: &InFlight, workload: &WorkloadState) -> InFlight {
-        InFlight {
-            restarts: slot.restarts.or(workload.pods.as_ref().map(|pods| pods.restarts)),
-            template: Some(workload.template_digest()),
-            recovering: false,
-            ..self.moved(slot, Soaking)
-        }
-    }
-
-    fn watched(&self, slot: &InFlight, condition: &WorkloadCondition) -> InFlight {
-        let lasts = Duration::from_secs(self.policy.spec.rollout.timeout_seconds.into());
-        let until = (*condition == WorkloadCondition::Healthy).then(|| written(self.now + lasts));
-        InFlight {
-            until: slot.until.clone().or(until),
-            recovering: false,
-            ..self.moved(slot, Watching)
-        }
-    }
-
-    /// Gives up a turn that has changed nothing, and goes on watching the edits that the workload has.
-    fn watched_again(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
-        let watch = slot.superseded.clone()?;
-        Some(InFlight {
-            edits: Some(watch.edits),
-            started: watch.started,
-            earlier_pod_edits: watch.earlier_pod_edits,
-            template: watch.is_stepped.then(|| workload.template_digest()),
-            lacked: Some(if watch.is_stepped { watch.edits } else { EditsDigest::NONE }),
-            superseded: None,
-            recovering: false,
-            ..self.moved(slot, Watching)
-        })
-    }
-
-    /// Only the Pods that failed were put back. Others may have edits of an earlier step, which may yet fail too.
-    fn watched_for_leftovers(&self, slot: &InFlight, workload: &WorkloadState) -> Option<InFlight> {
-        let is_left = |group: &&AlikePods| self.has_unproven_edits(slot, group.sync(self.id));
-        let left = self.groups(workload).iter().filter(is_left).max_by_key(|group| group.oldest)?;
-        let is_watched = age(&written(left.oldest), self.now) < self.timeout()
-            || self.has_strays(slot, workload);
-        (is_watched && slot.edits != Some(EditsDigest::NONE)).then(|| InFlight {
-            edits: Some(left.sync(self.id).has),
-            started: written(left.oldest),
-            template: Some(workload.template_digest()),
-            until: None,
-            recovering: false,
-            ..self.moved(slot, Watching)
-        })
-    }
-
     /// Why it counts as failed, if it does.
     fn failure(&self, slot: &InFlight, condition: &WorkloadCondition) -> Option<String> {
         let detail = match condition {
@@ -128,6 +62,9 @@ impl PolicyRollout<'_> {
         let template = Some(workload.template_digest());
         let is_given_up = || self.memory.has_given_up(&slot.workload, workload.epoch, self.now);
         let is_held = || self.hold(&slot.workload, workload).is_some();
+        let is_misfit = self.memory.misfit(&slot.workload).is_some();
+        let may_revert =
+            self.policy.spec.rollout.on_failure == OnFailure::Revert && !self.policy.retiring;
         let has_restarted = workload
             .pods
             .as_ref()
@@ -143,8 +80,10 @@ impl PolicyRollout<'_> {
                 && self.overdue(slot).is_some()
                 && self.victims(slot, workload).iter().all(|pod| pod.state.is_ready)
         };
-        let is_watch_on =
-            || slot.until.as_ref().is_some_and(|until| age(until, self.now).is_zero());
+        let is_watch_on = || match &slot.until {
+            Some(until) => age(until, self.now).is_zero(),
+            None => age(&slot.started, self.now) < self.timeout(),
+        };
         let is_on_trial = self.is_soaking_due() && self.state.on_trial.contains(&slot.workload);
         let is_undo_of_broken = slot.recovering && edits == EditsDigest::NONE;
 
@@ -169,9 +108,19 @@ impl PolicyRollout<'_> {
             {
                 moves(RollingOut)
             }
+            // The record tells of the step before, so the next pass finds the workload in trouble with that.
+            Starting
+                if is_misfit
+                    && has_way_back
+                    && self.sync(workload).is_stepped
+                    && may_revert
+                    && !workload.pod_troubles().is_empty() =>
+            {
+                None
+            }
             Starting
                 if slot.superseded.is_some()
-                    && !slot.recovering
+                    && (!slot.recovering || (is_misfit && may_revert))
                     && !workload.pod_troubles().is_empty() =>
             {
                 self.watched_again(slot, workload)
@@ -373,9 +322,10 @@ impl PolicyRollout<'_> {
                 Some(mend)
             }
             // It has been judged, so its watch is over.
-            Kept if has && has_halt_ended => {
-                is_unwell.then(|| InFlight { until: None, ..self.moved(slot, Broken) })
-            }
+            Kept if has && has_halt_ended => is_unwell.then(|| InFlight {
+                until: Some(slot.started.clone()),
+                ..self.moved(slot, Broken)
+            }),
             Reverting | Reverted | Kept if has_halt_ended => moves(Recovering),
             Reverting if is_unwell && self.overdue(slot).is_none() => stays(),
             Reverting => moves(Reverted),

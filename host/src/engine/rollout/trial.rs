@@ -201,7 +201,13 @@ impl PolicyRollout<'_> {
         // Edits that are out may be the very ones to be tried, so those workloads show first how they fare.
         let is_awaited =
             |slot: &InFlight| is_trying(slot) && !self.state.on_trial.contains(&slot.workload);
-        let has_turn = self.slots.get(key).is_some_and(is_trying);
+        let is_ahead = |slot: &InFlight| {
+            slot.workload != *key
+                && slot.phase != Phase::Starting
+                && slot.edits == self.sync(workload).wanted
+        };
+        let has_turn = self.slots.get(key).is_some_and(is_trying)
+            && !self.slots.values().any(|slot| is_awaited(slot) && is_ahead(slot));
         self.has_trial_seat_for(workload)
             && !self.is_counting
             && (has_turn || !(self.has_next_on_trial || self.slots.values().any(is_awaited)))

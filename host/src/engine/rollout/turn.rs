@@ -177,6 +177,15 @@ impl PolicyRollout<'_> {
                 }
                 _ => None,
             });
+        // Edits that come back within their watch have the way back that they had.
+        let resumed = earlier
+            .and_then(|slot| slot.superseded.as_ref())
+            .filter(|watch| Some(watch.edits) == edits);
+        let kept =
+            unproven.filter(|slot| !slot.has_been_healthy() || !workload.pod_troubles().is_empty());
+        let earlier_pod_edits = (resumed.and_then(|watch| watch.earlier_pod_edits.clone()))
+            .or(kept.and_then(|slot| slot.earlier_pod_edits.clone()))
+            .or(traced.map(str::to_owned));
         let slot = InFlight {
             superseded,
             workload: key.clone(),
@@ -188,10 +197,7 @@ impl PolicyRollout<'_> {
             since: written(self.now),
             recovering: self.is_urgent_undo(workload)
                 || (unproven.is_some() && workload.illness().is_some()),
-            earlier_pod_edits: unproven
-                .filter(|slot| !slot.has_been_healthy() || !workload.pod_troubles().is_empty())
-                .and_then(|slot| slot.earlier_pod_edits.clone())
-                .or(traced.map(str::to_owned)),
+            earlier_pod_edits,
             ..Default::default()
         };
         self.slots.insert(key.clone(), slot);

@@ -197,22 +197,18 @@ impl<'p> Write<'p, '_> {
         advanced: &Value,
         policy: &Policy,
     ) -> Vec<RecordedEdit> {
-        let wanted = |view: Value| {
+        let run = |view: Value| {
             let is_other = |other: &Policy| other.edits_templates() && other.name != policy.name;
-            entries(
-                base,
-                &chain::evaluate_matching(
-                    self.policies,
-                    is_other,
-                    &base.with_view(view),
-                    self.budget,
-                )
-                .steps,
-            )
-            .collect::<Vec<_>>()
+            chain::evaluate_matching(self.policies, is_other, &base.with_view(view), self.budget)
         };
-        let anyway = wanted(base.path.get(self.new).map(view::project).unwrap_or_default());
-        let mut now = wanted(advanced.clone());
+        let as_it_is = run(base.path.get(self.new).map(view::project).unwrap_or_default());
+        let anyway: Vec<_> = entries(base, &as_it_is.steps).collect();
+        let mut now: Vec<_> = entries(base, &run(advanced.clone()).steps).collect();
+        // A policy that a stop has kept from running may have wanted its edits all along, and must pass its gate.
+        if let Some(stop) = &as_it_is.stop {
+            let stopped_at = self.policies.id_of(&stop.policy().name);
+            now.retain(|entry| self.policies.id_of(&entry.policy) < stopped_at);
+        }
         now.retain(|entry| {
             !anyway.iter().any(|other| {
                 other.path == entry.path && other.change.written() == entry.change.written()

@@ -114,7 +114,12 @@ impl Oracle<'_> {
         let is_rescue = policy == Policy::Pool
             && self.edits_pods(policy, workload)
             && (self.may_be_draining()
-                || holding.edit.is_some_and(|had| self.may_not_run(had, workload)));
+                || holding
+                    .of_pods
+                    .iter()
+                    .chain([&holding.edit])
+                    .flatten()
+                    .any(|had| self.may_not_run(*had, workload)));
         let has_failed = held.reported_failed_at >= Some(holding.since)
             && (holding.path != Path::Back || self.may_seem_unhealthy(workload))
             && path == Path::Step;
@@ -141,7 +146,7 @@ impl Oracle<'_> {
             let goes_by_pods = self.edits_pods(policy, **other) && held.restarts();
             let has_it = (!goes_by_pods && held.holding(policy).edit == Some(edit))
                 || held.live_pods().any(|pod| pod.shape.edit(policy, pod.build) == Some(edit));
-            **other != workload && (has_it || held.troubled_at.is_some())
+            **other != workload && (has_it || held.troubled_at >= Some(ledger.restarted_at))
         };
         let others =
             ledger.reached.get(&edit).map_or(0, |all| all.iter().filter(is_reached).count());

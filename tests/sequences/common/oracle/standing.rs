@@ -46,8 +46,12 @@ impl Oracle<'_> {
             let ledger = &self.workloads[workload];
             let is_reachable =
                 ledger.setup.kind != Kind::Operated || self.policy(policy).setup.targets_pods;
+            let is_denied = self.policy(Policy::Guard).latest().edit == Some(Edit::Deny)
+                && self.is_guarded(workload)
+                && self.build_of(workload).is_some_and(|build| build.has_forbidden);
             ledger.restarts()
                 && is_reachable
+                && !is_denied
                 && self.wanted(policy, version, workload, ledger.present().unwrap().build).is_some()
         };
         // With nothing to try an edit on, there is nothing to wait for.
@@ -95,9 +99,11 @@ impl Oracle<'_> {
         let ledger = &self.workloads[workload];
         let Some((edit, since)) = ledger.broken_by(policy) else { return };
         let holding = ledger.holding(policy);
-        // Outside a step, podloom can blame an edit only where the kubelet names the memory limit.
-        let is_blamed =
-            holding.path == Path::Step || (holding.path == Path::Owner && edit != Edit::Flaky);
+        // Outside a step, podloom can blame an edit only where the kubelet names the memory limit in a live Pod.
+        let is_blamed = holding.path == Path::Step
+            || (holding.path == Path::Owner
+                && edit != Edit::Flaky
+                && ledger.setup.kind != Kind::CronJob);
         let is_watched = since < holding.since + TIMEOUT || ledger.setup.kind == Kind::CronJob;
         let is_paced = self.policy(policy).since(holding.since).all(|version| version.is_paced);
         // A Pod that is older than the edit shows nothing about it, so the rollout may have to time out.

@@ -122,7 +122,12 @@ impl Oracle<'_> {
             self.note_grant(grant, was_well);
         }
         if !(is_back && may_go_back) {
-            self.judge_new_template(workload, &old.shape, &new.shape)?;
+            // One strict policy may hold in a rollback that another must let through.
+            let had = earlier
+                .iter()
+                .find(|of| may_go_back && of.shape.forbidden().eq(new.shape.forbidden()));
+            self.judge_forbidden(workload, had.map_or(&old.shape, |of| &of.shape), &new.shape)?;
+            self.judge_stranding(workload, &old.shape, &new.shape)?;
         }
         self.workloads[workload].note_template(new);
         Ok(())
@@ -259,8 +264,7 @@ impl Oracle<'_> {
     }
 
     /// For an existing workload that is not being put back.
-    fn judge_new_template(&self, workload: usize, old: &Shape, new: &Shape) -> Verdict {
-        self.judge_forbidden(workload, old, new)?;
+    fn judge_stranding(&self, workload: usize, old: &Shape, new: &Shape) -> Verdict {
         let has_node = self.spare_node_since.is_some();
         let is_at_stake =
             self.workloads[workload].replicas > 0 || !self.may_be_under_strict(workload);
@@ -354,7 +358,8 @@ impl Oracle<'_> {
             self.note_grant(grant, was_well);
         }
         if is_forward {
-            self.judge_new_template(workload, &old, &new.shape)?;
+            self.judge_forbidden(workload, &old, &new.shape)?;
+            self.judge_stranding(workload, &old, &new.shape)?;
         }
         self.workloads[workload].note_template(new);
         Ok(())
