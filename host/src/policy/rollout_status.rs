@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -243,6 +244,12 @@ pub struct SupersededWatch {
 }
 
 impl InFlight {
+    /// When the oldest edits came that it knows of.
+    pub fn began(&self) -> Timestamp {
+        let time = self.superseded.as_ref().map_or(&self.started, |watch| &watch.started);
+        time.parse().unwrap_or_default()
+    }
+
     pub fn has_been_healthy(&self) -> bool {
         self.template.is_some() || self.until.is_some()
     }

@@ -31,15 +31,6 @@ pub(super) fn started(slot: &InFlight) -> Timestamp {
     slot.started.parse().unwrap_or_default()
 }
 
-/// When the oldest edits came that the slot knows of.
-pub(super) fn began(slot: &InFlight) -> Timestamp {
-    slot.superseded
-        .as_ref()
-        .map_or(&slot.started, |watch| &watch.started)
-        .parse()
-        .unwrap_or_default()
-}
-
 /// What is wrong with the pods that are no older than the edit.
 pub(super) fn diagnoses<'w>(
     slot: &InFlight,

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::condition::{WorkloadCondition, began, diagnoses, diagnosis, started};
+use super::condition::{WorkloadCondition, diagnoses, diagnosis, started};
 use super::pods::ListedPod;
 use super::policy_rollout::PolicyRollout;
 use super::sync_state::{PolicySync, SyncState};
@@ -146,7 +146,7 @@ impl PolicyRollout<'_> {
             recovering: slot.recovering && !(was_on_its_way || is_rolled_back),
             earlier_pod_edits: way_back.clone().filter(|_| !is_made_again),
             superseded: slot.superseded.clone().filter(|_| !is_made_again),
-            adopted: (created > began(slot) && !is_made_again).then(|| written(created)),
+            adopted: (created > slot.began() && !is_made_again).then(|| written(created)),
             ..slot.clone()
         })
     }

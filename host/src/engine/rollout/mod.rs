@@ -15,6 +15,7 @@ mod follow;
 mod gate;
 mod gates;
 mod hold_back;
+mod lasting;
 mod memory;
 mod next_slot;
 mod pod_admission;

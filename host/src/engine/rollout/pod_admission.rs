@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::gate::Occasion;
 use super::gates::Gates;
 use super::hold_back::{halt_warnings, harm_of, holds_stranding, kept_warning, ways_out};
-use super::pod_sync::lasting_edits;
+use super::lasting::lasting_edits;
 use crate::engine::assess::{AdmittedPods, Interruption, Prospect};
 use crate::engine::chain::Outcome;
 use crate::engine::write::{KeptEdits, PodWrite, RecordedEdit, earlier_amounts};

@@ -4,46 +4,18 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::lasting::{lasting_edits, stays_on_running_pod};
 use super::sync_state::{PolicySync, SyncState, UNRELATED, causes_of, unknown_image};
 use crate::engine::assess::summary;
 use crate::engine::chain::Outcome;
 use crate::engine::write::{
-    Decision, Edited, PodWrite, RecordedEdit, Trace, digest_of, earlier_amounts, entries,
-    is_derived, revert, same_scheduling,
+    PodWrite, RecordedEdit, Trace, digest_of, earlier_amounts, revert, same_scheduling,
 };
 use crate::model::edit::{Change, Path};
 use crate::plugin::sandbox::CallBudget;
-use crate::policy::rollout_status::EditsDigest;
 use crate::policy::status::Reason;
 use crate::policy::{Policy, PolicyId, PolicySet, Variables, labels_of};
 use crate::workload::{EvalContext, ObjectView, Template};
-
-/// A gate is lifted before the Pod runs, so no running Pod is replaced for one.
-fn stays_on_running_pod(path: &Path) -> bool {
-    !is_derived(path) && path.key_at(1) != Some("schedulingGates")
-}
-
-/// Of what the policy has done to a new Pod in this run.
-pub(super) fn lasting_edits(policy: &Policy, pod: &Template, run: &Outcome) -> EditsDigest {
-    let edits = entries(pod, &run.steps).filter(|entry| stays_on_running_pod(&entry.path));
-    digest_of(&policy.name, &Vec::from_iter(edits))
-}
-
-/// `None` unless the decision is about a CronJob, and the policy edits Pods.
-pub(super) fn for_next_job(
-    policies: &PolicySet,
-    policy: &Policy,
-    decision: &Decision,
-) -> Option<EditsDigest> {
-    let workload = ObjectView::of(&decision.object);
-    let Edited { base, outcome } = decision.edited.first()?;
-    (workload.is_built_in(&["CronJob"]) && !policy.edits_templates()).then(|| {
-        let pod = base.with_view(outcome.after.clone()).as_pod_of(workload);
-        let write =
-            PodWrite { policies, inherits: true, sized: &[], kept: &[], budget: CallBudget::Full };
-        lasting_edits(policy, &pod, &write.run(&pod))
-    })
-}
 
 fn is_same(entry: &RecordedEdit, path: &Path, change: &Change) -> bool {
     entry.path == *path

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::dependencies::ClassDependencies;
-use super::pod_sync::for_next_job;
+use super::lasting::for_next_job;
 use crate::engine::assess::summary;
 use crate::engine::write::{
     Decision, Edited, Intent, RecordedEdit, Write, digest_of, skipped_with_edits,

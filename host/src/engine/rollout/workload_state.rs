@@ -6,7 +6,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::condition::began;
 use super::pods::{ListedPod, WorkloadPods};
 use super::sync_state::{PolicySync, PolicySyncs, SyncState};
 use crate::model::edit::Path;
@@ -189,7 +188,7 @@ impl WorkloadState {
     /// Whether the slot is that of a deleted workload of its name, whose Pods it has not taken over.
     pub(super) fn is_successor_to(&self, slot: &InFlight) -> bool {
         let created = self.facts.created;
-        created > began(slot) && self.began() == created && slot.adopted != Some(written(created))
+        created > slot.began() && self.began() == created && slot.adopted != Some(written(created))
     }
 
     /// As a slot stores it.
