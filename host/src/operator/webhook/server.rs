@@ -76,14 +76,19 @@ impl Connection {
             Ok(stream) => stream,
             Err(error) => return tracing::warn!(%error, "cannot take on a connection"),
         };
-        let Some(tls) = tls else { return self.converse(stream).await };
+        let Some(tls) = tls else { return self.converse(stream, PATIENCE).await };
         match timeout(PATIENCE, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.converse(stream).await,
+            // The API server pools a connection that it has opened and then not needed, and uses it later.
+            Ok(Ok(stream)) => self.converse(stream, IDLE).await,
             failed => tracing::debug!(cause = ?failed.map(Result::err), "a TLS handshake failed"),
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+    async fn converse(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        first_request_within: Duration,
+    ) {
         let Self { endpoints, watcher } = self;
         let spoke = Arc::new(AtomicBool::new(false));
         let heard = spoke.clone();
@@ -113,7 +118,7 @@ impl Connection {
             .keep_alive_interval(IDLE)
             .max_concurrent_streams(256);
         let silence = async {
-            sleep(PATIENCE).await;
+            sleep(first_request_within).await;
             if spoke.load(Relaxed) {
                 std::future::pending().await
             }
