@@ -1,5 +1,7 @@
 //! What a slot keeps and what it forgets on entering a phase. `transition` decides which phase that is.
 
+use jiff::Timestamp;
+
 use super::condition::WorkloadCondition;
 use super::pods::AlikePods;
 use super::policy_rollout::PolicyRollout;
@@ -65,6 +67,25 @@ impl PolicyRollout<'_> {
         })
     }
 
+    /// Ends a recovery, and follows the edits that the workload has had since `at` instead.
+    pub(super) fn with_other_edits(
+        &self,
+        slot: &InFlight,
+        edits: EditsDigest,
+        at: Timestamp,
+        phase: Phase,
+    ) -> InFlight {
+        let (edits, started) = (Some(edits), written(at));
+        InFlight {
+            edits,
+            started,
+            template: None,
+            until: None,
+            recovering: false,
+            ..self.moved(slot, phase)
+        }
+    }
+
     /// Only the Pods that failed were put back. Others may have edits of an earlier step, which may yet fail too.
     pub(super) fn watched_for_leftovers(
         &self,
@@ -76,12 +97,8 @@ impl PolicyRollout<'_> {
         let is_watched = age(&written(left.oldest), self.now) < self.timeout()
             || self.has_strays(slot, workload);
         (is_watched && slot.edits != Some(EditsDigest::NONE)).then(|| InFlight {
-            edits: Some(left.sync(self.id).has),
-            started: written(left.oldest),
             template: Some(workload.template_digest()),
-            until: None,
-            recovering: false,
-            ..self.moved(slot, Watching)
+            ..self.with_other_edits(slot, left.sync(self.id).has, left.oldest, Watching)
         })
     }
 }

@@ -26,13 +26,15 @@ impl<'a> PolicyRollout<'a> {
         &self,
         workloads: &Workloads,
     ) -> HashMap<&'a WorkloadKey, &'a PodEdits> {
-        let is_same = |(key, entry): &(&WorkloadKey, &PodEdits)| {
-            let began = workloads.get(*key).map(|workload| written(workload.began()));
-            entry.youngest.is_none() || began <= entry.youngest
-        };
-        let all = self.stored.status.pod_edits.iter();
-        let all = all.flat_map(|entry| entry.workloads.iter().map(move |key| (key, entry)));
-        all.filter(is_same).collect()
+        let mut listed = HashMap::new();
+        for entry in &self.stored.status.pod_edits {
+            let youngest = entry.youngest.as_ref().and_then(|time| time.parse().ok());
+            let is_same = |key: &&WorkloadKey| {
+                youngest.is_none() || workloads.get(*key).map(WorkloadState::began) <= youngest
+            };
+            listed.extend(entry.workloads.iter().filter(is_same).map(|key| (key, entry)));
+        }
+        listed
     }
 
     /// What a new Pod may get in place of the policy's present edits.

@@ -202,16 +202,17 @@ impl PolicyRollout<'_> {
                 let is_relabelled = self.memory.has_new_epoch(&slot.workload, workload.epoch);
                 match self.failure(slot, &condition).filter(|_| is_unwell) {
                     Some(why) => Some(self.failed(slot, workload, &why)),
-                    // No more of its Pods can take the edits, so those that have them must stand the trial.
-                    None if is_stopped && !is_unwell && is_on_trial && wants != Some(false) => has
-                        .then(|| self.soaking(slot, workload))
-                        .or_else(|| self.watched_again(slot, workload)),
-                    None if is_stopped && !is_unwell => has
-                        .then(|| InFlight {
+                    None if is_stopped && !is_unwell => match has {
+                        false => self.watched_again(slot, workload),
+                        // No more of its Pods can take the edits, so those that have them must stand the trial.
+                        true if is_on_trial && wants != Some(false) => {
+                            Some(self.soaking(slot, workload))
+                        }
+                        true => Some(InFlight {
                             template,
                             ..self.watched(slot, &WorkloadCondition::Dormant(""))
-                        })
-                        .or_else(|| self.watched_again(slot, workload)),
+                        }),
+                    },
                     None if is_stopped || is_relabelled => {
                         Some(InFlight { pods_left: None, ..slot.clone() })
                     }
@@ -365,15 +366,9 @@ impl PolicyRollout<'_> {
         if let Some((edits, at)) = self.taken_since(slot, workload)
             && (edits_pods || !(is_in_time && may_be_stuck))
         {
-            return Some(InFlight {
-                edits: Some(edits),
-                started: written(at),
-                template: None,
-                until: None,
-                recovering: false,
-                // It may have been podloom that replaced the Pod.
-                ..self.moved(slot, if edits_pods { Relapsed } else { Deploying })
-            });
+            // It may have been podloom that replaced the Pod.
+            let phase = if edits_pods { Relapsed } else { Deploying };
+            return Some(self.with_other_edits(slot, edits, at, phase));
         }
         // Nothing more can be done for one that is back as its owner had it.
         let is_awaited = may_be_stuck
