@@ -279,9 +279,13 @@ impl PolicyStatus {
     }
 
     /// The Pods of a workload that is unhealthy anyway are left, since nothing would show their replacement safe.
+    /// One that is still rolling out may yet be healthy.
     pub fn has_nothing_to_undo(&self) -> bool {
         let unhealthy = self.failures.iter().filter(|entry| entry.reason == Reason::Unhealthy);
-        self.pending == 0 && self.in_flight.is_empty() && self.failed == unhealthy.count()
+        self.pending == 0
+            && self.in_flight.is_empty()
+            && self.watched.iter().all(|slot| slot.phase != Phase::Deploying)
+            && self.failed == unhealthy.count()
     }
 
     pub fn is_halted(&self) -> bool {

@@ -192,7 +192,8 @@ fn take(
         StepAction::Edit(kind) => *kind,
         StepAction::Evict(pod) => {
             api.evict(&pod.name, &pod.state.uid.to_string());
-            rollouts[step.policies[0]].memory.note_step(key, state.epoch, StepResult::Evicted, now);
+            let result = StepResult::Evicted(pod.state.uid);
+            rollouts[step.policies[0]].memory.note_step(key, state.epoch, result, now);
             return;
         }
     };

@@ -11,6 +11,7 @@ use crate::policy::rollout_status::Phase::{Editing, Starting};
 use crate::policy::rollout_status::{EditsDigest, InFlight, SupersededWatch};
 use crate::support::time::written;
 use crate::workload::diagnosis::Diagnosis;
+use crate::workload::health::Health;
 
 impl PolicyRollout<'_> {
     /// What is wrong with the workload that can come of a field which the policy has just changed.
@@ -53,14 +54,36 @@ impl PolicyRollout<'_> {
         }
     }
 
+    /// Edits that the slot has taken the place of, and that have killed a Pod which still has them.
+    pub(super) fn killed_by_older_edits<'w>(
+        &self,
+        slot: &InFlight,
+        workload: &'w WorkloadState,
+    ) -> Option<(EditsDigest, &'w Diagnosis)> {
+        let strays = workload.listed_pods().filter(|pod| self.is_stray(slot, pod));
+        strays
+            .filter_map(|pod| self.killed_by_edits(pod))
+            .find(|(edits, _)| Some(*edits) != slot.edits)
+    }
+
+    /// Whether an undo has yet to reach every Pod that has failed for good, and there is one.
+    pub(super) fn fails_only_where_not_undone(&self, workload: &WorkloadState) -> bool {
+        let has_failed =
+            |pod: &&ListedPod| pod.state.trouble.as_ref().is_some_and(|found| found.is_final);
+        let mut failed = workload.listed_pods().filter(has_failed).peekable();
+        self.is_urgent_undo(workload)
+            && failed.peek().is_some()
+            && failed.all(|pod| pod.sync(self.id).state.needs_eviction())
+    }
+
+    fn killed_by_edits<'w>(&self, pod: &'w ListedPod) -> Option<(EditsDigest, &'w Diagnosis)> {
+        let (sync, found) = (pod.sync(self.id), pod.state.trouble.as_deref()?);
+        (found.is_final && sync.may_cause.contains(&found.cause)).then_some((sync.has, found))
+    }
+
     fn has_failed_with(&self, watch: &SupersededWatch, workload: &WorkloadState) -> bool {
-        let is_killed = |pod: &ListedPod| {
-            let (sync, trouble) = (pod.sync(self.id), pod.state.trouble.as_deref());
-            sync.has == watch.edits
-                && trouble
-                    .is_some_and(|found| found.is_final && sync.may_cause.contains(&found.cause))
-        };
-        watch.earlier_pod_edits.is_some() && workload.listed_pods().any(is_killed)
+        let mut killed = workload.listed_pods().filter_map(|pod| self.killed_by_edits(pod));
+        watch.earlier_pod_edits.is_some() && killed.any(|(edits, _)| edits == watch.edits)
     }
 
     fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
@@ -128,6 +151,17 @@ impl PolicyRollout<'_> {
         let was_on_its_way = slot.recovering
             && !has_restarted
             && self.condition(slot, workload) == WorkloadCondition::Healthy;
+        // One that shows no fault gets past the gate only for the turn that it was given, and not past a later pause.
+        let shows_no_fault = !has_restarted
+            && workload.pod_troubles().is_empty()
+            && workload.diagnosis.is_none()
+            && !matches!(workload.health, Health::Failed(_))
+            && !workload.facts.is_cron_job;
+        let is_called_off = match edits {
+            EditsDigest::NONE => !is_wanted,
+            _ => self.policy.spec.rollout.paused,
+        };
+        let must_wait = is_starting && shows_no_fault && is_called_off;
         // Edits that fail in their own watch are nothing to go back to.
         let failed_too = slot
             .superseded
@@ -143,7 +177,7 @@ impl PolicyRollout<'_> {
             edits: Some(edits),
             revision: if is_wanted { &self.policy.revision } else { &slot.revision }.clone(),
             started: edited.map_or_else(|| slot.started.clone(), written),
-            recovering: slot.recovering && !(was_on_its_way || is_rolled_back),
+            recovering: slot.recovering && !(was_on_its_way || must_wait || is_rolled_back),
             earlier_pod_edits: way_back.clone().filter(|_| !is_made_again),
             superseded: slot.superseded.clone().filter(|_| !is_made_again),
             adopted: (created > slot.began() && !is_made_again).then(|| written(created)),

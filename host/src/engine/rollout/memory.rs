@@ -4,16 +4,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
+use uuid::Uuid;
 
 use super::fit_check::CheckRound;
 use super::gate::Closed;
 use super::sync_state::PolicySync;
+use super::workload_state::WorkloadState;
 use crate::engine::assess::Hold;
 use crate::engine::write::StepKind;
 use crate::policy::Policy;
 use crate::policy::status::{FailureEntry, PolicyStatus, Reason};
 use crate::workload::WorkloadKey;
-use serde_json::Value;
 
 /// After this many edits that did not last, a workload is left alone until the policy changes.
 const MAX_ATTEMPTS: u32 = 3;
@@ -54,8 +56,8 @@ pub enum StepResult {
     /// With the workload's generation afterwards.
     Edited(i64),
     PutBack,
-    /// A Pod was evicted, or was gone already.
-    Evicted,
+    /// This Pod was evicted, or was gone already.
+    Evicted(Uuid),
     /// A disruption budget forbids the eviction.
     Blocked(String),
     StillPending,
@@ -79,6 +81,12 @@ impl StepResult {
             _ => Self::Edited(stored["metadata"]["generation"].as_i64().unwrap_or(0)),
         }
     }
+}
+
+/// What a cache shows once it has caught up with a step.
+enum StepEffect {
+    Generation(i64),
+    PodGone(Uuid),
 }
 
 struct Attempts {
@@ -105,8 +113,8 @@ pub struct RolloutMemory {
     first_seen: Timestamp,
     attempts: HashMap<WorkloadKey, Attempts>,
     findings: HashMap<WorkloadKey, FitFinding>,
-    /// The generation that the last step gave each workload. It outlasts the revision, as a cache's lag may.
-    stepped: HashMap<WorkloadKey, i64>,
+    /// Of each workload's last step. It outlasts the revision, as a cache's lag may.
+    stepped: HashMap<WorkloadKey, StepEffect>,
 }
 
 /// A clock that is set back must not make a pause last.
@@ -174,15 +182,19 @@ impl RolloutMemory {
             earlier.map_or((0, None), |earlier| (earlier.count, earlier.generation));
         let is_edit = matches!(result, StepResult::Edited(_));
         let is_put_back = matches!(result, StepResult::PutBack);
-        let is_done = matches!(result, StepResult::Evicted | StepResult::PutBack);
+        let is_done = matches!(result, StepResult::Evicted(_) | StepResult::PutBack);
         let refusal = |why| format!("the API server refuses the edit: {why}");
         let (counts, reason, cause) = match result {
             // The same generation again means only that the cache was behind.
             StepResult::Edited(after) => {
-                self.stepped.insert(key.clone(), after);
+                self.stepped.insert(key.clone(), StepEffect::Generation(after));
                 (generation.replace(after) != Some(after), Reason::Reverted, KEEPS_REVERTING.into())
             }
-            StepResult::Evicted | StepResult::PutBack => (false, Reason::Evicted, String::new()),
+            StepResult::Evicted(uid) => {
+                self.stepped.insert(key.clone(), StepEffect::PodGone(uid));
+                (false, Reason::Evicted, String::new())
+            }
+            StepResult::PutBack => (false, Reason::Evicted, String::new()),
             StepResult::Blocked(why) => (true, Reason::DisruptionBudget, why),
             // An earlier edit did reach it, so this one was taken off before it was read back.
             StepResult::StillPending if generation.is_some() => {
@@ -242,9 +254,12 @@ impl RolloutMemory {
         self.attempts.get(key).is_some_and(|attempts| apart(attempts.last, now) < COOL_OFF)
     }
 
-    /// Whether a step has made a later generation of the workload than this.
-    pub(super) fn is_ahead_of(&self, key: &WorkloadKey, generation: i64) -> bool {
-        self.stepped.get(key).is_some_and(|stepped| *stepped > generation)
+    /// Whether the cache has yet to show the workload's last step.
+    pub(super) fn is_ahead_of(&self, key: &WorkloadKey, workload: &WorkloadState) -> bool {
+        self.stepped.get(key).is_some_and(|effect| match effect {
+            StepEffect::Generation(generation) => *generation > workload.facts.generation,
+            StepEffect::PodGone(uid) => workload.listed_pods().any(|pod| pod.state.uid == *uid),
+        })
     }
 
     /// Whether the workload or its namespace has been relabelled since its last step.

@@ -271,6 +271,9 @@ impl Scheduler<'_, '_, '_> {
         id: PolicyId,
     ) -> Option<RolloutStep> {
         let rollout = &self.rollouts[id];
+        if rollout.memory.is_ahead_of(key, workload) {
+            return None;
+        }
         let is_next = |slot| rollout.next_victim(slot, workload).is_some();
         let is_ready = match rollout.slots.get(key).filter(|slot| slot.phase.takes_room()) {
             Some(slot) => {

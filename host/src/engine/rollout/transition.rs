@@ -84,6 +84,8 @@ impl PolicyRollout<'_> {
             Some(until) => age(until, self.now).is_zero(),
             None => age(&slot.started, self.now) < self.timeout(),
         };
+        let is_step_unseen =
+            || self.memory.is_ahead_of(&slot.workload, workload) && self.overdue(slot).is_none();
         let is_on_trial = self.is_soaking_due() && self.state.on_trial.contains(&slot.workload);
         let is_undo_of_broken = slot.recovering && edits == EditsDigest::NONE;
 
@@ -138,11 +140,14 @@ impl PolicyRollout<'_> {
                 // A Pod that it lacks may be about to come with the edits, since it has its turn.
                 let is_over = (is_held() && !(edits_pods && is_unwell))
                     || age(&slot.since, self.now) > START_LASTS;
-                let is_unseen = self.memory.is_ahead_of(&slot.workload, workload.facts.generation)
-                    && self.overdue(slot).is_none();
-                if is_over && !is_unseen { self.watched_again(slot, workload) } else { stays() }
+                if is_over && !is_step_unseen() {
+                    self.watched_again(slot, workload)
+                } else {
+                    stays()
+                }
             }
 
+            RollingOut if edits_pods && !has && is_step_unseen() => stays(),
             // The edits are gone from its template. If the policy still wants them, its owner has gone back.
             RollingOut | Soaking | Relapsed if !has && !edits_pods => {
                 (wants == Some(true)).then(|| {
@@ -152,6 +157,8 @@ impl PolicyRollout<'_> {
             }
             Soaking | Watching | Relapsed | Deploying | Broken if !has && wants.is_some() => None,
             Watching if edits_pods && workload.is_successor_to(slot) => None,
+            // An undo never waits for a workload that fails without its edits.
+            Broken if self.policy.retiring && edits_pods && !self.is_urgent_undo(workload) => None,
             // What happens from now on is down to the newer edits, which get a slot of their own.
             Watching | Relapsed | Deploying | Broken
                 if wants == Some(false) && edits_pods && self.has_moved_on(slot, workload) =>
@@ -163,6 +170,14 @@ impl PolicyRollout<'_> {
             // A CronJob that has been corrected has nothing to roll out.
             RollingOut if workload.facts.is_cron_job && !edits_pods => {
                 Some(InFlight { template, ..self.watched(slot, &condition) })
+            }
+            // The rest of the undo is what mends it.
+            RollingOut | Soaking | Relapsed
+                if edits == EditsDigest::NONE
+                    && !slot.recovering
+                    && self.fails_only_where_not_undone(workload) =>
+            {
+                Some(InFlight { recovering: true, restarts: None, ..self.moved(slot, RollingOut) })
             }
             RollingOut if is_undo_of_broken && is_unwell => {
                 // A replacement that is only starting will let the next Pod go.
@@ -271,9 +286,16 @@ impl PolicyRollout<'_> {
                     .map_or(slot.clone(), |why| self.failed(slot, workload, &why)),
             ),
             Deploying | Broken => {
-                let blamed = self
-                    .blamed_for(slot, workload)
-                    .filter(|_| self.policy.is_paced() && has_way_back);
+                let may_blame = self.policy.is_paced() && has_way_back;
+                let blamed = self.blamed_for(slot, workload).filter(|_| may_blame);
+                if let Some((edits, found)) = self.killed_by_older_edits(slot, workload)
+                    && may_blame
+                    && blamed.is_none()
+                    && is_watch_on()
+                {
+                    let failed = self.failed(slot, workload, &found.to_string());
+                    return Some(InFlight { edits: Some(edits), ..failed });
+                }
                 Some(match (slot.phase, self.failure(slot, &condition), blamed) {
                     (Deploying, Some(why), Some(_)) => self.failed(slot, workload, &why),
                     (Deploying, Some(why), None) => {

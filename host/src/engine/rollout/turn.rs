@@ -163,9 +163,20 @@ impl PolicyRollout<'_> {
         let traced = out_of_line
             .max_by_key(|group| group.has_ready)
             .map(|group| group.sync(self.id).traced_text());
+        let is_still_needed = |watch: &SupersededWatch| {
+            watch.edits != EditsDigest::NONE
+                && watch.earlier_pod_edits.is_some()
+                && self.has(workload, watch.edits)
+        };
         let superseded =
             earlier.filter(|_| self.edits_pods(workload)).and_then(|slot| match slot.phase {
                 Phase::Starting => slot.superseded.clone(),
+                // An older watch covers the newer Pods too, since it goes back further.
+                Phase::RollingOut | Phase::Soaking | Phase::Watching | Phase::Relapsed
+                    if slot.superseded.as_ref().is_some_and(is_still_needed) =>
+                {
+                    slot.superseded.clone()
+                }
                 Phase::RollingOut | Phase::Soaking | Phase::Watching | Phase::Relapsed => {
                     Some(SupersededWatch {
                         edits: slot.edits?,
@@ -188,6 +199,7 @@ impl PolicyRollout<'_> {
             .or(traced.map(str::to_owned));
         let slot = InFlight {
             superseded,
+            adopted: earlier.and_then(|slot| slot.adopted.clone()),
             workload: key.clone(),
             phase: if self.restarts(workload) { Phase::Starting } else { Phase::Editing },
             revision: self.policy.revision.clone(),

@@ -103,10 +103,13 @@ impl Oracle<'_> {
         // A workload that is down may be corrected at once.
         let holding = held.holding(policy);
         // A CronJob is as its last Job was.
-        let lately = if held.setup.kind == Kind::CronJob { 0 } else { self.horizon() };
-        let is_correction = holding.edit.is_some()
-            && held.has_had_trouble_since(holding.since.max(lately))
-            && held.replicas > 0;
+        // Times have whole seconds, so that Job may seem to be as new as the edit.
+        let lately = match held.setup.kind {
+            Kind::CronJob => holding.since - holding.since % 1000,
+            _ => holding.since.max(self.horizon()),
+        };
+        let is_correction =
+            holding.edit.is_some() && held.has_had_trouble_since(lately) && held.replicas > 0;
         // So may any that is not healthy lose an edit.
         let is_urgent_undo =
             edit.is_none() && path == Path::Step && self.may_seem_unhealthy(workload);
@@ -196,8 +199,21 @@ impl Oracle<'_> {
         Grant { workload, policy, edit, path, .. }: Grant,
         was_well: bool,
     ) {
-        let holding = &mut self.workloads[workload].holdings[policy as usize];
+        // podloom goes back to the last edits that it has seen the workload healthy with.
+        let is_seen_healthy =
+            self.edits_pods(policy, workload) || self.workloads[workload].is_healthy();
+        let ledger = &mut self.workloads[workload];
+        let holding = &mut ledger.holdings[policy as usize];
         if holding.edit != edit {
+            // The watch after a step has ended well by then, with room for a controller that lags.
+            let is_over = holding.healthy_at.is_some_and(|at| self.now > at + 2 * TIMEOUT);
+            if was_well
+                && is_seen_healthy
+                && is_over
+                && ledger.reported_failed_at < Some(holding.since)
+            {
+                holding.fallbacks.clear();
+            }
             holding.change(edit, path, was_well, self.now);
         }
     }

@@ -79,6 +79,9 @@ impl Oracle<'_> {
             ledger.broken_by(policy).is_some_and(|(_, since)| since + self.slack < horizon);
         let holding = &mut ledger.holdings[policy as usize];
 
+        if ledger.replicas == 0 {
+            holding.idle_with.insert(edit);
+        }
         if is_healthy {
             holding.healthy_at.get_or_insert(self.now);
             holding.healthy_with.insert(edit);
@@ -168,6 +171,8 @@ impl Oracle<'_> {
             && holding.has_been_stepped
             && of_policy.unpaced_at < Some(ledger.created_at)
             && !ledger.is_refused
+            && !(self.may_be_under_strict(workload)
+                && ledger.live_pods().any(|pod| pod.state == PodState::Unschedulable))
             && ledger.touched_at < holding.since
             && ledger.setup.kind != Kind::CronJob
             && ledger.present().is_some_and(|present| kubelet::crash(&present.template).is_none())

@@ -153,9 +153,12 @@ impl Oracle<'_> {
             matching.any(|version| {
                 let has_been_healthy = |revision: &Revision| {
                     let wanted = self.wanted(policy, version, workload, revision.build);
-                    let Holding { edit, healthy_with, .. } = ledger.holding(policy);
+                    let Holding { edit, healthy_with, idle_with, .. } = ledger.holding(policy);
+                    let has_failed = self.policy(policy).report.failing.contains(&workload);
+                    let mut all =
+                        healthy_with.iter().chain(idle_with.iter().filter(|_| !has_failed));
                     // A workload that has none of its edits is bound once it has been healthy at all.
-                    healthy_with.iter().any(|had| *had == wanted || had.is_some() || edit.is_none())
+                    all.any(|had| *had == wanted || had.is_some() || edit.is_none())
                 };
                 let conforms = |revision: &Revision| {
                     revision.shape.edit(policy, revision.build)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::super::events::{Edit, Kind, Millis, Policy, TIMEOUT, WorkloadSetup};
+use super::super::events::{Edit, Kind, Millis, Policy, WorkloadSetup};
 use super::super::manifests::Build;
 use super::shape::Shape;
 
@@ -75,6 +75,8 @@ pub struct Holding {
     pub has_been_stepped: bool,
     /// Every edit that it has been healthy with.
     pub healthy_with: BTreeSet<Option<Edit>>,
+    /// Every edit that it has had with no replicas, which Kubernetes reports as a finished rollout.
+    pub idle_with: BTreeSet<Option<Edit>>,
 }
 
 #[derive(Default)]
@@ -111,10 +113,6 @@ pub struct WorkloadLedger {
 
 impl Holding {
     pub fn change(&mut self, edit: Option<Edit>, path: Path, was_well: bool, now: Millis) {
-        // The watch after a step is over by then, with room for a controller that lags.
-        if was_well && self.healthy_at.is_some_and(|healthy| now > healthy + 2 * TIMEOUT) {
-            self.fallbacks.clear();
-        }
         self.fallbacks.push(self.edit);
         self.healthy_before = self.edit.zip(self.healthy_at);
         self.has_been_stepped |= path == Path::Step;

@@ -325,7 +325,7 @@ impl RolloutController<'_> {
             StepAction::Evict(pod) => {
                 let PolicyRollout { policy, memory, .. } = &mut rollouts[step.policies[0]];
                 let result = step::evict(cluster, workload.namespace(), pod).await;
-                if matches!(result, StepResult::Evicted) {
+                if matches!(result, StepResult::Evicted(_)) {
                     self.tell(
                         &object,
                         policy,

@@ -87,8 +87,10 @@ pub async fn evict(cluster: &Cluster, namespace: Option<&str>, pod: &ListedPod) 
     )
     .await;
     match answer {
-        Ok(_) | Err(ApiError { code: 404, .. }) => StepResult::Evicted,
-        Err(error) if error.code == 409 && error.message.contains("UID") => StepResult::Evicted,
+        Ok(_) | Err(ApiError { code: 404, .. }) => StepResult::Evicted(pod.state.uid),
+        Err(error) if error.code == 409 && error.message.contains("UID") => {
+            StepResult::Evicted(pod.state.uid)
+        }
         Err(ApiError { message, .. })
             if message.contains("disruption budget") || message.contains("PodDisruptionBudget") =>
         {
