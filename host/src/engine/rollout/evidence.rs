@@ -86,6 +86,19 @@ impl PolicyRollout<'_> {
         watch.earlier_pod_edits.is_some() && killed.any(|(edits, _)| edits == watch.edits)
     }
 
+    /// Whether the turn brings back edits that its Pods had before, and that some still run with.
+    pub(super) fn is_resumed(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        let runs_with = |edits| {
+            self.groups(workload)
+                .iter()
+                .any(|group| group.has_ready && group.sync(self.id).has == edits)
+        };
+        slot.superseded
+            .as_ref()
+            .is_some_and(|watch| Some(watch.edits) == slot.edits && runs_with(watch.edits))
+            && workload.pod_troubles().is_empty()
+    }
+
     fn has_since(&self, workload: &WorkloadState, edits: EditsDigest) -> Option<Timestamp> {
         let with_edits = self
             .groups(workload)
@@ -125,6 +138,13 @@ impl PolicyRollout<'_> {
 
     /// Whether a Pod has taken the policy's present edits since the first one took the slot's.
     pub(super) fn has_moved_on(&self, slot: &InFlight, workload: &WorkloadState) -> bool {
+        // Where it cannot be told what a Pod would get now, its edits count as present ones.
+        let mut pods = self.groups(workload).iter().map(|group| group.sync(self.id));
+        if pods.any(|pod| {
+            Some(pod.has) == slot.edits && pod.has != EditsDigest::NONE && pod.wanted.is_none()
+        }) {
+            return false;
+        }
         let since = slot.edits.and_then(|edits| self.has_since(workload, edits));
         let since = since.unwrap_or_default().max(started(slot));
         self.pods_since(since, workload).any(|pod| pod.state == SyncState::UpToDate)

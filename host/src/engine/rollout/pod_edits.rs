@@ -67,6 +67,7 @@ impl<'a> PolicyRollout<'a> {
         let slot = self.slots.get(key).filter(|slot| !workload.is_successor_to(slot));
         // Until it has been healthy with the new edits, a replacement that is not its turn gets the old ones.
         let is_in_doubt = |slot: &&InFlight| match slot.phase {
+            Phase::Starting | Phase::RollingOut if self.is_resumed(slot, workload) => false,
             Phase::Soaking | Phase::Watching | Phase::Relapsed => false,
             Phase::RollingOut | Phase::Deploying | Phase::Broken => !slot.has_been_healthy(),
             Phase::Starting => !(slot.superseded.is_some() && workload.has_all_pods()),

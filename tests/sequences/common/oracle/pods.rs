@@ -133,8 +133,12 @@ impl Oracle<'_> {
         let holding = ledger.holding(policy);
         let was_well = ledger.down_since().is_none() && !ledger.has_had_trouble_since(self.now);
         // No status keeps the edits of a workload that the policy did not match. Its Pods tell, once they are seen.
-        let is_forgotten = (self.horizon() < self.now
-            || ledger.live_pods().all(|pod| pod.shape.edit(policy, pod.build).is_none()))
+        // Times have whole seconds, so one that is a moment older than the policy seems to have got its edit from that.
+        let tells_nothing = |pod: &PodLedger| {
+            pod.shape.edit(policy, pod.build).is_none()
+                || pod.created_at + 1000 > self.policy(policy).restarted_at
+        };
+        let is_forgotten = (self.horizon() < self.now || ledger.live_pods().all(tells_nothing))
             && self.policy(policy).since(holding.since).any(|version| !version.matches(workload));
         // While its pool has no node, an edit that it had before lets it run.
         let is_rescue =

@@ -105,7 +105,7 @@ impl Oracle<'_> {
         // A CronJob is as its last Job was.
         // Times have whole seconds, so that Job may seem to be as new as the edit.
         let lately = match held.setup.kind {
-            Kind::CronJob => holding.since - holding.since % 1000,
+            Kind::CronJob => holding.since.saturating_sub(1000),
             _ => holding.since.max(self.horizon()),
         };
         let is_correction =
