@@ -8,7 +8,7 @@ use super::args::Input;
 use super::batch::Batch;
 use super::console::{self, Diagnostic, Problems};
 use super::remarks::Remarks;
-use crate::manifest::{self, Source, is_part_of_chart, kustomize};
+use crate::manifest::{self, Source, is_part_of_chart, kustomize, lacks_type_keys};
 use crate::plugin::Catalog;
 use crate::policy::{self, PolicySet};
 use crate::snapshot::ClusterSnapshot;
@@ -52,8 +52,13 @@ impl Input {
         let of_charts = found.extract_if(.., |file| is_in_folder(file) && is_part_of_chart(file));
         let mut passed_over: Vec<_> = of_charts.collect();
 
-        let mut sources =
-            found.iter().map(|file| Source::open(file)).collect::<Result<Vec<_>>>()?;
+        let mut sources = Vec::new();
+        for file in found {
+            match Source::open(&file) {
+                Err(_) if is_in_folder(&file) && lacks_type_keys(&file) => passed_over.push(file),
+                opened => sources.push(opened?),
+            }
+        }
         remarks
             .warnings
             .extend(kustomize::assign_roles(&mut sources).into_iter().map(Diagnostic::from));

@@ -22,6 +22,6 @@ mod yaml;
 
 pub use document::{Document, Located};
 pub use render::{flow, to_yaml};
-pub use role::is_part_of_chart;
+pub use role::{is_part_of_chart, lacks_type_keys};
 pub use source::{Format, Role, Source, is_dangling};
 pub use split::Piece;

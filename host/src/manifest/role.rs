@@ -7,9 +7,13 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 use super::patch::is_json_patch;
-use super::source::{Role, Source};
+use super::source::{MAX_SOURCE_BYTES, Role, Source};
+use crate::support::disk;
 
 const TYPE_KEYS: [&str; 2] = ["apiVersion", "kind"];
+static TYPE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\b(apiVersion|kind)["']?\s*:"#).expect("it is a regular expression")
+});
 
 /// Whether it is a Helm chart's `Chart.yaml`, or one of its templates.
 pub fn is_part_of_chart(file: &Path) -> bool {
@@ -18,6 +22,12 @@ pub fn is_part_of_chart(file: &Path) -> bool {
     };
     file.ends_with("Chart.yaml")
         || std::path::absolute(file).is_ok_and(|file| file.ancestors().any(holds_templates))
+}
+
+/// For a file that cannot be decoded. A manifest in another encoding still shows its keys, and stays an error.
+pub fn lacks_type_keys(file: &Path) -> bool {
+    disk::read_file(file, MAX_SOURCE_BYTES)
+        .is_ok_and(|bytes| !TYPE_KEY.is_match(&String::from_utf8_lossy(&bytes).replace('\0', "")))
 }
 
 /// Also for a list of objects, which is a manifest with a mistake in it.
@@ -58,9 +68,6 @@ impl Source {
     /// Whether it plainly holds something else, such as settings or data: nothing in it has an `apiVersion` or a
     /// `kind`. A file that does not parse is judged by its text, so that a broken manifest stays an error.
     pub fn is_no_manifest(&self) -> bool {
-        static TYPE_KEY: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"\b(apiVersion|kind)["']?\s*:"#).expect("it is a regular expression")
-        });
         // Most manifests show it at once, and are not parsed for this.
         let opens_with_type = |text: &str| {
             let key = text

@@ -11,7 +11,7 @@ use super::patch::Patch;
 use crate::support::disk;
 use crate::support::error::{Context, Problem, Result};
 
-const MAX_SOURCE_BYTES: u64 = 256 << 20;
+pub(super) const MAX_SOURCE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {

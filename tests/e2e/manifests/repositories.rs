@@ -38,6 +38,23 @@ fn charts_and_data_are_passed_over_with_one_note_unless_they_are_named() {
 }
 
 #[test]
+fn data_in_another_encoding_is_passed_over_and_such_a_manifest_is_not() {
+    let latin1 = |text: &str| Vec::from_iter(text.chars().map(|letter| letter as u8));
+    let unmarked_utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for encode in [latin1, unmarked_utf16] {
+        let scratch = repository_with(&[]);
+        scratch.write("repo/words.yaml", encode("greeting: grüß dich\n"));
+        let run = scratch.podloom("mutate -p policy.yaml repo").run();
+        assert_eq!(pod_spec(&run.json())["runtimeClassName"], "gvisor");
+        mentions(&run.stderr, &["note: passed over", "repo/words.yaml"]);
+
+        scratch.write("repo/pod.yaml", encode("# grüß dich\napiVersion: v1\nkind: Pod\n"));
+        let run = scratch.podloom("mutate -p policy.yaml repo").run();
+        run.fails(2, &["repo/pod.yaml:1", "save the file as UTF-8"]);
+    }
+}
+
+#[test]
 fn a_broken_manifest_is_an_error_until_it_is_excluded() {
     for broken in [TEMPLATE, "  kind: Pod\n spec: [", "- {apiVersion: v1, kind: Pod}\n"] {
         let scratch = repository_with(&[("old/templates/pod.yaml", broken)]);
