@@ -109,6 +109,8 @@ impl PolicyRollout<'_> {
         let (group, sync) =
             groups.filter(has_taken).min_by_key(|(_, sync)| is_out_of_line(sync))?;
         Some(InFlight {
+            // One that was made again over its Pods has the whole timeout.
+            since: written(group.oldest.max(workload.facts.created)),
             earlier_pod_edits: earlier.map(str::to_owned),
             lacked: Some(as_before.and_then(|(_, sync)| sync.wanted).unwrap_or_default()),
             ..self.adopted(key, sync.has, written(group.oldest))

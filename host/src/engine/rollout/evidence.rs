@@ -60,8 +60,11 @@ impl PolicyRollout<'_> {
         slot: &InFlight,
         workload: &'w WorkloadState,
     ) -> Option<(EditsDigest, &'w Diagnosis)> {
-        let strays = workload.listed_pods().filter(|pod| self.is_stray(slot, pod));
-        strays
+        let is_older =
+            |pod: &&ListedPod| self.is_stray(slot, pod) || pod.sync(self.id).state.needs_eviction();
+        workload
+            .listed_pods()
+            .filter(is_older)
             .filter_map(|pod| self.killed_by_edits(pod))
             .find(|(edits, _)| Some(*edits) != slot.edits)
     }

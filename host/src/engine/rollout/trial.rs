@@ -278,13 +278,19 @@ impl PolicyRollout<'_> {
         let wanted: BTreeSet<_> =
             to_restart.filter_map(|(_, workload)| self.sync(workload).wanted).collect();
         // Those that have the edits already, each with the time since which it has run with them.
-        let witnesses = self.related.iter().filter_map(|(_, workload)| {
+        let witnesses = self.related.iter().filter_map(|(key, workload)| {
             let sync = self.sync(workload);
             let has_edits = sync.state == SyncState::UpToDate
                 && sync.has != EditsDigest::NONE
                 && (wanted.is_empty() || wanted.contains(&sync.has));
             let oldest_pod = self.groups(workload).iter().map(|group| group.oldest).min();
+            // Its soak begins with the last Pod of its rollout. Pods that come later do not put that off.
+            let watch = self.slots.get(*key).filter(|slot| slot.phase == Phase::Watching);
+            let last_pod = watch.and_then(|slot| {
+                Some(workload.pods.as_ref()?.newest.min(slot.since.parse().ok()?))
+            });
             let since = sync.changed_at.max(oldest_pod).unwrap_or(workload.facts.created);
+            let since = last_pod.map_or(since, |last| since.max(last));
             has_edits.then(|| (&workload.health, written(since)))
         });
         let is_proof = |(health, since): (&Health, String)| {

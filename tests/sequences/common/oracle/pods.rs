@@ -143,9 +143,15 @@ impl Oracle<'_> {
         // While its pool has no node, an edit that it had before lets it run.
         let is_rescue =
             policy == Policy::Pool && self.may_be_draining() && holding.fallbacks.contains(&edit);
-        let had_it =
-            holding.of_pods.contains(&edit) || (edit.is_none() && is_forgotten) || is_rescue;
         let is_wanted = self.may_want(policy, workload, build, edit);
+        // During its turn a closed gate gives its way back, which is older than its Pods if their trial was cut short.
+        let is_way_back = !is_wanted
+            && holding.fallbacks.first() == Some(&edit)
+            && self.has_turn(workload, policy);
+        let had_it = holding.of_pods.contains(&edit)
+            || (edit.is_none() && is_forgotten)
+            || is_rescue
+            || is_way_back;
         let is_back = match holding.path {
             Path::Back => {
                 holding.edit == edit || (!is_wanted && self.is_put_back(workload, policy, edit))
